@@ -12,7 +12,7 @@ import numpy as np
 
 from sliceloop.core.slices import PAPER_TUPLES
 from sliceloop.loop.kpm_bridge import KpmBridge
-from sliceloop.loop.tally import service_headline
+from sliceloop.loop.tally import headline
 from sliceloop.ran.e2.measurements import measure
 from sliceloop.ran.ratios import NR_CELL, rbgs_of
 from sliceloop.traffic.library import TRIAL_SECONDS, draw_users, open_library
@@ -28,7 +28,7 @@ def trial(twin: Twin, bridge: KpmBridge) -> dict[str, float]:
         }
         for ue, bounds in bridge.decide(reports, seen.time).ues.items():
             twin.limit_ue(ue, rbgs_of(twin.cell, bounds.high))
-    return service_headline(twin.deliveries())
+    return headline(twin.service())
 
 
 def main() -> None:

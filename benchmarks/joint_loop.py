@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from sliceloop.cli.common import print_table
-from sliceloop.core.days import recording_day
-from sliceloop.core.labels import labelled_files
 from sliceloop.core.slices import CLASSES, PAPER_TUPLES, SLICES
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import Resources, run_simulated
+from sliceloop.files.days import recording_day
+from sliceloop.files.labels import labelled_files
 from sliceloop.report.tables import figure_table
 
 #: The days that tuned the default policy or the headroom.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from sliceloop.core.labels import data_files
+from sliceloop.files.labels import data_files
 from sliceloop.kpi.read import read_log
 
 

@@ -30,7 +30,7 @@ FIGURES = ("score", "urllc_late_share", "urllc_p99_ms", "embb_bytes")
 
 def trial(policy: str, ues: list[Ue], config: TwinConfig, known: bool = False) -> dict[str, float]:
     """One run in lockstep: the twin waits for each period's commands to be acknowledged."""
-    twin, tally, cell = Twin(ues, config), Tally(), config.cell
+    twin, tally, cell = Twin(ues, config), Tally(config.cell), config.cell
     first = twin.preview(twin.split)
     slices = dict(zip(first.kpis[:, Kpi.RNTI].tolist(), first.slices.tolist(), strict=True))
     slicing = Slicing(ue_slices=slices if known else {})
@@ -48,7 +48,7 @@ def trial(policy: str, ues: list[Ue], config: TwinConfig, known: bool = False) -
             plant.apply(controller.decide(seen, seen.time))
             plant.settle()
             server.obey()
-    summary = tally.summary(twin.deliveries())
+    summary = tally.summary(twin.service())
     return {name: summary[name] for name in FIGURES}
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sliceloop.core.labels import labelled_files
 from sliceloop.core.slices import MMTC
-from sliceloop.core.tables import Column, read_table
+from sliceloop.files.labels import labelled_files
+from sliceloop.files.tables import Column, read_table
 from sliceloop.traffic import models
 from sliceloop.traffic.read import read_trace
 

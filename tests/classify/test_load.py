@@ -4,7 +4,7 @@ import pytest
 
 from sliceloop.classify.load import KPI_SETS, SHIPPED, load_classifier, load_model, model_file
 from sliceloop.core.errors import UserError
-from sliceloop.core.store import StoredModel
+from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
 
 

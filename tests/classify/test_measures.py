@@ -9,7 +9,6 @@ from sliceloop.classify.base import Verdict
 from sliceloop.classify.examples import row_labels
 from sliceloop.classify.recording import Recording, idle_rows
 from sliceloop.classify.splice import Splicer
-from sliceloop.core.days import recording_day
 from sliceloop.core.slices import CTRL, EMBB, MMTC, UNKNOWN, URLLC
 from sliceloop.experiment.classifier.outcomes import Outcome
 from sliceloop.experiment.classifier.reaction import splice_delays, summarise
@@ -17,6 +16,7 @@ from sliceloop.experiment.classifier.reduce import cut_down, held
 from sliceloop.experiment.classifier.scores import score
 from sliceloop.experiment.classifier.splits import deal_groups, held_out, shuffled
 from sliceloop.experiment.classifier.training import fit_temperature
+from sliceloop.files.days import recording_day
 from sliceloop.kpi.schema import MODEL_INPUTS, NAMES, Kpi
 
 

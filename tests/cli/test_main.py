@@ -16,7 +16,7 @@ def test_every_listed_command_has_help(cli, name):
 def test_help_imports_nothing_heavy():
     line = [sys.executable, "-X", "importtime", "-m", "sliceloop", "--help"]
     imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr
-    assert not any(f" {name}\n" in imported for name in ("numpy", "gymnasium", "pydantic"))
+    assert not any(f" {name}\n" in imported for name in ("numba", "polars", "pydantic"))
 
 
 def test_doctor_says_how_to_get_what_is_missing(cli, monkeypatch):

@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.signals import Stop
 from sliceloop.hosts import gtp
 from sliceloop.hosts.cgroup import Hierarchy
 from sliceloop.hosts.ggsn import running_ggsn
 from sliceloop.hosts.signals import TunCounters
 from sliceloop.hosts.video import PACKET_BYTES, HttpStream, UdpStream, play
+from sliceloop.system.signals import Stop
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ def test_an_earlier_run_is_replaced_only_when_asked(cli, tmp_path):
         (["--ue", "video"], "give the class"),
         (["--ue", "emb=video"], "did you mean 'embb'"),
         (["--users", "1,1,1", "--policy", "expret"], "did you mean 'expert'"),
-        (["--users", "1,1,1", "--prbs", "60"], "25, 50 or 100"),
+        (["--users", "1,1,1", "--prbs", "60"], "75 or 100"),
         (["--users", "1,1,1", "--seconds", "0"], "seconds"),
         (["--users", "1,1,1", "--sed", "1"], "--seed"),
     ],

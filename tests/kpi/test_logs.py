@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import data_files
 from sliceloop.core.slices import EMBB, MMTC, UNKNOWN, URLLC
+from sliceloop.files.labels import data_files
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi

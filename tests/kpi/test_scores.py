@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,7 +53,7 @@ def test_scores_lie_between_zero_and_one(label, values, prbs):
 def test_calling_a_ue_urllc_earns_nothing():
     seen = Observation(0, Cell(), np.array([1]), row(), np.array([URLLC]), None)
     assert period_score(seen) == 1
-    seen.labels = np.array([EMBB])
+    seen = replace(seen, labels=np.array([EMBB]))
     assert period_score(seen) == 0.5
 
 

@@ -5,7 +5,7 @@ from ran.scope.rig import IMSI, Station, Xapp, dial, lines, row
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.export import export_run
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 
 
 def everything(folder):
@@ -36,7 +36,7 @@ def test_an_export_names_no_subscriber_or_host_and_keeps_every_kpi(run, tmp_path
         rows[:, Kpi.IMSI] = ue
         assert np.array_equal(rows, before.kpis[before.ues == ue])
     assert [real[ue] for ue in lines(out / "periods.jsonl")[0]["ues"]] == [IMSI, IMSI + 1]
-    assert set(map(int, RunFolder.open(out).read_summary()["ues"])) == set(real)
+    assert set(map(int, Run.open(out).summary["ues"])) == set(real)
 
 
 def test_cells_are_renamed(tmp_path):
@@ -45,7 +45,7 @@ def test_cells_are_renamed(tmp_path):
             with dial(plant.route.address) as link:
                 link.sendall(row(0))
     export_run(xapp.out, tmp_path / "shared")
-    cells = RunFolder.open(tmp_path / "shared").read_summary()["cells"]
+    cells = Run.open(tmp_path / "shared").summary["cells"]
     assert [len(read_log(tmp_path / "shared" / name)) for name in cells] == [1, 1]
     assert list(cells) == ["cell1", "cell2"]
 

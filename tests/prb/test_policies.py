@@ -149,7 +149,7 @@ def test_late_commands_are_noticed(delay_ms):
         ("default,budget=3", "unknown key 'budget'"),
         ("default,weights=1:2", "weights=1:2:1"),
         ("default,delay_budget_ms=-1", "delay_budget_ms"),
-        ("dqn,weights=1:2:1", "only the default policy"),
+        ("dqn,weights=1:2:1", "takes no settings"),
     ],
 )
 def test_a_wrong_name_is_explained(name, cause):

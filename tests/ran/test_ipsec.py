@@ -11,8 +11,8 @@ import dpkt
 import pytest
 from ran.scope.rig import SLICELOOP, listening, process, until
 
-from sliceloop.hosts.programs import daemon, run_program
 from sliceloop.ran.ipsec import NAME, read_status
+from sliceloop.system.programs import daemon, run_program
 
 HOSTS = {"gnb": "192.0.2.1", "ric": "192.0.2.2"}
 WRITE = ("ipsec", "write", "--gnb", HOSTS["gnb"], "--ric", HOSTS["ric"])

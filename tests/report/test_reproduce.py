@@ -1,4 +1,4 @@
-from sliceloop.core.labels import labelled_files
+from sliceloop.files.labels import labelled_files
 from sliceloop.report.reproduce import _cut_chunks
 from sliceloop.traffic.read import read_trace
 

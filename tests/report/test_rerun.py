@@ -1,6 +1,6 @@
 import pytest
 
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 
 
 @pytest.mark.parametrize(
@@ -22,5 +22,5 @@ def test_comparisons_and_rounds_repeat_and_can_be_drawn_again(cli, tmp_path, com
 
 
 def test_a_live_run_cannot_be_repeated(cli, tmp_path):
-    RunFolder.create(tmp_path / "live", "xapp scope", {})
+    Run.create(tmp_path / "live", "xapp scope", {})
     assert "real peer" in cli("rerun", tmp_path / "live", "--out", tmp_path / "again").err

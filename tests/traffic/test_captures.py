@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from traffic import builders as b
 
-from sliceloop.core.blocks import Blocks
 from sliceloop.core.errors import UserError
+from sliceloop.files.blocks import Blocks
 from sliceloop.traffic.capture import read as capture
 from sliceloop.traffic.read import open_recording, read_trace
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from traffic import builders as b
 
-from sliceloop.core.labels import labelled_files
 from sliceloop.core.slices import EMBB, URLLC
+from sliceloop.files.labels import labelled_files
 from sliceloop.traffic.read import read_trace
 from sliceloop.traffic.stress import Flood
 

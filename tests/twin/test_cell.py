@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command, Service
-from sliceloop.core.slices import EMBB, MMTC, URLLC
+from sliceloop.core.slices import EMBB, MMTC, URLLC, Slice
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.baselines import RandomWalk
 from sliceloop.traffic.interference import Interferer
@@ -41,7 +41,7 @@ def settled(periods, kpi):
 
 
 def one_slice(scheduler, **more):
-    return Cell(schedulers=(scheduler,), **more)
+    return Cell(slices=[Slice(name="all", scheduler=scheduler)], **more)
 
 
 cells = st.builds(
@@ -154,7 +154,8 @@ def test_water_filling_overshoots_unless_the_request_is_a_multiple_of_three(size
 )
 def test_under_proportional_a_heavy_ue_holds_up_a_light_one(scheduler, starved):
     light = packets(np.arange(0, 4, 0.01), 200, URLLC)
-    twin, _ = run([Ue(flood()), Ue(light)], cell=one_slice(scheduler))
+    cell = Cell(slices=[one.changed(scheduler=scheduler) for one in Cell().slices])
+    twin, _ = run([Ue(flood(), 2), Ue(light, 2)], cell=cell, split=(1, 1, 15))
     assert (twin.deliveries()["urllc"].delay_ms(50) > 5) == starved
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import EMBB, MMTC, UNKNOWN
+from sliceloop.core.slices import UNKNOWN
 
 
 class Verdict(NamedTuple):
@@ -28,14 +28,13 @@ class Classifier(Protocol):
 
 
 class TrueClasses:
-    """``none``: each UE's true class, or the slice that it is in where the class is unknown."""
+    """``none``: each UE's true class, or else the first class of the slice that it is in."""
 
     def classify(self, observation: Observation, now: float, /) -> Verdict:
         labels = observation.labels
         if labels is not None and UNKNOWN not in labels.tolist():
             return Verdict(labels, np.ones(len(labels)))
-        slices = observation.slices
-        placed = np.where((slices >= MMTC) & (slices <= EMBB), slices, MMTC)
+        placed = np.array(observation.cell.class_of_slice)[observation.slices]
         if labels is None:
             return Verdict(placed, np.zeros(len(placed)))
         known = labels != UNKNOWN

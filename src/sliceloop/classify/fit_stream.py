@@ -19,9 +19,9 @@ from sliceloop.classify.recording import (
 from sliceloop.classify.splice import CLASS_ODDS, Splicer
 from sliceloop.classify.stream import StreamModel
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
-from sliceloop.core.extras import needs_extra
 from sliceloop.core.slices import CLASSES, CTRL, EMBB, MMTC, SLICE_OF_CLASS, SLICES, UNKNOWN
 from sliceloop.kpi.schema import Kpi
+from sliceloop.system.extras import needs_extra
 
 with needs_extra("train"):
     import torch

@@ -12,9 +12,9 @@ from sliceloop.classify.recipes import WindowRecipe
 from sliceloop.classify.recording import idle_rows
 from sliceloop.classify.windows import Scaling, WindowModel, WindowTable
 from sliceloop.core.arrays import Ints
-from sliceloop.core.extras import needs_extra
 from sliceloop.core.slices import CLASSES, UNKNOWN
 from sliceloop.kpi.schema import NAMES
+from sliceloop.system.extras import needs_extra
 
 with needs_extra("train"):
     import torch

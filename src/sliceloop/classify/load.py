@@ -11,9 +11,9 @@ from sliceloop.classify.model import Card, Model
 from sliceloop.classify.networks import ARCHITECTURES
 from sliceloop.classify.tracker import Tracker
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.plugins import is_plugin, load_plugin
-from sliceloop.core.store import StoredModel
+from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
+from sliceloop.system.plugins import Settings, Spec, resolve
 
 _log = logging.getLogger(__name__)
 
@@ -38,21 +38,23 @@ PERIODS_MS = (250, 1000)
 
 
 def load_classifier(
-    name: str, kpis: Collection[str] | None = None, period_ms: int = 250
+    name: Spec, kpis: Collection[str] | None = None, period_ms: int = 250
 ) -> Classifier:
     """A classifier with fresh state, for one cell.
 
     Args:
-        name: ``default``, ``cnn``, ``transformer``, ``none``, a model file or ``module:Class``.
+        name: ``default``, ``cnn``, ``transformer``, ``none``, a model file, ``module:Class``,
+            an object or a function.
         kpis: The names of the KPIs that the plant reports; all of them if None.
         period_ms: The time between reports.
     """
-    if name == "none":
-        return TrueClasses()
-    if is_plugin(name):
-        plugin: Classifier = load_plugin(name, "classify")
-        return plugin
-    return Tracker(load_model(name, kpis, period_ms))
+
+    def built_in(name: str, settings: Settings) -> Classifier:
+        if settings:
+            raise UserError(f"classifier {name} takes no settings; leave them off")
+        return TrueClasses() if name == "none" else Tracker(load_model(name, kpis, period_ms))
+
+    return resolve(name, "classify", built_in)
 
 
 def load_model(name: str, kpis: Collection[str] | None = None, period_ms: int = 250) -> Model:

@@ -13,7 +13,7 @@ from sliceloop.classify.base import Verdict
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES
-from sliceloop.core.store import StoredModel
+from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
 
 #: Reports may come this much faster or slower than the period that a model was trained at.

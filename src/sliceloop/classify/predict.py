@@ -7,11 +7,11 @@ from sliceloop.classify.base import Verdict
 from sliceloop.classify.load import load_classifier, load_model
 from sliceloop.classify.logs import runs_by_ue
 from sliceloop.core.errors import UserError
-from sliceloop.core.plugins import is_plugin
 from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import Kpi
+from sliceloop.system.plugins import is_plugin
 
 
 def predict_log(log: KpiLog, classifier: str = "default") -> pl.DataFrame:

@@ -12,7 +12,7 @@ from sliceloop.classify.model import Card, Model
 from sliceloop.classify.recording import KEEP_ALIVE_MBPS
 from sliceloop.core.arrays import Array, Floats, Ints, jit, kernel
 from sliceloop.core.slices import CTRL, MMTC, SLICES
-from sliceloop.core.store import StoredModel
+from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES, Kpi
 
 KIND = "classifier/stream"

@@ -17,7 +17,7 @@ from sliceloop.classify.networks import (
 from sliceloop.classify.recording import idle_rows
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
 from sliceloop.core.slices import CLASSES, CTRL, SLICE_OF_CLASS
-from sliceloop.core.store import StoredModel
+from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
 
 _LOGITS = {"cnn": cnn_logits, "transformer": transformer_logits}

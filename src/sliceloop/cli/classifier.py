@@ -8,7 +8,7 @@ import typer
 
 from sliceloop.cli.common import Force, Json, Out, Seed, print_json, print_table, progress
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import refuse_overwrite, replacing
+from sliceloop.files.output import refuse_overwrite, replacing
 
 if TYPE_CHECKING:
     from sliceloop.experiment.classifier.corpus import Corpus

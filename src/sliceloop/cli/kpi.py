@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sliceloop.cli.common import Force, Json, print_json, print_table
-from sliceloop.core.files import refuse_overwrite
+from sliceloop.files.output import refuse_overwrite
 
 app = typer.Typer(no_args_is_help=True)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from sliceloop import __version__
 from sliceloop.core.errors import UserError
@@ -42,7 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sliceloop").setLevel(logging.INFO)
     # Our matrices are small, and on a busy machine BLAS threads spend their time waiting.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if os.environ.setdefault("OPENBLAS_NUM_THREADS", "1") == "1":
+        threadpool_limits(1, "blas")  # NumPy's was loaded before the variable was set
     # A batch system's SIGTERM then unwinds as Ctrl-C does, and leaves a readable run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -8,8 +8,8 @@ import typer
 
 from sliceloop.cli.common import Dashboard, DashboardAt, Force, dashboard_for
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import refuse_overwrite
-from sliceloop.loop.folder import RunFolder
+from sliceloop.files.output import refuse_overwrite
+from sliceloop.loop.folder import Run
 
 
 def command(
@@ -31,7 +31,7 @@ def command(
     if dashboard or dashboard_at:
         if len(runs) > 1:
             raise UserError("a dashboard follows one run; give one folder")
-        with dashboard_for(RunFolder.open(runs[0]).path, dashboard, dashboard_at):
+        with dashboard_for(Run.open(runs[0]).path, dashboard, dashboard_at):
             signal.pause()
         return
     from sliceloop.report.runs import REPORT, write_report

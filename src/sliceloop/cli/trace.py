@@ -9,9 +9,9 @@ import typer
 
 from sliceloop.cli.common import Force, Json, Seed, print_json, print_table
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import refuse_overwrite
-from sliceloop.core.labels import label_of
 from sliceloop.core.slices import CLASSES, parse_class
+from sliceloop.files.labels import label_of
+from sliceloop.files.output import refuse_overwrite
 
 if TYPE_CHECKING:
     from sliceloop.traffic.trace import Trace

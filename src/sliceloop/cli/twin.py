@@ -21,8 +21,8 @@ def check(
     json: Json = False,
 ) -> None:
     """Replay a trace through the twin, and compare with the real log of a UE alone in its slice."""
-    from sliceloop.core.files import refuse_overwrite
     from sliceloop.experiment.fidelity import agreement, check_twin
+    from sliceloop.files.output import refuse_overwrite
     from sliceloop.report.tables import figure_table
 
     if plot:

@@ -1,5 +1,6 @@
 """Array aliases, and Numba's decorator with types kept."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -16,6 +17,11 @@ Record = Any
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+
+def ratio(part: float, whole: float) -> float:
+    """NaN where there is no whole to be a part of."""
+    return float(part / whole) if whole else math.nan
 
 
 def jit(function: Callable[_P, _R]) -> Callable[_P, _R]:

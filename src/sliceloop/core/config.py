@@ -1,11 +1,22 @@
 """The base of every configuration: checked once, then frozen."""
 
 import difflib
-from typing import Any, Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from sliceloop.core.errors import UserError
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,63}", name):
+        raise ValueError(f"{name!r} cannot name a folder; use up to 64 letters, digits, _ and -")
+    return name
+
+
+#: A user's name for a slice, cell or arm. It becomes part of file names and column names.
+Name = Annotated[str, AfterValidator(_check_name)]
 
 
 class Config(BaseModel):
@@ -24,7 +35,14 @@ class Config(BaseModel):
 
     def changed(self, **values: Any) -> Self:
         """A checked copy with some values replaced."""
-        return type(self)(**{key: getattr(self, key) for key in type(self).model_fields} | values)
+        return type(self)(**self.given() | values)
+
+    def given(self) -> dict[str, Any]:
+        """The values that were given, and not left to their defaults."""
+        return {key: value for key, value in self if key in self.model_fields_set}
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return list(self.given().items())
 
     @model_validator(mode="before")
     @classmethod

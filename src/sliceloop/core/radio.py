@@ -6,28 +6,30 @@ from enum import IntEnum
 from typing import Literal
 
 from sliceloop.core.arrays import Floats, Ints
-from sliceloop.core.cell import Cell, Split
+from sliceloop.core.cell import Cell, Shares, Split
 
 #: ``applied`` was read back; ``acknowledged`` was only accepted; ``unconfirmed`` was only sent.
 Status = Literal["applied", "acknowledged", "unconfirmed"]
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Observation:
     """One period of one cell. Row ``i`` of every array is the same UE.
 
-    A plant never changes the arrays after handing them over, and neither may a controller.
+    It is read-only, arrays included, so that no controller can change what is recorded or scored.
 
     Attributes:
         time: Seconds at the period's end, on the plant's own rising clock.
         ues: A stable id per UE: the IMSI where the plant reports one.
         kpis: Shape (UEs, 31), columns as in ``sliceloop.kpi.schema.Kpi``. NaN is missing.
-        slices: The slice that each UE is in, or ``UNKNOWN``.
-        split: The RBGs per slice now in force, or None if nothing has revealed them.
-        status: How ``split`` is known.
+        slices: The index in ``cell.slices`` of the slice that each UE is in, or ``UNKNOWN``.
+        split: The RBGs per slice now in force, or None if they are unknown or make no split.
+        status: How ``split`` and ``shares`` are known.
         labels: Each UE's true class, where the plant knows it. For scoring, not deciding.
         service: Shape (UEs, fields of ``Service``): what KPIs hide. Only a twin has it.
         pending: Commands sent but not yet seen in effect, in words.
+        shares: Each slice's least and greatest share now in force, where the plant has such.
+        homes: The slice that each UE belongs in, where the plant knows it. Service counts there.
     """
 
     time: float
@@ -40,6 +42,16 @@ class Observation:
     labels: Ints | None = None
     service: Floats | None = None
     pending: tuple[str, ...] = ()
+    shares: Shares | None = None
+    homes: Ints | None = None
+
+    def __post_init__(self) -> None:
+        for array in (self.ues, self.kpis, self.slices, self.labels, self.service, self.homes):
+            if array is not None:
+                array.setflags(write=False)
+
+    def __repr__(self) -> str:
+        return f"Observation(time={self.time:g}, {len(self.ues)} UEs, split={self.split})"
 
 
 class Service(IntEnum):
@@ -64,12 +76,22 @@ class Command:
         classes: The class of each UE in the observation. Plants that cannot move UEs use it
             for per-UE bounds, or only record it.
         confidence: The probability of each of ``classes``.
+        shares: In place of ``split``, a least and a greatest share for each slice.
     """
 
     split: Split | None = None
     moves: Mapping[int, int] = field(default_factory=dict)
     classes: Ints | None = None
     confidence: Floats | None = None
+    shares: Shares | None = None
+
+    def as_split(self, cell: Cell) -> Split | None:
+        """What it asks of a base station that takes RBG masks."""
+        return self.split if self.shares is None else cell.split_of(self.shares)
+
+    def as_shares(self, cell: Cell) -> Shares | None:
+        """What it asks of a base station that takes ratios."""
+        return self.shares if self.split is None else cell.shares_of(self.split)
 
 
 #: Sees each period and its command, after the command has gone.

@@ -1,18 +1,163 @@
-"""Slice and class names, in the order that every array and tuple uses."""
+"""Slices, their service-level agreements (SLAs), and the traffic classes that belong in them."""
 
 import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
+from pydantic import BeforeValidator, Field, model_validator
+
+from sliceloop.core.config import Config, Name
 from sliceloop.core.errors import UserError, unknown
 
-SLICES = ("mmtc", "urllc", "embb")
-CLASSES = (*SLICES, "ctrl")
+Direction = Literal["downlink", "uplink"]
+Scheduler = Literal["round-robin", "water-filling", "proportional"]
+#: In the order of SCOPE's ``scheduling_policy`` codes.
+SCHEDULERS: tuple[Scheduler, ...] = ("round-robin", "water-filling", "proportional")
+
+#: The traffic classes. The first three are also the indices of ``PAPER_SLICES``.
+CLASSES = ("mmtc", "urllc", "embb", "ctrl")
 MMTC, URLLC, EMBB, CTRL = range(4)
+#: The index of a class or slice that is not known.
 UNKNOWN = -1
+MAX_SLICES = 16
+#: A packet is late after this long, unless its slice's SLA says otherwise.
+LATE_MS = 50.0
 
-#: The slice of each class: idle UEs share the mMTC slice.
-SLICE_OF_CLASS = (MMTC, URLLC, EMBB, MMTC)
+_NO_SD = 0xFFFFFF  # 3GPP TS 23.003 section 28.4.2
 
-#: UEs per slice.
+
+class Snssai(NamedTuple):
+    """A slice's identity: its service type (SST), and its differentiator (SD) if it has one."""
+
+    sst: int
+    sd: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read ``SST`` or ``SST:SD``.
+
+        An SD of six characters is hexadecimal, as cores write it (3GPP TS 29.571), and so is one
+        that starts with 0x. Any other is decimal, as in OCUDU's configuration.
+
+        >>> Snssai.parse("1:010203")
+        Snssai(sst=1, sd=66051)
+        """
+        match = re.fullmatch(r"(0x[0-9a-f]+|\d+)(?::(0x[0-9a-f]+|[0-9a-f]{6}|\d+))?", _bare(text))
+        if match is None:
+            raise UserError(f"{text!r} is no S-NSSAI; write SST or SST:SD, as in 1:00002a")
+        sst, sd = int(match[1], 16 if "x" in match[1] else 10), match[2]
+        if sd is None:
+            return cls(sst)
+        if re.fullmatch(r"[1-9]\d{5}", sd):
+            raise UserError(
+                f"the SD {sd} could be hexadecimal or decimal; write 0x{sd} if a core wrote it, "
+                f"or 0x{int(sd):06x} if it is decimal"
+            )
+        value = int(sd, 16 if "x" in sd or len(sd) == 6 else 10)
+        return cls(sst, None if value == _NO_SD else value)
+
+    @property
+    def octets(self) -> bytes:
+        return bytes([self.sst]) + (_NO_SD if self.sd is None else self.sd).to_bytes(3)
+
+    def __str__(self) -> str:
+        return f"SST {self.sst}" + ("" if self.sd is None else f" SD {self.sd}")
+
+
+def _bare(text: str) -> str:
+    return "".join(text.lower().split())
+
+
+def _as_snssai(value: Any) -> Any:
+    return Snssai.parse(str(value)) if isinstance(value, str | int) else value
+
+
+class Share(NamedTuple):
+    """The least and the greatest part of a cell's PRBs that a slice gets, each from 0 to 1."""
+
+    least: float = 0.0
+    most: float = 1.0
+
+
+class Sla(Config):
+    """What a slice is promised on one link.
+
+    Attributes:
+        mbps: The rate that the slice as a whole is guaranteed.
+        delay_ms: A packet's deadline.
+        reliability: The share of packets that must meet the deadline.
+    """
+
+    mbps: float | None = Field(default=None, gt=0, le=1e6)
+    delay_ms: float | None = Field(default=None, gt=0, le=60_000)
+    reliability: float = Field(default=0.99, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.mbps is None and self.delay_ms is None:
+            raise ValueError("an SLA needs mbps, delay_ms or both")
+        return self
+
+
+class Slice(Config):
+    """One slice of a cell. With no SLA it is best effort.
+
+    >>> Slice(name="robots", snssai="2:000001", downlink=Sla(mbps=1, delay_ms=15)).late_ms()
+    15.0
+
+    Attributes:
+        classes: The traffic classes whose UEs a classifier moves here.
+        priority: When not all SLAs fit, 1 yields last.
+        min_share: Its minimum as configured in the base station, and likewise ``max_share``.
+        dedicated_share: The part of its minimum that is never lent to another slice.
+        scheduler_priority: As configured in the base station, which serves the highest first.
+        scheduler: How SCOPE shares the slice among its UEs.
+        beta: Its user plane's target, in place of the one in ``user_plane.limits``.
+        headroom: In a joint loop, multiplies its CPU limit while the slice has UEs.
+    """
+
+    name: Name
+    snssai: Annotated[Snssai | None, BeforeValidator(_as_snssai)] = None
+    classes: tuple[str, ...] = ()
+    downlink: Sla | None = None
+    uplink: Sla | None = None
+    priority: int | None = Field(default=None, ge=1, le=254)
+    min_share: float = Field(default=0, ge=0, le=1)
+    max_share: float = Field(default=1, ge=0, le=1)
+    dedicated_share: float = Field(default=0, ge=0, le=1)
+    scheduler_priority: int = Field(default=0, ge=0, le=254)
+    scheduler: Scheduler = "round-robin"
+    beta: float | None = Field(default=None, ge=1e-6, le=0.5)
+    headroom: float = Field(default=1, ge=1, le=10)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.dedicated_share <= self.min_share <= self.max_share:
+            raise ValueError(f"{self.name} needs dedicated_share <= min_share <= max_share")
+        if self.snssai and not (0 <= self.snssai.sst < 256 and 0 <= (self.snssai.sd or 0) < _NO_SD):
+            raise ValueError(f"{self.name} has {self.snssai}; an SST is 0-255, an SD 0-0xfffffe")
+        for name in self.classes:
+            parse_class(name)
+        return self
+
+    @property
+    def share(self) -> Share:
+        """Its configured minimum and maximum."""
+        return Share(self.min_share, self.max_share)
+
+    @property
+    def has_sla(self) -> bool:
+        return self.downlink is not None or self.uplink is not None
+
+    def sla(self, direction: Direction) -> Sla | None:
+        return self.downlink if direction == "downlink" else self.uplink
+
+    def late_ms(self, direction: Direction = "downlink") -> float:
+        """The delay beyond which one of its packets is late."""
+        sla = self.sla(direction)
+        return sla.delay_ms if sla and sla.delay_ms else LATE_MS
+
+
+#: mMTC, URLLC and eMBB UEs.
 UserTuple = tuple[int, int, int]
 
 #: The tuples that TRACTOR+ uses in every round (section 3.5).
@@ -54,3 +199,14 @@ def parse_users(text: str) -> UserTuple:
     if match is None or not any(map(int, match.groups())):
         raise UserError(f"{text!r} is no user tuple; count mMTC, URLLC and eMBB UEs, as in 1,3,4")
     return int(match[1]), int(match[2]), int(match[3])
+
+
+#: The slices of TRACTOR+. Idle UEs share the mMTC slice.
+PAPER_SLICES = (
+    Slice(name="mmtc", classes=("mmtc", "ctrl"), scheduler="round-robin"),
+    Slice(name="urllc", classes=("urllc",), scheduler="water-filling", headroom=1.75),
+    Slice(name="embb", classes=("embb",), scheduler="proportional"),
+)
+#: The names of ``PAPER_SLICES``, and the slice of each class among them.
+SLICES = CLASSES[:CTRL]
+SLICE_OF_CLASS = (MMTC, URLLC, EMBB, MMTC)

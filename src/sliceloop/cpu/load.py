@@ -8,12 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.plugins import is_plugin, load_plugin
-from sliceloop.core.store import StoredModel
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec
 from sliceloop.cpu import ppo
 from sliceloop.cpu.baselines import Autothrottle, FollowLoad, Proportional, Static, Threshold, Vpa
 from sliceloop.cpu.conformal import Conformal
+from sliceloop.files.models import StoredModel
+from sliceloop.system.plugins import (
+    Settings,
+    Spec,
+    describe,
+    files_of,
+    is_plugin,
+    resolve,
+    split_settings,
+)
 
 NAMES = (
     *("default", "static", "threshold", "proportional", "load", "vpa", "autothrottle"),
@@ -43,23 +51,35 @@ class Variant:
 
 
 def load_cpu_controller(
-    name: str, spec: CpuSpec, seed: int = 0, setting: float | None = None
+    name: Spec, spec: CpuSpec, seed: int = 0, setting: float | None = None
 ) -> CpuController:
     """Make a fresh controller for one slice.
 
     Args:
-        name: One of ``NAMES``, a model file, or ``module:Class``. A PPO file takes its mean
-            action, and ``sampled:FILE`` samples as the paper does.
+        name: One of ``NAMES``, a model file, ``module:Class``, an object or a function. A PPO
+            file takes its mean action, and ``sampled:FILE`` samples as the paper does.
         setting: A baseline's one setting, such as ``static``'s millicores.
     """
-    first = variants(name, spec)[0]
-    if setting is not None and first.span is None:
-        raise UserError(f"{name} has no setting; leave it out")
-    return first.make(first.usual if setting is None else setting, seed)
+
+    def built_in(name: str, settings: Settings) -> CpuController:
+        first, value = variants(name, spec)[0], settings.pop("setting", setting)
+        if settings or not isinstance(value, Real | None):
+            raise UserError(f"{name} takes at most one number, as in {name},setting=1.5")
+        if value is not None and first.span is None:
+            raise UserError(f"{name} has no setting; leave it out")
+        return first.make(first.usual if value is None else float(value), seed)
+
+    if not is_plugin(name):
+        return resolve(name, "decide", built_in)
+    if setting is not None:
+        raise UserError(f"{describe(name)} has no setting; leave it out")
+    return _Checked(describe(name), resolve(name, "decide", built_in))
 
 
-def variants(name: str, spec: CpuSpec) -> Sequence[Variant]:
+def variants(name: Spec, spec: CpuSpec) -> Sequence[Variant]:
     """The forms of a controller that a comparison tries. The first is the usual one."""
+    if is_plugin(name) or split_settings(name)[1]:
+        return [Variant(lambda _, seed: load_cpu_controller(name, spec, seed))]
     match name:
         case "default":
             return [Variant(lambda _, seed: Conformal(spec))]
@@ -82,8 +102,6 @@ def variants(name: str, spec: CpuSpec) -> Sequence[Variant]:
         raise UserError(f"{name} runs only in `cpu compare`; for MicroOpt, name a fitted model")
     if name.startswith(_SAMPLED):
         return _policies(load_ppo(name.removeprefix(_SAMPLED)), spec, sampled=True)
-    if is_plugin(name):
-        return [Variant(lambda _, seed: _Checked(name, load_plugin(name, "decide")))]
     if name.endswith(".npz") or Path(name).is_file():
         return _from_file(Path(name), spec)
     raise unknown("CPU controller", name, (*NAMES, *SIMULATED_NAMES))
@@ -98,10 +116,10 @@ def load_ppo(name: str) -> ppo.PpoPolicy:
     return ppo.PpoPolicy.from_stored(StoredModel.load(path, "cpu"))
 
 
-def model_files(names: Iterable[str]) -> list[Path]:
+def model_files(names: Iterable[Spec]) -> list[Path]:
     """The files among controllers' names."""
-    paths = (Path(name.removeprefix(_SAMPLED)) for name in names if name not in NAMES)
-    return [path for path in paths if path.is_file()]
+    bare = (name.removeprefix(_SAMPLED) if isinstance(name, str) else name for name in names)
+    return [file for name in bare if name not in NAMES for file in files_of(name)]
 
 
 def gain_variant(make: Callable[[float, int], CpuController]) -> Variant:

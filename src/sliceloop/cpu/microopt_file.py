@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.store import StoredModel
 from sliceloop.cpu.microopt import Plan
 from sliceloop.cpu.qos_model import QosModel
+from sliceloop.files.models import StoredModel
 
 KIND = "cpu/microopt"
 

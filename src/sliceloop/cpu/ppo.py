@@ -9,8 +9,8 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
-from sliceloop.core.store import StoredModel
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
+from sliceloop.files.models import StoredModel
 
 KIND = "cpu/ppo"
 _ACTOR = ("mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_net")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sliceloop.core.extras import needs_extra
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
 from sliceloop.cpu.ppo import PpoPolicy, paper_state
+from sliceloop.system.extras import needs_extra
 
 with needs_extra("train"):
     import gymnasium

@@ -16,7 +16,7 @@ from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import PAPER_TUPLES, SLICES, UserTuple
 from sliceloop.kpi.schema import Kpi
 from sliceloop.kpi.scores import period_score
-from sliceloop.loop.tally import service_headline
+from sliceloop.loop.tally import headline
 from sliceloop.prb.base import current_split
 from sliceloop.prb.mdp import ACTIONS, paper_state, take_action
 from sliceloop.traffic.library import draw_users, open_library
@@ -111,7 +111,7 @@ class PrbEnv(gymnasium.Env[Vector, Any]):
         self.twin.apply(Command(self.task.split_for(self._seen, action)))
         self._observe()
         self._left -= 1
-        info = {} if self._left else service_headline(self.twin.deliveries())
+        info = {} if self._left else headline(self.twin.service())
         return self.task.view(self._seen), period_score(self._seen), False, not self._left, info
 
     def draw_episode(self) -> tuple[list[Ue], TwinConfig]:

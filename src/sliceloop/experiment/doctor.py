@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sliceloop.core.extras import install_command
+from sliceloop.system.extras import install_command
 
 _EXTRAS = {
     "train": (

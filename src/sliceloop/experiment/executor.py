@@ -9,7 +9,7 @@ from functools import partial
 from typing import Self, TypeVar, cast
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.extras import needs_extra
+from sliceloop.system.extras import needs_extra
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
-from sliceloop.core.cell import SCHEDULERS, Cell
+from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import data_files, stem
+from sliceloop.core.slices import SCHEDULERS, Slice
+from sliceloop.files.labels import data_files, stem
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import MODEL_INPUTS, NAMES, Kpi
 from sliceloop.kpi.scores import score_rows
@@ -200,7 +201,8 @@ def _like(real: Floats, cell: Cell) -> tuple[TwinConfig, int]:
     # Only the last slice holds the short RBG, and only the first meets system information.
     before = rest if prbs % cell.rbg_size else min(2 * slice_id, rest)
     split = tuple(size for size in (before, rbgs, rest - before) if size)
-    sliced = cell.changed(schedulers=(SCHEDULERS[scheduler % len(SCHEDULERS)],) * len(split))
+    used = SCHEDULERS[scheduler % len(SCHEDULERS)]
+    sliced = cell.changed(slices=[Slice(name=str(i), scheduler=used) for i in range(len(split))])
     return TwinConfig(cell=sliced, split=split), int(before > 0)
 
 

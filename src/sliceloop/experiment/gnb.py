@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from pydantic import Field, model_validator
 
-from sliceloop.core.address import parse_address
 from sliceloop.core.config import Config
 from sliceloop.core.radio import Command, Observation, Watcher
-from sliceloop.core.signals import Stop, stopping_on_signals
 from sliceloop.core.slices import CTRL, MMTC
 from sliceloop.experiment.simulate import Simulation
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.tally import Tally
+from sliceloop.system.address import parse_address
+from sliceloop.system.signals import Stop, stopping_on_signals
 from sliceloop.traffic.replay.feed import Feed
 from sliceloop.traffic.replay.flow import Patience
 from sliceloop.traffic.replay.wire import resolve, show
@@ -94,23 +94,23 @@ def run_gnb(
     stop: Stop | None = None,
 ) -> dict[str, Any]:
     """Serve until the traffic ends, ``stop`` or a signal; return what the UEs experienced."""
-    stop, tally, folder = stop or Stop(), Tally(), None
-    watchers: list[Watcher] = [tally]
     twin, files = gnb.build()
+    stop, tally, folder = stop or Stop(), Tally(twin.cell), None
+    watchers: list[Watcher] = [tally]
     _warm_up(twin)
-    deliveries = twin.deliveries()
+    deliveries = twin.service()
     with stopping_on_signals(stop), ExitStack() as held:
         for shift in _replays(gnb, twin, stop) if gnb.feed else [_Shift(twin)]:
             twin, station = shift.twin, make_station(shift.twin)
             with station:
                 if out and folder is None:
-                    folder = RunFolder.create(out, "gnb", gnb.model_dump(mode="json"), files, force)
+                    folder = Run.create(out, "gnb", gnb.model_dump(mode="json"), files, force)
                     watchers.append(held.enter_context(Recorder(out)))
                 if shift.ticks is None:
                     serve(twin, station, gnb.speed, stop, watchers)
                 else:
                     _step(twin, station, shift.ticks, stop, watchers)
-            deliveries = {name: deliveries[name] + more for name, more in twin.deliveries().items()}
+            deliveries = {name: deliveries[name] + more for name, more in twin.service().items()}
     seconds = tally.periods * twin.cell.period_s
     summary = {"seconds": seconds, **tally.summary(deliveries), "split": twin.split}
     if folder:
@@ -197,4 +197,4 @@ def _warm_up(twin: Twin) -> None:
     """Compile on a copy, so that the first reports come on time."""
     copy = Twin([replace(twin.ues[0], traffic=SILENCE)], twin.config)
     if observation := copy.observe():
-        Tally()(observation)
+        Tally(twin.cell)(observation)

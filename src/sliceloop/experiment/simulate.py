@@ -10,11 +10,11 @@ from pydantic import model_validator
 
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import files_among
 from sliceloop.core.radio import Watcher
 from sliceloop.core.slices import CLASSES, MMTC, UserTuple, parse_class
+from sliceloop.files.output import files_among
 from sliceloop.loop.controller import SliceController
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally
@@ -72,7 +72,7 @@ class Simulation(Config):
             traffic += draw_users(library, self.users, config.seconds, config.seed)
             names += library.files
         if self.policy == "none":
-            cell = config.cell.changed(schedulers=("water-filling",))
+            cell = config.cell.changed(sliced=False)
             config = config.changed(cell=cell, split=None)
         start = None if self.classifier == "none" else MMTC
         return Twin([Ue(source, start) for source in traffic], config), files_among(
@@ -103,11 +103,11 @@ def simulate(
         twin.cell.period_ms,
         twin.config.seed,
     )
-    tally = Tally()
+    tally = Tally(twin.cell)
     if out is None:
         run_loop(twin, controller, tally, *watchers)
         return _summary(simulation, twin, tally)
-    folder = RunFolder.create(out, "simulate", simulation.model_dump(mode="json"), files, force)
+    folder = Run.create(out, "simulate", simulation.model_dump(mode="json"), files, force)
     try:
         with Recorder(out) as recorder:
             run_loop(twin, controller, tally, recorder, *watchers)
@@ -132,6 +132,6 @@ def _summary(simulation: Simulation, twin: Twin, tally: Tally) -> dict[str, Any]
         "classifier": simulation.classifier,
         "seconds": twin.now_ms / 1000,
         "complete": twin.now_ms / 1000 >= twin.config.seconds,
-        **tally.summary(twin.deliveries()),
+        **tally.summary(twin.service()),
         "ues": ues,
     }

@@ -11,9 +11,9 @@ from pathlib import Path
 from sliceloop.core.errors import UserError
 from sliceloop.hosts import gtp
 from sliceloop.hosts.host import Host
-from sliceloop.hosts.programs import daemon, require
 from sliceloop.hosts.sandbox import private_cgroup, private_network, remove_abandoned
 from sliceloop.hosts.video import UdpStream
+from sliceloop.system.programs import daemon, require
 
 _CGROUP_PREFIX = "sliceloop-testbed-"
 _GGSN, _SGSN, _TUN, _APN = "127.0.0.7", "127.0.0.2", "tun0", "internet"

@@ -11,9 +11,9 @@ from typing import Any
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Status
 from sliceloop.hosts.cgroup import Cgroup, container_cgroup
-from sliceloop.hosts.programs import daemon, require
 from sliceloop.hosts.target import CpuCounters
 from sliceloop.hosts.unix_http import call
+from sliceloop.system.programs import daemon, require
 
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 # A plain merge patch would replace the list of containers, and so reset the request.

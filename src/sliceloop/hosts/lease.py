@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import write_json
+from sliceloop.files.output import write_json
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.target import Target, TargetGoneError
 

@@ -9,13 +9,13 @@ from contextlib import ExitStack, closing
 from typing import Protocol, Self, TypeVar
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.signals import Stop
 from sliceloop.core.userplane import SATURATED, CpuCommand, CpuObservation, CpuSpec
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.keeper import LimitKeeper
 from sliceloop.hosts.lease import lease
 from sliceloop.hosts.signals import SessionGauge, TunCounters
 from sliceloop.hosts.target import Target
+from sliceloop.system.signals import Stop
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sliceloop.core.errors import UserError
 from sliceloop.hosts.cgroup import Hierarchy
-from sliceloop.hosts.programs import require, run_program
+from sliceloop.system.programs import require, run_program
 
 _CLONE_NEWNET = 0x40000000
 

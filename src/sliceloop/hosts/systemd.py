@@ -7,8 +7,8 @@ from typing import Any
 
 from sliceloop.core.radio import Status
 from sliceloop.hosts.cgroup import Cgroup
-from sliceloop.hosts.programs import require, run_program
 from sliceloop.hosts.target import CpuCounters, TargetGoneError, boot_id
+from sliceloop.system.programs import require, run_program
 
 _DROP_IN = "50-CPUQuota.conf"
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}

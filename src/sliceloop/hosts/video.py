@@ -8,7 +8,7 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.signals import Stop
+from sliceloop.system.signals import Stop
 
 PACKET_BYTES = 1400
 _UDP_PAYLOAD = PACKET_BYTES - 28

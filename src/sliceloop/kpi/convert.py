@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from sliceloop.core.arrays import Floats
-from sliceloop.core.blocks import write_blocks
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import refuse_overwrite, replacing
-from sliceloop.core.labels import stem, suffix
+from sliceloop.files.blocks import write_blocks
+from sliceloop.files.labels import stem, suffix
+from sliceloop.files.output import refuse_overwrite, replacing
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.read import COLORAN_FOLDER
 from sliceloop.kpi.schema import Kpi

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
-from sliceloop.core.csv_text import Column, NoHeaderError
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.grids import read_grid
-from sliceloop.core.labels import TABLE_SUFFIXES, data_files
 from sliceloop.core.slices import EMBB, MMTC, URLLC
+from sliceloop.files.csv_text import Column, NoHeaderError
+from sliceloop.files.grids import read_grid
+from sliceloop.files.labels import TABLE_SUFFIXES, data_files
 from sliceloop.kpi import clock
 from sliceloop.kpi.log import KpiLog, LogFile
 from sliceloop.kpi.ranges import blank_impossible, silent_rate_warning

@@ -16,7 +16,7 @@ def rbgs_seen(cell: Cell, slices: Ints, prbs: Floats) -> dict[int, int]:
 
 def whole_split(cell: Cell, seen: Mapping[int, int]) -> Split | None:
     """The split, if at most one slice is unseen: that one has what is left."""
-    count = len(cell.schedulers)
+    count = len(cell.slices)
     split = tuple(seen.get(index, cell.rbgs - sum(seen.values())) for index in range(count))
     fits = len(seen) >= max(1, count - 1) and min(split) > 0 and sum(split) <= cell.rbgs
     return split if fits else None

@@ -9,9 +9,9 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.cell import Cell, Split
-from sliceloop.core.labels import label_of
 from sliceloop.core.radio import Capabilities, Command, Observation
 from sliceloop.core.slices import UNKNOWN
+from sliceloop.files.labels import label_of
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.readback import rbgs_seen, whole_split
 from sliceloop.kpi.schema import Kpi
@@ -50,7 +50,7 @@ class LogPlant:
         found = [label_of(file.path) for file in log.files]
         labels = np.array([UNKNOWN if label is None else label for label in found])
         ids = log.kpis[:, Kpi.SLICE_ID]
-        sliced = (log.kpis[:, Kpi.SLICING_ENABLED] != 0) & (ids < len(cell.schedulers))
+        sliced = (log.kpis[:, Kpi.SLICING_ENABLED] != 0) & (ids < len(cell.slices))
         slices = np.where(sliced, ids, UNKNOWN).astype(np.int64)
         time, shift, split = -math.inf, 0.0, None
         for rows in periods(log):

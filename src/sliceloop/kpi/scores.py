@@ -73,8 +73,13 @@ def score_rows(kpis: Floats, classes: Ints, period_s: float) -> Floats:
 
 
 def scored_classes(observation: Observation) -> Ints:
-    """The true class where it is known, so that misclassifying earns nothing; else the slice."""
+    """The true class where it is known, so that misclassifying earns nothing; else the slice.
+
+    Only the paper's slices stand for a class.
+    """
     labels = observation.labels
+    if not observation.cell.is_paper:
+        return np.full(len(observation.ues), UNKNOWN)
     if labels is None:
         return observation.slices
     if UNKNOWN in labels.tolist():

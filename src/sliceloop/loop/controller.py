@@ -1,26 +1,30 @@
 """The radio controller: a classifier places the UEs, and a policy splits the PRBs."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from sliceloop.classify.base import Classifier
+from sliceloop.classify.base import Classifier, TrueClasses, Verdict
 from sliceloop.classify.load import load_classifier
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Command, Observation
-from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, UNKNOWN
-from sliceloop.prb.base import Policy
+from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.prb.base import Policy, command_of
 from sliceloop.prb.load import load_policy
+from sliceloop.system.plugins import Spec
 
-_SLICE_OF = dict(enumerate(SLICE_OF_CLASS))
+_VALID = frozenset(range(UNKNOWN, len(CLASSES)))
 
 
 @dataclass
 class SliceController:
-    """Joins the two halves of TRACTOR+, and checks what they answer.
+    """Joins a classifier and a policy, and checks what they answer.
+
+    A UE whose class is unknown, or belongs in no slice, stays where it is.
 
     Attributes:
-        policy: None leaves the split alone.
+        policy: None leaves the PRBs alone.
         moves: Whether to ask for UEs to be moved. If not, their classes are advice.
     """
 
@@ -30,12 +34,14 @@ class SliceController:
 
     @classmethod
     def named(
-        cls, policy: str, classifier: str, plant: Capabilities, period_ms: int = 250, seed: int = 0
+        cls,
+        policy: Spec,
+        classifier: Spec,
+        plant: Capabilities,
+        period_ms: int = 250,
+        seed: int = 0,
     ) -> "SliceController":
-        """A fresh controller from names as the command line takes them.
-
-        The policy ``none`` only classifies: it moves no UE and no RBG.
-        """
+        """A fresh controller. The policy ``none`` only classifies: it moves no UE and no PRB."""
         return cls(
             load_classifier(classifier, plant.kpis, period_ms),
             None if policy == "none" else load_policy(policy, seed),
@@ -43,23 +49,39 @@ class SliceController:
         )
 
     def decide(self, observation: Observation, now: float) -> Command:
-        classes, confidence = self.classifier.classify(observation, now)
-        classes, placed = np.asarray(classes), observation.slices.tolist()
-        wanted = [_SLICE_OF.get(label, UNKNOWN) for label in classes.tolist()]
-        if len(wanted) != len(placed) or UNKNOWN in wanted:
-            raise UserError(
-                f"{type(self.classifier).__name__} gave the classes {classes.tolist()} for "
-                f"{len(placed)} UEs; give each UE an index into {CLASSES}"
-            )
-        command = Command(None, {}, classes, np.asarray(confidence))
+        classes, confidence = checked_verdict(self.classifier, observation, now)
+        placed = observation.slices.tolist()
+        if isinstance(self.classifier, TrueClasses) and observation.homes is not None:
+            wanted = observation.homes.tolist()
+        else:
+            slice_of = (*observation.cell.slice_of_class, UNKNOWN)
+            wanted = [slice_of[label] for label in classes.tolist()]
+        if self.policy is None:
+            command = Command()
+        elif UNKNOWN in placed:
+            guessed = np.where(observation.slices == UNKNOWN, wanted, observation.slices)
+            seen = replace(observation, slices=guessed.astype(np.int64))
+            command = command_of(self.policy.decide(seen, now), observation)
+        else:
+            command = command_of(self.policy.decide(observation, now), observation)
+        command.classes, command.confidence = classes, confidence
         if self.moves and wanted != placed:
             rows = zip(observation.ues.tolist(), placed, wanted, strict=True)
-            command.moves = {ue: target for ue, current, target in rows if current != target}
-        if self.policy is not None:
-            if UNKNOWN in placed:
-                known = np.where(observation.slices == UNKNOWN, wanted, observation.slices)
-                observation = replace(observation, slices=known)
-            split = self.policy.decide(observation, now)
-            unchanged = isinstance(split, tuple) and split == observation.split
-            command.split = observation.split if unchanged else observation.cell.check_split(split)
+            command.moves = {ue: goal for ue, now_in, goal in rows if goal not in (now_in, UNKNOWN)}
         return command
+
+
+def checked_verdict(classifier: Classifier, observation: Observation, now: float) -> Verdict:
+    """A copy of a classifier's answer, once it is known to have a class for every UE."""
+    answer: Any = classifier.classify(observation, now)
+    try:
+        classes, confidence = np.array(answer[0]), np.array(answer[1], float)
+        sound = classes.shape == confidence.shape == observation.ues.shape
+        if sound and _VALID.issuperset(classes.tolist()):
+            return Verdict(classes.astype(np.int64, copy=False), confidence)
+    except (TypeError, ValueError, LookupError):
+        pass
+    raise UserError(
+        f"{type(classifier).__name__} gave {answer!r} for {len(observation.ues)} UEs; give each UE "
+        f"an index into {CLASSES} and a confidence"
+    )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sliceloop.core.arrays import ratio
 from sliceloop.core.userplane import (
     SATURATED,
     CpuCommand,
@@ -75,13 +76,9 @@ class CpuTally:
     def result(self) -> CpuResult:
         return CpuResult(
             self._periods,
-            _ratio(self._limit, self._periods),
-            _ratio(self._usage, self._measured),
-            _ratio(self._bad, self._traffic) if self._traffic else 0.0,
-            _ratio(self._stalled, self._watched),
-            _ratio(self._short, self._offered),
+            ratio(self._limit, self._periods),
+            ratio(self._usage, self._measured),
+            ratio(self._bad, self._traffic) if self._traffic else 0.0,
+            ratio(self._stalled, self._watched),
+            ratio(self._short, self._offered),
         )
-
-
-def _ratio(part: float, whole: float) -> float:
-    return part / whole if whole else math.nan

@@ -49,8 +49,8 @@ def logging_to(path: Path, spec: CpuSpec) -> Iterator[CpuLog]:
 
 def read_cpu_log(path: Path) -> list[CpuObservation]:
     """The rows that have CPU usage, from a log or from the run folder that holds one."""
-    from sliceloop.core import seconds as s
-    from sliceloop.core.tables import Column
+    from sliceloop.files import seconds as s
+    from sliceloop.files.tables import Column
 
     columns = [s.LIMIT, s.USAGE, s.OFFERED, s.THROUGHPUT, s.USERS, Column("throttled")]
     table = s.read_rows(log_file(path), [s.TIME, *columns])

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import write_json
-from sliceloop.core.private import write_private
+from sliceloop.files.output import write_json, write_private
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import Kpi
 from sliceloop.kpi.write import append_logs
-from sliceloop.loop.folder import FORMAT_VERSION, MANIFEST, PERIODS, SUMMARY, RunFolder
+from sliceloop.loop.folder import FORMAT_VERSION, MANIFEST, PERIODS, SUMMARY, Run
 
 WITHHELD = "withheld"
 
@@ -34,7 +33,7 @@ def export_run(run: Path, out: Path, key: Path | None = None) -> dict[str, Any]:
     Args:
         key: A new file for the table from pseudonym to UE. Without it the table is not kept.
     """
-    folder = RunFolder.open(run)
+    folder = Run.open(run)
     _check_targets(run, out, key)
     files = sorted(path for path in run.rglob("*") if path.is_file())
     logs = {path: int(match[1]) for path in files if (match := _LOG.fullmatch(path.name))}
@@ -57,7 +56,7 @@ def export_run(run: Path, out: Path, key: Path | None = None) -> dict[str, Any]:
     names.cells = {old.name: new.name for old, new in places.items() if old != run}
     manifest = {"kind": folder.kind, "config": names.scrub(folder.config), "inputs": {}}
     write_json(out / MANIFEST, {"format": FORMAT_VERSION, **manifest, "version": folder.version})
-    if summary := folder.read_summary():
+    if summary := folder.summary:
         write_json(out / SUMMARY, names.scrub(summary))
     if key:
         write_private(

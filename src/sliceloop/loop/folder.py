@@ -3,15 +3,17 @@
 import hashlib
 import json
 import shutil
+import tempfile
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from sliceloop import __version__
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import write_json
+from sliceloop.files.output import write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
@@ -20,7 +22,7 @@ PERIODS = "periods.jsonl"
 
 
 @dataclass(frozen=True)
-class RunFolder:
+class Run:
     """A folder that holds one run.
 
     Attributes:
@@ -40,13 +42,23 @@ class RunFolder:
     @classmethod
     def create(
         cls,
-        path: Path,
+        path: Path | str | None,
         kind: str,
         config: Mapping[str, Any],
         inputs: Iterable[Path] = (),
         force: bool = False,
-    ) -> "RunFolder":
-        """Start a run in a new or empty folder. ``force`` replaces an earlier run's folder."""
+    ) -> "Run":
+        """Start a run in a new or empty folder, and write it inside a ``with`` block.
+
+        Args:
+            path: None is a temporary folder, which lasts as long as the ``Run``.
+            force: Replace an earlier run.
+        """
+        if path is None:
+            run = cls.create(tempfile.mkdtemp(prefix="sliceloop-"), kind, config, inputs)
+            weakref.finalize(run, shutil.rmtree, run.path, ignore_errors=True)
+            return run
+        path = Path(path)
         files = [file.resolve() for file in inputs]
         if path.exists() and any(path.iterdir()):
             if not (path / MANIFEST).is_file():
@@ -64,7 +76,8 @@ class RunFolder:
         return cls.open(path)
 
     @classmethod
-    def open(cls, path: Path) -> "RunFolder":
+    def open(cls, path: Path | str) -> "Run":
+        path = Path(path)
         try:
             saved = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
             if saved["format"] > FORMAT_VERSION:
@@ -76,10 +89,21 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError, KeyError) as error:
             raise UserError(f"{path}: no readable {MANIFEST}; give a run's --out folder") from error
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """End the writing."""
+
+    def file(self, name: str) -> Path:
+        """Where to write one of the run's own files or folders of recordings."""
+        return self.path / name
+
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         write_json(self.path / SUMMARY, summary)
 
-    def read_summary(self) -> dict[str, Any]:
+    @property
+    def summary(self) -> dict[str, Any]:
         """The summary, which is empty for a run that was killed before it wrote one."""
         file = self.path / SUMMARY
         return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}

@@ -9,7 +9,7 @@ from sliceloop.core.slices import SLICES
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.controller import SliceController
-from sliceloop.prb.base import Policy
+from sliceloop.prb.base import Answer, Policy
 
 _TX_BRATE = int(Kpi.TX_BRATE)
 _SHORT = 0.98  # a user plane that serves more of its demand than this hides nothing
@@ -37,7 +37,7 @@ class BriefedPolicy:
     policy: Policy
     briefing: Briefing
 
-    def decide(self, observation: Observation, now: float) -> Sequence[int]:
+    def decide(self, observation: Observation, now: float) -> Answer:
         slices, served = observation.slices.tolist(), self.briefing.served
         for index in slices:
             self.briefing.empty_for[index] = 0

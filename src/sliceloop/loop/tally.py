@@ -6,77 +6,87 @@ from typing import Any
 
 import numpy as np
 
-from sliceloop.core.arrays import Floats, Ints, jit
+from sliceloop.core.arrays import Floats, Ints, jit, ratio
+from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Command, Observation
-from sliceloop.core.slices import CTRL, MMTC, SLICES, UNKNOWN
+from sliceloop.core.slices import SLICE_OF_CLASS, SLICES, UNKNOWN
 from sliceloop.kpi.scores import row_score, scored_classes
-from sliceloop.twin.delivery import Delivery
+from sliceloop.twin.delivery import SliceService
 
 _SCORE, _SCORED, _PLACED, _ROWS = range(4)
+#: The figures that stand beside the paper's score, as a slice and one of its figures.
+PAPER_HEADLINE = {
+    "urllc_late_share": ("urllc", "late_share"),
+    "urllc_p99_ms": ("urllc", "p99_ms"),
+    "embb_bytes": ("embb", "delivered_bytes"),
+    "mmtc_drop_share": ("mmtc", "drop_share"),
+}
 
 
 class Tally:
-    """A watcher that averages the score over UEs and periods, by the slice of the true class."""
+    """A watcher that averages over UEs and periods, by each UE's home slice."""
 
-    def __init__(self) -> None:
-        self.periods = 0
-        self._labelled = False
-        self._sums = np.zeros((len(SLICES), 4))
+    def __init__(self, cell: Cell) -> None:
+        self.cell, self.periods = cell, 0
+        self._homes_known = False
+        self._sums = np.zeros((len(cell.slices), 4))
 
     def __call__(self, observation: Observation, command: Command | None = None) -> None:
         self.periods += 1
-        self._labelled = observation.labels is not None and len(observation.cell.schedulers) > 1
-        classes, period_s = scored_classes(observation), observation.cell.period_s
-        _add(self._sums, observation.kpis, classes, observation.slices, period_s)
+        classes, homes = scored_classes(observation), observation.homes
+        self._homes_known = homes is not None or observation.labels is not None
+        if homes is None:
+            by_class = np.array([*SLICE_OF_CLASS, UNKNOWN])[classes]
+            homes = by_class if self.cell.is_paper else observation.slices
+        period_s = observation.cell.period_s
+        _add(self._sums, observation.kpis, classes, homes, observation.slices, period_s)
 
     def __add__(self, other: "Tally") -> "Tally":
-        both = Tally()
+        both = Tally(self.cell)
         both.periods, both._sums = self.periods + other.periods, self._sums + other._sums
-        both._labelled = self._labelled and other._labelled
+        both._homes_known = self._homes_known and other._homes_known
         return both
 
     @property
     def score(self) -> float:
-        """NaN where the plant lacks a KPI that some slice's score needs."""
+        """The paper's score. NaN where the plant lacks a KPI that some slice's score needs."""
         if ((self._sums[:, _SCORED] == 0) & (self._sums[:, _ROWS] > 0)).any():
             return math.nan
-        return _ratio(self._sums[:, _SCORE].sum(), self._sums[:, _SCORED].sum())
+        return ratio(self._sums[:, _SCORE].sum(), self._sums[:, _SCORED].sum())
 
-    def summary(self, deliveries: Mapping[str, Delivery] | None = None) -> dict[str, Any]:
-        """Scores, and beside them the service that a twin measured.
+    def summary(self, service: Mapping[str, SliceService] | None = None) -> dict[str, Any]:
+        """Each slice's figures, with the service that a twin measured.
 
-        ``placed_share`` is the share of UE-periods spent in the slice of the true class.
+        ``placed_share`` is the share of UE-periods spent at home. Only the paper's slices have
+        a score.
         """
-        slices: dict[str, dict[str, float]] = {}
-        for name, sums in zip(SLICES, self._sums, strict=True):
-            slices[name] = {"score": _ratio(sums[_SCORE], sums[_SCORED])}
-            if self._labelled:
-                slices[name]["placed_share"] = _ratio(sums[_PLACED], sums[_ROWS])
-            if deliveries:
-                slices[name] |= deliveries[name].summary()
-        headline = service_headline(deliveries) if deliveries else {}
-        return {"score": self.score, **headline, "periods": self.periods, "slices": slices}
+        slices: dict[str, dict[str, float]] = {name: {} for name in self.cell.names}
+        for (name, figures), sums in zip(slices.items(), self._sums, strict=True):
+            if self.cell.is_paper:
+                figures["score"] = ratio(sums[_SCORE], sums[_SCORED])
+            if self._homes_known and self.cell.sliced:
+                figures["placed_share"] = ratio(sums[_PLACED], sums[_ROWS])
+            if service:
+                figures |= service[name].figures()
+        score = {"score": self.score} if self.cell.is_paper else {}
+        return {**score, **headline(service or {}), "periods": self.periods, "slices": slices}
 
 
-def service_headline(deliveries: Mapping[str, Delivery]) -> dict[str, float]:
-    """What each slice's users care about. The score can be gamed, so it never goes without."""
-    return {
-        "urllc_late_share": deliveries["urllc"].late_share,
-        "urllc_p99_ms": deliveries["urllc"].delay_ms(99),
-        "embb_bytes": deliveries["embb"].delivered_bytes,
-        "mmtc_drop_share": deliveries["mmtc"].drop_share,
-    }
-
-
-def _ratio(total: float, count: float) -> float:
-    return float(total / count) if count else math.nan
+def headline(service: Mapping[str, SliceService]) -> dict[str, float]:
+    """The figures of the cell as a whole. The paper's score can be gamed, so these go with it."""
+    if tuple(service) != SLICES:
+        return {}
+    figures = {name: one.figures() for name, one in service.items()}
+    return {key: figures[name][figure] for key, (name, figure) in PAPER_HEADLINE.items()}
 
 
 @jit
-def _add(sums: Floats, kpis: Floats, classes: Ints, slices: Ints, period_s: float) -> None:
-    for i in range(len(classes)):
-        if classes[i] != UNKNOWN:
-            home = classes[i] if classes[i] < CTRL else MMTC
+def _add(
+    sums: Floats, kpis: Floats, classes: Ints, homes: Ints, slices: Ints, period_s: float
+) -> None:
+    for i in range(len(homes)):
+        home = homes[i]
+        if home != UNKNOWN:
             sums[home, _ROWS] += 1
             sums[home, _PLACED] += slices[i] == home
             score = row_score(kpis[i], classes[i], period_s)

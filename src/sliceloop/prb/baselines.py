@@ -1,12 +1,11 @@
 """Policies that ignore demand, and random exploration."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sliceloop.core.cell import Split
 from sliceloop.core.radio import Observation
-from sliceloop.prb.base import Policy, current_split
+from sliceloop.prb.base import Answer, Policy, command_of, current_split
 from sliceloop.prb.mdp import ACTIONS, take_action
 from sliceloop.prb.table import TablePolicy
 
@@ -16,12 +15,12 @@ _NEAR = 0.5  # the deviation of a nearby split's logarithm
 
 @dataclass(frozen=True)
 class Fixed:
-    """Always the same split."""
+    """Always the same split, or with None no command at all."""
 
     downlink_only = True
-    split: Split
+    split: Split | None
 
-    def decide(self, observation: Observation, now: float) -> Split:
+    def decide(self, observation: Observation, now: float) -> Split | None:
         return self.split
 
 
@@ -59,10 +58,12 @@ class Exploring:
         self._random = random.Random(seed)
         self._walk = RandomWalk(seed + 1) if isinstance(policy, TablePolicy) else None
 
-    def decide(self, observation: Observation, now: float) -> Sequence[int]:
-        split, draw = self._policy.decide(observation, now), self._random
+    def decide(self, observation: Observation, now: float) -> Answer:
+        answer, draw = self._policy.decide(observation, now), self._random
         if draw.random() >= self._chance:
-            return split
+            return answer
+        split = command_of(answer, observation).as_split(observation.cell)
+        split = split or current_split(observation)
         if self._walk:
             return self._walk.decide(observation, now)
         if draw.random() < _FAR_SHARE:

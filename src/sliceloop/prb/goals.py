@@ -1,5 +1,6 @@
 """What the default policy is asked to achieve."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -28,12 +29,11 @@ class Goals(Config):
     weights: tuple[_Weight, _Weight, _Weight] = (1.0, 1.0, 1.0)
 
     @classmethod
-    def parse(cls, settings: str) -> "Goals":
-        """Read ``delay_budget_ms=30,weights=1:2:1``, or either part."""
-        values: dict[str, Any] = {}
-        for setting in settings.split(","):
-            key, _, value = (part.strip() for part in setting.partition("="))
-            values[key] = value.split(":") if key == "weights" else value
+    def of(cls, settings: Mapping[str, Any]) -> "Goals":
+        """From the settings in ``default,delay_budget_ms=30,weights=1:2:1``."""
+        values = dict(settings)
+        if "weights" in values:
+            values["weights"] = str(values["weights"]).split(":")
         try:
             return cls(**values)
         except UserError as error:

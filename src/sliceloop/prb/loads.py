@@ -60,8 +60,8 @@ class Carrier(NamedTuple):
 
 @lru_cache
 def carrier_of(cell: Cell) -> Carrier:
-    if len(cell.schedulers) != len(SLICES):
-        raise UserError(f"this policy splits {len(SLICES)} slices, not {len(cell.schedulers)}")
+    if len(cell.slices) != len(SLICES):
+        raise UserError(f"this policy splits {len(SLICES)} slices, not {len(cell.slices)}")
     slots = 2 if cell.radio == "nr30" else 1
     prbs = np.tile(np.arange(cell.rbgs + 1.0).clip(1) * cell.rbg_size, (len(SLICES), 1))
     prbs[-1] -= cell.rbgs * cell.rbg_size - cell.prbs  # the last RBG may be short

@@ -10,7 +10,7 @@ from sliceloop.core.arrays import Array, Floats, jit, kernel
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import MMTC, SLICES, URLLC
-from sliceloop.core.store import StoredModel
+from sliceloop.files.models import StoredModel
 from sliceloop.prb.goals import PACKET_PRICES, TRAINED_BUDGET_MS, Goals
 from sliceloop.prb.loads import ACTIVE, FEATURES, SCALE, USERS, Loads
 from sliceloop.prb.network import Network

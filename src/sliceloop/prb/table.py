@@ -7,7 +7,7 @@ from functools import cached_property
 from sliceloop.core.arrays import Array
 from sliceloop.core.cell import Split
 from sliceloop.core.radio import Observation
-from sliceloop.core.store import StoredModel
+from sliceloop.files.models import StoredModel
 from sliceloop.prb.base import current_split
 from sliceloop.prb.mdp import action_towards, paper_state, take_action
 

@@ -14,9 +14,8 @@ from pydantic import IPvAnyAddress, model_validator
 
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import refuse_overwrite
-from sliceloop.core.private import write_private
-from sliceloop.hosts.programs import require, run_program
+from sliceloop.files.output import refuse_overwrite, write_private
+from sliceloop.system.programs import require, run_program
 
 NAME = "sliceloop-e2"
 

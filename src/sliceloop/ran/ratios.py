@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import model_validator
 
 from sliceloop.core.arrays import Ints
-from sliceloop.core.cell import Cell, Split
+from sliceloop.core.cell import Cell, Split, percentages
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.slices import SLICE_OF_CLASS, SLICES, UNKNOWN, URLLC
+from sliceloop.core.slices import SLICE_OF_CLASS, SLICES, UNKNOWN, URLLC, Snssai
 
 #: OCUDU's usual 20 MHz carrier, reporting at its default period.
 NR_CELL = Cell(prbs=51, radio="nr30", sharing=True, period_ms=1000)
@@ -33,20 +33,6 @@ class Bounds(NamedTuple):
 
 
 FREE = Bounds(0, 100)
-
-
-class Snssai(NamedTuple):
-    """A slice's identity: its service type, and its differentiator if it has one."""
-
-    sst: int
-    sd: int | None = None
-
-    @property
-    def octets(self) -> bytes:
-        return bytes([self.sst]) + (_NO_SD if self.sd is None else self.sd).to_bytes(3)
-
-    def __str__(self) -> str:
-        return f"SST {self.sst}" + ("" if self.sd is None else f" SD {self.sd}")
 
 
 class Slicing(Config):
@@ -124,16 +110,8 @@ def _setting(text: str, pattern: str, example: str) -> tuple[int, list[int]]:
 
 
 def slice_bounds(cell: Cell, split: Split) -> dict[int, Bounds]:
-    """Each slice's share as its minimum, and also as its maximum in a cell without sharing.
-
-    The largest remainders are rounded up, so the minimums never exceed 100 in all.
-    """
-    shares = [100 * rbgs / cell.rbgs for rbgs in cell.check_split(split)]
-    lows = [int(share) for share in shares]
-    by_remainder = sorted(range(len(lows)), key=lambda index: lows[index] - shares[index])
-    for index in by_remainder[: round(sum(shares)) - sum(lows)]:
-        lows[index] += 1
-    return {index: Bounds(low, 100 if cell.sharing else low) for index, low in enumerate(lows)}
+    """Each slice's share as its minimum, and also as its maximum in a cell without sharing."""
+    return dict(enumerate(map(Bounds._make, percentages(cell.shares_of(split)))))
 
 
 def rbgs_of(cell: Cell, percent: int) -> int:

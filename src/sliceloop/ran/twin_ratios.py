@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command
-from sliceloop.core.slices import SLICES
-from sliceloop.ran.ratios import Bounds, Slicing, Snssai, rbgs_of, slice_bounds
+from sliceloop.core.slices import SLICES, Snssai
+from sliceloop.ran.ratios import Bounds, Slicing, rbgs_of, slice_bounds
 from sliceloop.twin.cell import Twin
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from sliceloop.experiment.classifier.costs import USUAL_UES, WINDOW
 from sliceloop.experiment.classifier.scores import mean
 from sliceloop.experiment.classifier.study import run_study
 from sliceloop.experiment.classifier.tractor import tractor_logs, tractor_traces
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 from sliceloop.report.classifier import MODEL_COLOURS, MODEL_NAMES, confusion_chart, window_chart
 from sliceloop.report.classifier_tables import recording_table, score_table
 from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Heading, Table, write_page
@@ -43,7 +43,7 @@ def write_study(
         raise UserError(f"{cache}: is inside --out, which a rerun replaces; keep it elsewhere")
     inputs = [file.path for file in tractor_logs(data) + tractor_traces(data)]
     config = {"data": data, "budget": budget}
-    folder = RunFolder.create(out, "classifier study", config, inputs, force)
+    folder = Run.create(out, "classifier study", config, inputs, force)
     study = run_study(data, budget, cache, progress)
     folder.write_summary(study)
     write_page(out / "report.html", "Traffic classification", study_blocks(study))

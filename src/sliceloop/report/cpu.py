@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 
 from sliceloop.core.userplane import CpuObservation
 from sliceloop.loop.cpu_log import LOG, read_cpu_log
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 from sliceloop.report.cpu_table import comparison_table, run_table
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, write_page
 
@@ -22,13 +22,13 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
 
 def write_cpu_report(path: Path) -> None:
     """Write ``report.html`` in a run folder."""
-    folder = RunFolder.open(path)
+    folder = Run.open(path)
     write_page(path / "report.html", f"sliceloop {folder.kind}", cpu_blocks(folder))
 
 
-def cpu_blocks(folder: RunFolder) -> list[Block]:
+def cpu_blocks(folder: Run) -> list[Block]:
     """Draw a folder of ``cpu compare``, ``cpu run`` or ``cpu testbed``."""
-    summary = folder.read_summary()
+    summary = folder.summary
     if folder.kind == "cpu run":
         table = [Table(*run_table(summary))] if summary else []
         return [*table, timeline("Limit and usage", {"": read_cpu_log(folder.path / LOG)})]

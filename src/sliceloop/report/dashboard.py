@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sliceloop.core.address import LOOPBACK, binding
+from sliceloop.system.address import LOOPBACK, binding
 
 _log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import unknown
-from sliceloop.core.labels import stem
+from sliceloop.files.labels import stem
 from sliceloop.kpi.describe import describe
 from sliceloop.kpi.log import KpiLog, Segment
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi

@@ -11,10 +11,10 @@ from pydantic import Field
 from sliceloop.classify.recipes import Budget
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import data_files, labelled_files
 from sliceloop.core.slices import CTRL
 from sliceloop.experiment.executor import Executor
-from sliceloop.loop.folder import RunFolder
+from sliceloop.files.labels import data_files, labelled_files
+from sliceloop.loop.folder import Run
 from sliceloop.report.page import Block, Heading, Table, write_page
 from sliceloop.report.runs import REPORT
 from sliceloop.report.tables import figure_table
@@ -77,7 +77,7 @@ def reproduce(plan: Reproduction, out: Path, force: bool = False) -> dict[str, A
             )
         folders = (plan.data / "tractor", plan.data / "tractor_plus/chunks")
         inputs = [file for folder in folders if folder.is_dir() for file in data_files(folder)]
-    folder = RunFolder.create(out, "reproduce", plan.model_dump(mode="json"), inputs, force)
+    folder = Run.create(out, "reproduce", plan.model_dump(mode="json"), inputs, force)
     summary: dict[str, Any] = {}
     blocks: list[Block] = [
         "TRACTOR+ is arXiv 2312.07896, by Groen et al., whose data this uses. Printed values are "

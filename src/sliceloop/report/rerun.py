@@ -9,9 +9,9 @@ from typing import Any
 
 from sliceloop import __version__
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import to_json
 from sliceloop.experiment.executor import Executor
-from sliceloop.loop.folder import RunFolder, sha256
+from sliceloop.files.output import to_json
+from sliceloop.loop.folder import Run, sha256
 
 _log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _TIMINGS = {"costs", "cpu_seconds"}
 
 def rerun(run: Path, out: Path, force: bool = False) -> list[str]:
     """Repeat ``run`` into ``out``, and return the keys of the summary that came out different."""
-    folder, out = RunFolder.open(run.resolve()), out.resolve()
+    folder, out = Run.open(run.resolve()), out.resolve()
     if folder.kind not in _RUNNERS:
         raise UserError(f"{run}: `{folder.kind}` depends on a real peer, so it cannot be repeated")
     if folder.path.is_relative_to(out):
@@ -33,8 +33,8 @@ def rerun(run: Path, out: Path, force: bool = False) -> list[str]:
         _log.warning("%s was made by version %s; this is %s", run, folder.version, __version__)
     with contextlib.chdir(folder.directory if folder.directory.is_dir() else Path.cwd()):
         _RUNNERS[folder.kind](folder.config, out, force)
-    first = to_json(folder.read_summary()).replace(to_json(folder.path)[1:-1], to_json(out)[1:-1])
-    return list(_differences(json.loads(first), RunFolder.open(out).read_summary()))
+    first = to_json(folder.summary).replace(to_json(folder.path)[1:-1], to_json(out)[1:-1])
+    return list(_differences(json.loads(first), Run.open(out).summary))
 
 
 def _differences(first: Any, second: Any, key: str = "") -> Iterator[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sliceloop.core.errors import UserError
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 from sliceloop.report.page import Block, Heading, Table, write_page
 from sliceloop.report.recording import find_recordings, read_recording
 from sliceloop.report.tables import figure_table, headline_rows
@@ -18,11 +18,11 @@ _MOST_DRAWN = 6
 
 def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block] = ()) -> None:
     """Results first, then each run's recordings over time."""
-    folders = [RunFolder.open(run) for run in runs]
+    folders = [Run.open(run) for run in runs]
     names = [run.resolve().name for run in runs]
     if len(set(names)) < len(names):
         names = list(map(str, runs))
-    summaries = [folder.read_summary() for folder in folders]
+    summaries = [folder.summary for folder in folders]
     origins = list(map(_origin, names, folders, summaries))
     if len(runs) == 1 and (own := _own_blocks(folders[0], summaries[0])):
         write_page(page, f"sliceloop: {names[0]}", [*own, *origins])
@@ -50,7 +50,7 @@ def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block]
     write_page(page, f"sliceloop: {' and '.join(names)}", blocks)
 
 
-def _own_blocks(folder: RunFolder, summary: dict[str, Any]) -> list[Block]:
+def _own_blocks(folder: Run, summary: dict[str, Any]) -> list[Block]:
     """Comparisons and training rounds have pages of their own."""
     match folder.kind if summary else None:
         case "prb compare":
@@ -76,7 +76,7 @@ def _own_blocks(folder: RunFolder, summary: dict[str, Any]) -> list[Block]:
     return []
 
 
-def _recordings(run: str, folder: RunFolder, summary: Mapping[str, Any]) -> list[Block]:
+def _recordings(run: str, folder: Run, summary: Mapping[str, Any]) -> list[Block]:
     found = find_recordings(folder.path)
     # The same cell under each set of controllers comes before the next cell.
     order = list(headline_rows(summary))
@@ -96,7 +96,7 @@ def _rank(name: str, arms: Sequence[str]) -> tuple[str, int]:
     return cell, arms.index(arm) if arm in arms else len(arms)
 
 
-def _origin(name: str, folder: RunFolder, summary: Mapping[str, Any]) -> str:
+def _origin(name: str, folder: Run, summary: Mapping[str, Any]) -> str:
     ended = summary.get("complete", bool(summary))
     state = "" if ended else " It had not finished."
     return f"{name}: made by `sliceloop {folder.kind}`, version {folder.version}.{state}"

@@ -40,7 +40,7 @@ def classes_of(packets: Packets, app_map: Mapping[str, int]) -> Array:
 
 def parse_app_map(entries: Sequence[str]) -> dict[str, int]:
     """Read entries that are each ``APP=CLASS``, or a CSV file with the columns app and class."""
-    from sliceloop.core.tables import Column, read_table
+    from sliceloop.files.tables import Column, read_table
 
     classes: dict[str, int] = {}
     for entry in entries:

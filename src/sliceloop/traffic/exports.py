@@ -9,7 +9,7 @@ import polars as pl
 
 from sliceloop.core.arrays import Array, Floats
 from sliceloop.core.errors import UserError
-from sliceloop.core.tables import Column, NoHeaderError, Table, read_table
+from sliceloop.files.tables import Column, NoHeaderError, Table, read_table
 from sliceloop.traffic.packets import (
     SENT_BY_UE,
     SENT_TO_UE,

@@ -9,8 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import Labelled, labelled_files
 from sliceloop.core.slices import CLASSES, UserTuple
+from sliceloop.files.labels import Labelled, labelled_files
 from sliceloop.traffic.models import BuiltInLibrary
 from sliceloop.traffic.source import Part, Playlist, Source
 from sliceloop.traffic.trace import Trace

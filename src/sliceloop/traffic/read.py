@@ -10,8 +10,8 @@ import numpy as np
 
 from sliceloop.core.arrays import Bools
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import label_of, stem
 from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.files.labels import label_of, stem
 from sliceloop.traffic.apps import classes_of, of_apps
 from sliceloop.traffic.capture.read import is_capture, read_capture
 from sliceloop.traffic.packets import Packets

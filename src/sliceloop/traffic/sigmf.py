@@ -11,7 +11,7 @@ import numpy as np
 from sliceloop import __version__
 from sliceloop.core.arrays import Array
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import refuse_overwrite, replacing, write_json
+from sliceloop.files.output import refuse_overwrite, replacing, write_json
 
 _DATA, _META = ".sigmf-data", ".sigmf-meta"
 _TYPES = {"cf32_le": "<f4", "cf64_le": "<f8", "ci16_le": "<i2", "ci8": "i1"}

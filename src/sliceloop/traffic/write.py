@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from sliceloop.core.blocks import write_blocks
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import refuse_overwrite
-from sliceloop.core.labels import suffix
 from sliceloop.core.slices import CLASSES, class_from_prefix
+from sliceloop.files.blocks import write_blocks
+from sliceloop.files.labels import suffix
+from sliceloop.files.output import refuse_overwrite
 from sliceloop.traffic.packets import TRACTOR_NETWORK, TRACTOR_OVERHEAD, TRACTOR_UE
 from sliceloop.traffic.stress import LARGEST, SMALLEST
 from sliceloop.traffic.trace import Trace

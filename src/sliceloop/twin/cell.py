@@ -11,6 +11,7 @@ from sliceloop.core.cell import Split
 from sliceloop.core.errors import UserError
 from sliceloop.core.link import link_tables
 from sliceloop.core.radio import Capabilities, Command, Observation, Service
+from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.schema import NAMES
 from sliceloop.twin import state
 from sliceloop.twin.config import (
@@ -22,7 +23,7 @@ from sliceloop.twin.config import (
     empty_downlink,
 )
 from sliceloop.twin.counters import set_conditions, take_counters
-from sliceloop.twin.delivery import Delivery, deliveries
+from sliceloop.twin.delivery import Delivery, SliceService, deliveries
 from sliceloop.twin.downlink import LOG_COLUMNS, Downlink, flush, run_downlink, set_masks
 from sliceloop.twin.forwarding import UserPlanes
 from sliceloop.twin.ue import FIRST_IMSI, Ue, arrivals
@@ -68,7 +69,8 @@ class Twin:
         self._packets: list[Array] = []
         self.now_ms = self._count = self._loaded_from = self._loaded_to = 0
         self._end_ms = config.end_ms
-        self.split = cell.check_split(config.split or cell.start_split)
+        whole = (cell.rbgs,)
+        self.split = cell.check_split(config.split or cell.start_split) if cell.sliced else whole
         set_masks(self._downlink.cell, self._downlink.slices, self.split)
 
     def observe(self) -> Observation | None:
@@ -99,7 +101,9 @@ class Twin:
 
     def apply(self, command: Command) -> None:
         """Obey after ``command_delay_ms``. Moves of UEs that the cell lacks are ignored."""
-        split = command.split
+        if not self.cell.sliced:
+            return
+        split = command.as_split(self.cell)
         if split is not None and (self._commands or split != self.split):
             split = self.cell.check_split(split)
         elif command.moves:
@@ -121,8 +125,13 @@ class Twin:
         self._downlink.ues["max_rbgs"][self._index[imsi]] = most_rbgs
 
     def deliveries(self) -> dict[str, Delivery]:
-        """Downlink service so far, by the slice of each UE's true class."""
-        return deliveries(self._downlink, self.now_ms)
+        """Downlink service so far, by the name of each UE's home slice."""
+        return dict(zip(self.cell.names, deliveries(self._downlink, self.now_ms), strict=True))
+
+    def service(self) -> dict[str, SliceService]:
+        """What each slice's UEs have got so far, by its name."""
+        seconds = self.now_ms / 1000
+        return {name: SliceService(seconds, sent) for name, sent in self.deliveries().items()}
 
     def take_packets(self) -> Array:
         """Downlink packets sent or dropped since the last call; columns as ``LOG_COLUMNS``."""
@@ -145,10 +154,23 @@ class Twin:
 
     def _report(self, downlink: Downlink, uplink: Array, split: Split, stop: int) -> Observation:
         kpis, service = np.zeros((self._count, len(NAMES))), np.zeros((self._count, _SERVICE_WIDTH))
-        who = np.empty((3, self._count), np.int64)
+        who = np.empty((4, self._count), np.int64)
         take_counters(downlink, uplink, kpis, service, who, stop)
+        ues, slices, labels, homes = who
+        if not self.cell.sliced:
+            slices[:] = UNKNOWN
+        shown = split if self.cell.sliced else None
         return Observation(
-            stop / 1000, self.cell, who[0], kpis, who[1], split, "applied", who[2], service
+            stop / 1000,
+            self.cell,
+            ues,
+            kpis,
+            slices,
+            shown,
+            "applied",
+            labels,
+            service,
+            homes=homes,
         )
 
     def _advance(self, stop: int) -> None:
@@ -194,7 +216,9 @@ class Twin:
     def _handle(self, event: int, index: int, label: int) -> None:
         ues = self._downlink.ues
         if event == _LABEL:
-            ues["label"][index] = label
+            home = self.ues[index].home_as(label, self.cell)
+            ues["label"][index], ues["home"][index] = label, home
+            ues["late_ms"][index] = self.cell.slices[home].late_ms()
         else:
             ues["connected"][index] = event == _JOIN
             self._count = int(ues["connected"].sum())

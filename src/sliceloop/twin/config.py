@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from sliceloop.core.arrays import Array
-from sliceloop.core.cell import SCHEDULERS, Cell, Split
+from sliceloop.core.cell import Cell, Split
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS
+from sliceloop.core.slices import SCHEDULERS
 from sliceloop.traffic.interference import Interferer
 from sliceloop.twin import state
 from sliceloop.twin.channel import Channel, make_channel
@@ -87,13 +87,13 @@ def empty_downlink(config: TwinConfig, members: Sequence[Ue], imsis: Sequence[in
     settings["lte"] = cell.radio == "lte"
     settings["seed"] = np.random.default_rng(config.seed).integers(2**30)
 
-    slices = np.zeros(len(cell.schedulers), state.SLICE)
-    slices["scheduler"] = [SCHEDULERS.index(name) for name in cell.schedulers]
+    schedulers = [one.scheduler for one in cell.slices] if cell.sliced else ["water-filling"]
+    slices = np.zeros(len(schedulers), state.SLICE)
+    slices["scheduler"] = [SCHEDULERS.index(name) for name in schedulers]
     ues = np.zeros(count, state.RECEIVER)
     ues["imsi"], ues["rnti"] = imsis, _FIRST_RNTI + np.arange(count)
-    ues["slice"] = [_first_slice(ue, len(slices)) for ue in members]
+    ues["slice"] = [_first_slice(ue, cell) * cell.sliced for ue in members]
     ues["max_rbgs"] = slices["max_rbgs"] = cell.rbgs
-    classes = len(CLASSES) + 1
     return Downlink(
         settings,
         slices,
@@ -101,14 +101,16 @@ def empty_downlink(config: TwinConfig, members: Sequence[Ue], imsis: Sequence[in
         rings=np.zeros((count, 1 << config.queue_packets.bit_length()), state.QUEUED),
         waiting=np.zeros((len(slices), count), np.uint8),
         order=np.zeros(count, np.uint8),
-        totals=np.zeros(classes, state.TOTALS),
-        delays=np.zeros((classes, state.DELAY_BINS), np.int64),
+        totals=np.zeros(len(cell.slices), state.TOTALS),
+        delays=np.zeros((len(cell.slices), state.DELAY_BINS), np.int64),
     )
 
 
-def _first_slice(ue: Ue, count: int) -> int:
-    if ue.slice is None:
-        return min(SLICE_OF_CLASS[ue.traffic.label or 0], count - 1)
-    if not 0 <= ue.slice < count:
-        raise UserError(f"a UE starts in slice {ue.slice}; the cell's are 0 to {count - 1}")
-    return ue.slice
+def _first_slice(ue: Ue, cell: Cell) -> int:
+    home = ue.home_as(next(ue.labels())[1], cell)
+    for index in (ue.slice or 0, home):
+        if not 0 <= index < len(cell.slices):
+            raise UserError(
+                f"a UE starts in slice {index}; the cell's are 0 to {len(cell.slices) - 1}"
+            )
+    return home if ue.slice is None else ue.slice

@@ -32,7 +32,7 @@ def take_counters(
 ) -> None:
     """Move the connected UEs' counters into ``kpis`` and ``service``, which start at zero.
 
-    The rows of ``who`` get ids, slices and labels. With no ``uplink``, its KPIs are missing.
+    The rows of ``who`` get ids, slices, labels and homes. With no ``uplink``, its KPIs are missing.
     """
     cell, slices, downlink = state.cell, state.slices, state.ues
     mbps_per_byte = 8e-3 / cell[0]["period_ms"]
@@ -42,6 +42,7 @@ def take_counters(
         if not ue["connected"]:
             continue
         who[0, row], who[1, row], who[2, row] = ue["imsi"], ue["slice"], ue["label"]
+        who[3, row] = ue["home"]
         out = kpis[row]
         out[Kpi.TIMESTAMP.value] = cell[0]["epoch_ms"] + tti
         out[Kpi.NUM_UES.value] = len(kpis)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from sliceloop.core.arrays import Ints
-from sliceloop.core.slices import CTRL, SLICES
 from sliceloop.twin.downlink import Downlink
-from sliceloop.twin.state import COARSE_BIN_MS, DELAY_BINS, EXACT_DELAYS, LATE_MS, TOTALS, delay_bin
+from sliceloop.twin.state import COARSE_BIN_MS, DELAY_BINS, EXACT_DELAYS, TOTALS, delay_bin
 
 #: The least delay, in milliseconds, of each bin of ``Delivery.delays``.
 BIN_MS = np.concatenate(
@@ -18,13 +17,13 @@ BIN_MS = np.concatenate(
 
 @dataclass(frozen=True, eq=False)
 class Delivery:
-    """Downlink service to one class. Packets are IP packets after fragmentation. Runs add up.
+    """Downlink service to one slice. Packets are IP packets after fragmentation. Runs add up.
 
     A packet still queued at the end counts with the time that it has waited so far, so that
     starving a slice cannot hide its delay.
 
     Attributes:
-        late: Packets dropped, or queued for over 50 ms.
+        late: Packets dropped, or later than their slice's deadline.
         delays: Packets that were not dropped, by the bins of ``BIN_MS``.
     """
 
@@ -64,20 +63,39 @@ class Delivery:
         }
 
 
-def deliveries(state: Downlink, now_ms: int) -> dict[str, Delivery]:
-    """By the slice of each UE's true class, with idle and unlabelled UEs under mMTC."""
+@dataclass(frozen=True, eq=False)
+class SliceService:
+    """What one slice's UEs got. Runs add up, and then rates are means over those runs."""
+
+    seconds: float
+    downlink: Delivery
+
+    def __add__(self, other: "SliceService") -> "SliceService":
+        return SliceService(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    def figures(self) -> dict[str, float]:
+        """Every figure of the slice. Rates are of delivered IP bytes."""
+        to_mbps = 8e-6 / self.seconds if self.seconds else math.nan
+        return {"downlink_mbps": self.downlink.delivered_bytes * to_mbps, **self.downlink.summary()}
+
+    def wholes(self) -> dict[str, float]:
+        """What each figure that is a share is a share of, which weighs it among trials."""
+        return dict.fromkeys(("late_share", "drop_share"), self.downlink.offered)
+
+
+def deliveries(state: Downlink, now_ms: int) -> list[Delivery]:
+    """For each slice, the service to the UEs whose home it is."""
     totals, delays = state.totals.copy(), state.delays.copy()
     queued_bytes = np.zeros(len(totals), np.int64)
     for ue, ring in zip(state.ues, state.rings, strict=True):
         waiting = ring.take(ue["head"] + np.arange(ue["packets"]), mode="wrap")
         ages = now_ms - waiting["born"]
-        queued_bytes[ue["label"]] += waiting["size"].sum()
-        totals["late"][ue["label"]] += (ages > LATE_MS).sum()
-        np.add.at(delays[ue["label"]], [delay_bin(age) for age in ages.tolist()], 1)
-    rows = [
+        queued_bytes[ue["home"]] += waiting["size"].sum()
+        totals["late"][ue["home"]] += (ages > ue["late_ms"]).sum()
+        np.add.at(delays[ue["home"]], [delay_bin(age) for age in ages.tolist()], 1)
+    return [
         Delivery(
             **dict(zip(TOTALS.names or (), row, strict=True)), queued_bytes=int(queued), delays=bins
         )
         for row, queued, bins in zip(totals.tolist(), queued_bytes, delays, strict=True)
     ]
-    return dict(zip(SLICES, [sum(rows[CTRL:], rows[0]), *rows[1:CTRL]], strict=True))

@@ -17,7 +17,6 @@ from sliceloop.twin.schedulers import (
 )
 from sliceloop.twin.state import (
     BORN,
-    LATE_MS,
     SIZE,
     TTI,
     UE,
@@ -46,7 +45,7 @@ class Downlink(NamedTuple):
     Attributes:
         waiting: For each slice, its UEs that have packets queued, ascending.
         order: One slice's waiting UEs in this TTI's order.
-        totals: By true class, with the last row for UEs whose class is unknown.
+        totals: By the UEs' home slices.
         delays: A histogram for each row of ``totals``.
     """
 
@@ -137,7 +136,7 @@ def _admit(state: Downlink, log: Array, arrival: Record) -> None:
     index, born, rest = arrival[UE], arrival[BORN], abs(arrival[SIZE])
     limit = state.cell[0]["queue_packets"] if arrival[SIZE] > 0 else 0
     ue = state.ues[index]
-    totals = state.totals[ue["label"]]
+    totals = state.totals[ue["home"]]
     if ue["connected"] and not ue["packets"] and limit and rest:
         _start_waiting(state, index)
     while rest > 0 and ue["connected"]:
@@ -152,7 +151,7 @@ def _admit(state: Downlink, log: Array, arrival: Record) -> None:
 @inner
 def _drop(state: Downlink, log: Array, index: int, born: int, size: int) -> None:
     ue = state.ues[index]
-    totals = state.totals[ue["label"]]
+    totals = state.totals[ue["home"]]
     ue["dropped"] += 1
     ue["late"] += 1
     totals["dropped"] += 1
@@ -233,7 +232,7 @@ def _transmit(state: Downlink, link: Link, log: Array, index: int, prbs: int, tt
     count_block(ue, tti, block, tbs_index + (tbs_index > 9) + (tbs_index > 15))
     ue["grants"] += 1
 
-    totals = state.totals[ue["label"]]
+    totals = state.totals[ue["home"]]
     room = block - (_with_header(block) - block) - _RLC_HEADER
     gap = 2  # length fields take 1.5 bytes each, so two and one by turns
     while room > 0 and ue["packets"]:
@@ -245,10 +244,10 @@ def _transmit(state: Downlink, link: Link, log: Array, index: int, prbs: int, tt
             ue["delivered_bytes"] += size
             ue["delay_sum"] += delay
             ue["delay_max"] = max(ue["delay_max"], delay)
-            ue["late"] += delay > LATE_MS
-            totals["late"] += delay > LATE_MS
+            ue["late"] += delay > ue["late_ms"]
+            totals["late"] += delay > ue["late_ms"]
             totals["delivered_bytes"] += size
-            state.delays[ue["label"], delay_bin(delay)] += 1
+            state.delays[ue["home"], delay_bin(delay)] += 1
             _record(state.cell[0], log, index, born, size, delay)
             room -= gap
             gap = 3 - gap

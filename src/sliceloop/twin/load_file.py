@@ -7,7 +7,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.errors import UserError
-from sliceloop.core.seconds import OFFERED, THROUGHPUT, TIME, USERS, amounts, elapsed, read_rows
+from sliceloop.files.seconds import OFFERED, THROUGHPUT, TIME, USERS, amounts, elapsed, read_rows
 
 #: Ten weeks.
 _LONGEST_S = 6_048_000

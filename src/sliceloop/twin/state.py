@@ -12,8 +12,6 @@ PDCP_HEADER = 2
 GRANT_LOOP = 9
 _PIPELINE = 16  # the next power of two
 
-#: A packet that waited longer is late.
-LATE_MS = 50
 
 #: Delays are counted to the millisecond below this, and in coarse bins above.
 EXACT_DELAYS = 4096
@@ -22,7 +20,7 @@ DELAY_BINS = 2 * EXACT_DELAYS
 
 
 # Unsigned, which spares every lookup its check for a negative index.
-_INDICES = ("slice", "cqi", "head", "waiting")
+_INDICES = ("slice", "home", "cqi", "head", "waiting")
 
 
 def _record(integers: str, *others: tuple[str, type] | tuple[str, type, int]) -> np.dtype[np.void]:
@@ -45,7 +43,7 @@ _BLOCKS = "failures failed blocks bytes samples first_worker mcs_sum"
 _QUEUE = "head packets backlog started"
 
 RECEIVER = _record(
-    f"connected imsi rnti slice label cqi max_rbgs {_QUEUE} {_BLOCKS} "
+    f"connected imsi rnti slice label home late_ms cqi max_rbgs {_QUEUE} {_BLOCKS} "
     "reading grants request want requested granted "
     "offered dropped late delivered delivered_bytes delay_sum delay_max",
     ("mean_cqi", np.float64),
@@ -87,7 +85,7 @@ QUEUED = np.dtype([("born", np.int32), ("size", np.int16), ("left", np.int16)], 
 TTI, UE, SIZE, BORN = range(4)
 NEVER = 2**31 - 1
 
-#: Downlink totals per true class.
+#: Downlink totals per home slice.
 TOTALS = _record("offered offered_bytes dropped dropped_bytes late delivered_bytes")
 
 

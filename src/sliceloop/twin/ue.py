@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from sliceloop.core.arrays import Array, Bools, Floats, Ints, jit
+from sliceloop.core.cell import Cell
 from sliceloop.core.slices import UNKNOWN
 from sliceloop.traffic.source import SILENCE, Playlist, Source
 from sliceloop.twin.channel import Channel
@@ -23,9 +24,11 @@ class Ue:
 
     Attributes:
         traffic: Played from the moment that it joins. Its label is the UE's true class.
-        slice: Where it starts; by default, the slice of its true class.
+        slice: Where it starts; by default, at its home.
         channel: Its own channel, by name or as a function, in place of the cell's.
         imsi: By default, numbered in order from ``FIRST_IMSI``.
+        home: The slice that it belongs in, where its service counts. By default that of its true
+            class, or else the one in which it starts.
     """
 
     traffic: Source
@@ -34,6 +37,14 @@ class Ue:
     join_s: float = 0.0
     leave_s: float = math.inf
     imsi: int | None = None
+    home: int | None = None
+
+    def home_as(self, label: int, cell: Cell) -> int:
+        """Its home while its true class is ``label``."""
+        by_class = UNKNOWN if label == UNKNOWN else cell.slice_of_class[label]
+        return (
+            next(s for s in (self.home, by_class, self.slice, 0) if s not in (None, UNKNOWN)) or 0
+        )
 
     def labels(self) -> Iterator[tuple[float, int]]:
         """When each true class begins."""

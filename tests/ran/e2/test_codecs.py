@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ran.e2.peers import recorded, recording
 
+from sliceloop.core.slices import Snssai
 from sliceloop.ran.e2 import asn, ccc, e2ap, kpm, plmn, rc
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.controls import control_request
 from sliceloop.ran.e2.e2ap import Ie, Message
 from sliceloop.ran.e2.node import Node, answer
 from sliceloop.ran.e2.subscriptions import subscription_request
-from sliceloop.ran.ratios import Bounds, Snssai
+from sliceloop.ran.ratios import Bounds
 
 OCUDU, FLEXRIC = "ocudu-e2", ["flexric-e2ap2-kpm2", "flexric-e2ap3-kpm3"]
 AGENTS = [OCUDU, *FLEXRIC]

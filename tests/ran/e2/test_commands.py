@@ -7,10 +7,10 @@ from ran.e2.peers import MemoryNetwork
 from ran.interrupt import interrupting
 
 from sliceloop.cli.gnb import e2 as gnb_command
-from sliceloop.core.signals import Stop
 from sliceloop.experiment.gnb import serve
 from sliceloop.ran.e2 import sctp
 from sliceloop.ran.ratios import FREE
+from sliceloop.system.signals import Stop
 from sliceloop.traffic.models import Application
 from sliceloop.twin.cell import Twin, TwinConfig
 from sliceloop.twin.ue import Ue

@@ -20,7 +20,7 @@ from ran.e2.peers import (
 )
 
 from sliceloop.core.radio import Command
-from sliceloop.core.slices import EMBB, MMTC, UNKNOWN, URLLC
+from sliceloop.core.slices import EMBB, MMTC, UNKNOWN, URLLC, Snssai
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.ran.e2 import ccc, e2ap, kpm, rc
 from sliceloop.ran.e2.agent import Profile
@@ -28,7 +28,7 @@ from sliceloop.ran.e2.e2ap import Ie, Message, unwrap, wrap
 from sliceloop.ran.e2.endpoint import E2Endpoint
 from sliceloop.ran.e2.gnb import E2Gnb
 from sliceloop.ran.e2.pcap import Capture
-from sliceloop.ran.ratios import FREE, NR_CELL, Bounds, Snssai
+from sliceloop.ran.ratios import FREE, NR_CELL, Bounds
 
 OCUDU, FLEXRIC = "ocudu-e2", ["flexric-e2ap2-kpm2", "flexric-e2ap3-kpm3"]
 #: The period is long, so that no wait for a silent subscription runs out during a test.

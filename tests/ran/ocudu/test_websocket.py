@@ -14,13 +14,13 @@ from websockets.sync.client import connect
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command
-from sliceloop.core.slices import EMBB, UNKNOWN
+from sliceloop.core.slices import EMBB, UNKNOWN, Snssai
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.kpi.scores import score_rows
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ocudu.plant import OcuduPlant
 from sliceloop.ran.ocudu.server import OcuduServer
-from sliceloop.ran.ratios import FREE, NR_CELL, Bounds, Slicing, Snssai
+from sliceloop.ran.ratios import FREE, NR_CELL, Bounds, Slicing
 from sliceloop.traffic.models import Application
 from sliceloop.twin.cell import Twin, TwinConfig
 from sliceloop.twin.ue import Ue

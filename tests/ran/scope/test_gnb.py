@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from ran.scope.rig import Xapp, free_address, until
 
+from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Service
-from sliceloop.core.signals import Stop
 from sliceloop.core.slices import MMTC, URLLC
 from sliceloop.experiment.gnb import Gnb, run_gnb
 from sliceloop.experiment.simulate import Simulation
@@ -15,6 +15,7 @@ from sliceloop.loop.controller import SliceController
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally
 from sliceloop.ran.scope.station import ConnectorStation, FileStation, Quirks
+from sliceloop.system.signals import Stop
 from sliceloop.traffic.models import Application
 from sliceloop.traffic.replay.ends import Replay
 from sliceloop.twin.cell import TwinConfig
@@ -25,7 +26,7 @@ CALL_AT_10_S = Gnb(simulation=Simulation(ues=UES, twin=TwinConfig(seconds=40)), 
 
 def in_step(twin, station, xapp):
     """Step the twin only once the xApp has answered, so that a loaded machine changes nothing."""
-    tally, history, sent = Tally(), [], xapp.plant.counts
+    tally, history, sent = Tally(Cell()), [], xapp.plant.counts
     obeyed = 0
 
     def arrived():
@@ -46,7 +47,7 @@ def in_step(twin, station, xapp):
 
 @pytest.mark.parametrize("route", ["connector", "files"])
 def test_a_call_moves_to_urllc_and_the_score_is_the_in_process_one(tmp_path, route):
-    twin, expected = CALL_AT_10_S.build()[0], Tally()
+    twin, expected = CALL_AT_10_S.build()[0], Tally(Cell())
     run_loop(twin, SliceController.named("default", "default", twin.capabilities), expected)
     twin, root = CALL_AT_10_S.build()[0], tmp_path / "scope_config"
     if route == "files":

@@ -11,7 +11,7 @@ import pytest
 from ran.scope.rig import dial, lines, listening, process, row, until
 
 from sliceloop.kpi.read import read_log
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 
 XAPP = ("xapp", "scope", "--listen", "127.0.0.1:0", "--json")
 
@@ -56,7 +56,7 @@ def test_it_neither_spins_nor_grows_and_a_hard_kill_leaves_a_readable_run(tmp_pa
         said = [json.loads(line)["message"] for line in child.stderr]
     for words in ("line of over", "damaged rows", "middle of a row", "disconnected"):
         assert any(words in message for message in said)
-    assert RunFolder.open(tmp_path).kind == "xapp scope"
+    assert Run.open(tmp_path).kind == "xapp scope"
     assert len(read_log(tmp_path)) == 24
 
 

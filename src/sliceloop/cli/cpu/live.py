@@ -91,10 +91,10 @@ def run(
     json: Json = False,
 ) -> None:
     """Size a real process's CPU limit each second. Its original limit returns on exit."""
-    from sliceloop.core.signals import Stop, stopping_on_signals
     from sliceloop.core.userplane import CpuSpec
     from sliceloop.experiment.cpu.live import CpuRun, run_cpu
     from sliceloop.report.cpu_table import run_table
+    from sliceloop.system.signals import Stop, stopping_on_signals
 
     limits, suggested = options.limit_range(low, high, safe_range)
     described = CpuRun(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sliceloop.cli.common import Force, Json, Seed, print_json, print_table
-from sliceloop.core.files import refuse_overwrite, write_json
+from sliceloop.files.output import refuse_overwrite, write_json
 
 _Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Save it here.")]
 

@@ -38,8 +38,8 @@ def limit_range(
     """The ``low`` and ``high`` that were given or that MicroOpt suggests, and its start."""
     limits, start = {}, None
     if model is not None:
-        from sliceloop.core.store import StoredModel
         from sliceloop.cpu.microopt_file import FittedMicroOpt
+        from sliceloop.files.models import StoredModel
 
         fitted = FittedMicroOpt.from_stored(StoredModel.load(model, "cpu"))
         (limits["low"], limits["high"]), start = fitted.safe_range, fitted.start

@@ -110,10 +110,10 @@ def train(
     json: Json = False,
 ) -> None:
     """Train RL-Loop's PPO, offline from logs and online on the simulator."""
-    from sliceloop.core.files import refuse_overwrite
-    from sliceloop.core.signals import Stop, stopping_on_signals
     from sliceloop.cpu.load import load_ppo
     from sliceloop.experiment.cpu.train import Training, train_ppo
+    from sliceloop.files.output import refuse_overwrite
+    from sliceloop.system.signals import Stop, stopping_on_signals
 
     refuse_overwrite(out, force)
     policy = None if start is None else load_ppo(start)

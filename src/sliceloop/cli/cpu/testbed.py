@@ -6,7 +6,7 @@ import typer
 
 from sliceloop.cli.common import Force, Json, Out, Seed, print_json, print_table
 from sliceloop.cli.cpu import options
-from sliceloop.core.signals import Stop, stopping_on_signals
+from sliceloop.system.signals import Stop, stopping_on_signals
 
 
 def testbed(
@@ -67,9 +67,9 @@ def load(
     json: Json = False,
 ) -> None:
     """Play the video load on your own network, printing a CSV row each second."""
-    from sliceloop.core.address import parse_address
     from sliceloop.experiment.cpu.video import Route, play_video
     from sliceloop.loop.cpu_setup import describe_setup
+    from sliceloop.system.address import parse_address
 
     setup = describe_setup(workload, load, seconds=seconds)
     setup = setup.changed(workload=setup.workload.changed(bitrate=bitrate))

@@ -7,9 +7,9 @@ import typer
 
 from sliceloop.cli import slicing_options as options
 from sliceloop.cli.gnb.shared import Served
-from sliceloop.core.address import LOOPBACK, parse_address
 from sliceloop.ran.e2 import sctp
 from sliceloop.ran.ratios import NR_CELL, Slicing
+from sliceloop.system.address import LOOPBACK, parse_address
 
 
 def command(

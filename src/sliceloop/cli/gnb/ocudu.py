@@ -6,8 +6,8 @@ import typer
 
 from sliceloop.cli import slicing_options as options
 from sliceloop.cli.gnb.shared import Served
-from sliceloop.core.address import LOOPBACK
 from sliceloop.ran.ratios import NR_CELL, Slicing
+from sliceloop.system.address import LOOPBACK
 
 
 def command(

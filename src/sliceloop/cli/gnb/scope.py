@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from sliceloop.cli.gnb.shared import Served
-from sliceloop.core.address import LOOPBACK
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.ran.scope.controls import Dialect
+from sliceloop.system.address import LOOPBACK
 
 
 def command(

@@ -7,10 +7,10 @@ import typer
 
 from sliceloop.cli import slicing_options as options
 from sliceloop.cli.twin_options import Radio
-from sliceloop.core.address import LOOPBACK
 from sliceloop.loop.live.run import Stack
 from sliceloop.ran.e2.sctp import PORT, SctpListener
 from sliceloop.ran.ratios import NR_CELL, Slicing
+from sliceloop.system.address import LOOPBACK
 
 
 def command(

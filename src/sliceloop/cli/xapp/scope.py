@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from sliceloop.cli.xapp.shared import parse_split
-from sliceloop.core.address import LOOPBACK
 from sliceloop.core.cell import Cell
 from sliceloop.loop.live.run import Stack
 from sliceloop.ran.scope.controls import Dialect
+from sliceloop.system.address import LOOPBACK
 
 
 def command(

@@ -15,12 +15,12 @@ from sliceloop.classify.logs import runs_by_ue
 from sliceloop.classify.recording import Recording
 from sliceloop.core.arrays import Ints
 from sliceloop.core.cell import Cell
-from sliceloop.core.days import capture_of
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.labels import TABLE_SUFFIXES, Labelled, labelled_files, stem, suffix
 from sliceloop.core.slices import CLASSES, UNKNOWN
-from sliceloop.core.tables import NoHeaderError
 from sliceloop.experiment.classifier.reduce import cut_down
+from sliceloop.files.days import capture_of
+from sliceloop.files.labels import TABLE_SUFFIXES, Labelled, labelled_files, stem, suffix
+from sliceloop.files.tables import NoHeaderError
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import MODEL_INPUTS, NAMES

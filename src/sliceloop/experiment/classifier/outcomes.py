@@ -15,8 +15,8 @@ from sliceloop.classify.recording import Recording, heard_within
 from sliceloop.classify.windows import WindowModel
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
 from sliceloop.core.slices import CTRL, UNKNOWN
-from sliceloop.core.store import StoredModel
 from sliceloop.experiment.classifier.splits import Fold
+from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from sliceloop.classify.load import KPI_SETS, PERIODS_MS, default_file
 from sliceloop.classify.recipes import Budget, Recipe, stream_recipe, window_recipe
-from sliceloop.core.files import refuse_overwrite
 from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
 from sliceloop.experiment.classifier.tractor import CREDIT, logged, replayed
 from sliceloop.experiment.classifier.training import train
+from sliceloop.files.output import refuse_overwrite
 
 
 def rebuild(

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from sliceloop.classify.recording import Recording
-from sliceloop.core.days import capture_of, recording_day
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import Labelled, data_files
 from sliceloop.core.slices import class_from_prefix
 from sliceloop.experiment.classifier.corpus import file_recordings
+from sliceloop.files.days import capture_of, recording_day
+from sliceloop.files.labels import Labelled, data_files
 
 CREDIT = "the TRACTOR and TRACTOR+ datasets, by Groen et al. (arXiv 2312.07896)"
 

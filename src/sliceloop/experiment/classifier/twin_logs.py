@@ -3,8 +3,9 @@
 import numpy as np
 
 from sliceloop.classify.recording import Recording
-from sliceloop.core.cell import SCHEDULERS, Cell
+from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Command
+from sliceloop.core.slices import SCHEDULERS, Slice
 from sliceloop.traffic.trace import Trace
 from sliceloop.twin.cell import Twin, TwinConfig
 from sliceloop.twin.ue import Ue
@@ -29,7 +30,8 @@ def replay(
         random.integers(low, high + 1, len(holds)) for low, high in (_USUAL_CQIS, _ALL_CQIS)
     )
     cqis = np.where(random.random(len(holds)) < 0.5, usual, rare)
-    alone = cell.changed(schedulers=(SCHEDULERS[random.integers(len(SCHEDULERS))],))
+    scheduler = SCHEDULERS[random.integers(len(SCHEDULERS))]
+    alone = cell.changed(slices=[Slice(name="alone", scheduler=scheduler)])
     twin = Twin(
         [Ue(trace, slice=0, channel=lambda times: cqis[np.searchsorted(ends, times)])],
         TwinConfig(cell=alone, seconds=seconds, split=(rbgs[0],), seed=int(random.integers(2**31))),

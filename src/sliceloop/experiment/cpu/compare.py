@@ -18,7 +18,7 @@ from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.stats import estimate
 from sliceloop.loop.cpu import CpuResult
 from sliceloop.loop.cpu_setup import Setup
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 
 _log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def compare(
     check_size(setup, comparison.trials)
     draw_trial(setup, Purpose.TEST, comparison.seed, 0)
     inputs = [*model_files(names), *filter(None, [setup.workload.load])]
-    folder = out and RunFolder.create(out, "cpu compare", comparison.model_dump(), inputs, force)
+    folder = out and Run.create(out, "cpu compare", comparison.model_dump(), inputs, force)
     outcomes = (executor or Executor(1)).map(partial(_evaluate, comparison), names, progress)
     controllers = summarise(dict(zip(names, outcomes, strict=True)))
     for name, figures in controllers.items():

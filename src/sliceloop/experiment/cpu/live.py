@@ -8,14 +8,14 @@ from pydantic import Field
 
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.signals import Stop
 from sliceloop.core.userplane import CpuController, CpuSpec, CpuWatcher
 from sliceloop.cpu.load import load_cpu_controller, load_ppo, model_files
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.plant import LivePlant
 from sliceloop.loop.cpu_live import run_live
 from sliceloop.loop.cpu_log import LOG
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
+from sliceloop.system.signals import Stop
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def run_cpu(
     )
     inputs = model_files([run.controller])
     with LivePlant(run.host, run.spec, run.seconds, run.start, stop) as plant:
-        folder = RunFolder.create(out, "cpu run", run.model_dump(), inputs, force)
+        folder = Run.create(out, "cpu run", run.model_dump(), inputs, force)
         doing = "controlling" if run.host.control else "observing only (--control sets limits)"
         _log.info("%s: %s", plant.name, doing)
         try:

@@ -8,11 +8,11 @@ from scipy.special import ndtr
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
-from sliceloop.core.seconds import LIMIT, THROUGHPUT, USERS, amounts, read_rows
-from sliceloop.core.tables import Column
 from sliceloop.core.userplane import CpuSpec
 from sliceloop.cpu.microopt_file import FittedMicroOpt
 from sliceloop.cpu.qos_model import QosModel
+from sliceloop.files.seconds import LIMIT, THROUGHPUT, USERS, amounts, read_rows
+from sliceloop.files.tables import Column
 from sliceloop.loop.cpu_log import log_file
 
 _BANDWIDTH = Column("bandwidth_mbps", ("bw", "bandwidth"))

@@ -12,7 +12,6 @@ from pydantic import Field
 from sliceloop.core.arrays import Floats
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.signals import Stop
 from sliceloop.core.userplane import CpuController, CpuObservation, CpuSpec, CpuWatcher
 from sliceloop.cpu.baselines import Static
 from sliceloop.cpu.load import load_cpu_controller
@@ -24,7 +23,8 @@ from sliceloop.hosts.plant import LivePlant
 from sliceloop.hosts.video import play
 from sliceloop.loop.cpu_live import LiveResult, run_live
 from sliceloop.loop.cpu_setup import Setup
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
+from sliceloop.system.signals import Stop
 from sliceloop.twin.cost_fit import fit_cost, mean_cost
 from sliceloop.twin.workload import Workload
 
@@ -70,7 +70,7 @@ def run_testbed(
     for name in names:
         load_cpu_controller(name, CpuSpec(beta=testbed.beta))
     with running_ggsn() as ggsn:
-        folder = RunFolder.create(out, "cpu testbed", testbed.model_dump(), force=force)
+        folder = Run.create(out, "cpu testbed", testbed.model_dump(), force=force)
         results: dict[str, list[LiveResult]] = {name: [] for name in names}
         summary: dict[str, Any] = {"beta_target": testbed.beta, "controllers": {}, "runs": []}
         if (setup := _calibrate(ggsn, testbed, out, stop)) is not None:

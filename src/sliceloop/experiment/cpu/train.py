@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import count, cycle, islice
 from pathlib import Path
 
-from sliceloop.core.signals import Stop
 from sliceloop.core.userplane import CpuCommand, CpuObservation
 from sliceloop.cpu.ppo import PpoPolicy
 from sliceloop.experiment.cpu.trial import Purpose, draw_trial
@@ -13,6 +12,7 @@ from sliceloop.experiment.executor import Progress
 from sliceloop.loop.cpu_log import CpuReplay, read_cpu_log
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.loop.runner import Plant, run_loop
+from sliceloop.system.signals import Stop
 from sliceloop.twin.cost_fit import mean_cost
 from sliceloop.twin.userplane import SimulatedUserPlane
 

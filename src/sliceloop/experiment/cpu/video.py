@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.signals import Stop
 from sliceloop.experiment.cpu.trial import Purpose, draw_trial
 from sliceloop.hosts.video import HttpStream, Stream, UdpStream, play
 from sliceloop.loop.cpu_setup import Setup
+from sliceloop.system.signals import Stop
 
 _MOST_MBPS = 20_000
 

@@ -24,9 +24,9 @@ from sliceloop.experiment.prb.trials import (
     trial_seed,
 )
 from sliceloop.experiment.stats import Estimate, estimate
-from sliceloop.loop.folder import RunFolder
-from sliceloop.loop.tally import service_headline
-from sliceloop.twin.delivery import Delivery
+from sliceloop.loop.folder import Run
+from sliceloop.loop.tally import headline
+from sliceloop.twin.delivery import Delivery, SliceService
 
 MAX_TRIALS = 1_000_000
 
@@ -95,7 +95,7 @@ def compare(
     named = ["expert" if name == BEST_FIXED else name for name in comparison.policies]
     inputs = comparison.testbed.check(named, comparison.tuples)
     config = comparison.model_dump(mode="json")
-    folder = RunFolder.create(out, "prb compare", config, inputs, force) if out else None
+    folder = Run.create(out, "prb compare", config, inputs, force) if out else None
     run = _Run(comparison, executor or Executor(workers=1), progress)
     wanted = dict.fromkeys(comparison.tuples, comparison.trials)
     while wanted:
@@ -209,7 +209,7 @@ class _Run:
             "ci95": found.ci95,
             "cv": found.cv,
             "cv_within_tuples": within.mean,
-            **service_headline(totals),
+            **headline({k: SliceService(1, v) for k, v in totals.items()}),
             "embb_bytes": totals["embb"].delivered_bytes / len(frame),
             "delay_ms": {
                 key: {f"{rank:g}": delivery.delay_ms(rank) for rank in _DELAY_RANKS}

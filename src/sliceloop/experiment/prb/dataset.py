@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import TABLE_SUFFIXES, data_files
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import SLICES
-from sliceloop.core.tables import Column, NoHeaderError, read_table
+from sliceloop.files.labels import TABLE_SUFFIXES, data_files
+from sliceloop.files.tables import Column, NoHeaderError, read_table
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import Kpi

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from sliceloop.core.files import replacing
+from sliceloop.files.output import replacing
 
 
 def write_tables(folder: Path, trials: pl.DataFrame, summary: Mapping[str, Any]) -> None:

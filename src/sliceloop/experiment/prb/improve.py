@@ -15,7 +15,6 @@ from pydantic import Field
 
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import replacing, write_json
 from sliceloop.core.slices import PAPER_TUPLES, UserTuple
 from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.prb.compare import Comparison, compare
@@ -31,6 +30,7 @@ from sliceloop.experiment.prb.trials import (
     trial_seed,
 )
 from sliceloop.experiment.stats import estimate
+from sliceloop.files.output import replacing, write_json
 
 _log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def improve(
     run = _Run(plan, testbed, twin, out.resolve(), executor or Executor(workers=1), progress)
     for number in range(1, plan.rounds + 1):
         run.play(number)
-        if len(folder.read_summary().get("rounds", ())) <= number:
+        if len(folder.summary.get("rounds", ())) <= number:
             folder.write_summary(run.summary())
             run.publish()
     return run.summary()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import write_json
-from sliceloop.core.store import StoredModel
 from sliceloop.experiment.prb.methods import Method
 from sliceloop.experiment.prb.trials import Testbed, Trial, run_trial
-from sliceloop.loop.folder import MANIFEST, RunFolder, sha256
+from sliceloop.files.models import StoredModel
+from sliceloop.files.output import write_json
+from sliceloop.loop.folder import MANIFEST, Run, sha256
 
 KIND = "prb improve"
 
@@ -49,11 +49,11 @@ def record_trial(testbed: Testbed, method: Method[Any], trial: Trial) -> Record:
 
 def open_run(
     out: Path, config: Mapping[str, Mapping[str, Any]], inputs: Sequence[Path], force: bool
-) -> RunFolder:
+) -> Run:
     """Start a run, or resume the one in ``out`` if it is the same but perhaps for more rounds."""
     if force or not (out / MANIFEST).is_file():
-        return RunFolder.create(out, KIND, config, inputs, force)
-    folder = RunFolder.open(out)
+        return Run.create(out, KIND, config, inputs, force)
+    folder = Run.open(out)
     fix = "repeat its options to resume it, choose another folder, or pass --force"
     if folder.kind != KIND:
         raise UserError(f"{out}: holds a run of {folder.kind}; choose another or pass --force")

@@ -10,16 +10,17 @@ import polars as pl
 from sliceloop.core.cell import Split
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import SLICES
-from sliceloop.core.store import StoredModel
 from sliceloop.experiment.prb.dataset import logged_trials, read_transitions
+from sliceloop.files.models import StoredModel
 from sliceloop.prb.fit_planner import PlannerFit, prediction_error
 from sliceloop.prb.goals import PACKET_PRICES
-from sliceloop.prb.load import load_model, split_settings
+from sliceloop.prb.load import load_model
 from sliceloop.prb.loads import STEP_MS
 from sliceloop.prb.losses import Samples
 from sliceloop.prb.planner import LossModel
 from sliceloop.prb.qlearning import Dqn, Experience, Tabular
 from sliceloop.prb.transitions import Transitions
+from sliceloop.system.plugins import split_settings
 
 MethodName = Literal["paper", "default"]
 

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.files import refuse_overwrite, replacing
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.prb.methods import METHODS, MethodName, lowest_error
+from sliceloop.files.output import refuse_overwrite, replacing
 from sliceloop.prb.transitions import Transitions
 
 _log = logging.getLogger(__name__)

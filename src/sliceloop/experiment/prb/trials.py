@@ -13,19 +13,19 @@ from pydantic import AfterValidator, Field
 from sliceloop.classify.load import load_classifier
 from sliceloop.core.cell import Cell
 from sliceloop.core.config import Config
-from sliceloop.core.days import recording_day
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.labels import labelled_files
-from sliceloop.core.plugins import is_plugin, load_plugin
 from sliceloop.core.radio import Watcher
 from sliceloop.core.slices import MMTC, SLICES, UserTuple
 from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT, Clairvoyant
+from sliceloop.files.days import recording_day
+from sliceloop.files.labels import labelled_files
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally
 from sliceloop.prb.base import Policy
 from sliceloop.prb.baselines import Exploring
-from sliceloop.prb.load import load_policy, split_settings
+from sliceloop.prb.load import load_policy
+from sliceloop.system.plugins import resolve, split_settings
 from sliceloop.traffic.library import TRIAL_SECONDS, Library, TraceLibrary, draw_users, open_library
 from sliceloop.twin.cell import MAX_SECONDS, MAX_UES, Twin, TwinConfig
 from sliceloop.twin.delivery import Delivery
@@ -98,7 +98,7 @@ class Testbed(Protocol):
 
 def load_testbed(name: str) -> Testbed:
     """The user's own testbed, named as ``module:Class``."""
-    testbed: Any = load_plugin(name, "run") if is_plugin(name) else None
+    testbed: Any = resolve(name, "run", lambda *_: None)
     if not hasattr(testbed, "parallel") or not hasattr(testbed, "config"):
         raise UserError(f"{name}: give the module:Class of a testbed with parallel, config and run")
     return cast(Testbed, testbed)
@@ -201,7 +201,7 @@ class Outcome:
 
 
 def run_trial(testbed: Testbed, trial: Trial, *watchers: Watcher) -> Outcome:
-    tally = Tally()
+    tally = Tally(Cell())
     deliveries = testbed.run(trial, tally, *watchers)
     slices = tally.summary()["slices"]
     return Outcome(tally.score, tuple(slices[name]["score"] for name in SLICES), deliveries or {})

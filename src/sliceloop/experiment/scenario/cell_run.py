@@ -22,7 +22,7 @@ from sliceloop.loop.tally import Tally
 from sliceloop.traffic.library import draw_users, open_library
 from sliceloop.traffic.source import Part, Playlist, Source
 from sliceloop.twin.cell import TwinConfig, Ue
-from sliceloop.twin.delivery import Delivery
+from sliceloop.twin.delivery import SliceService
 from sliceloop.twin.forwarding import UserPlanes
 from sliceloop.twin.joint import JointTwin
 
@@ -43,7 +43,7 @@ class CellJob:
 @dataclass(frozen=True)
 class CellResult:
     tally: Tally
-    deliveries: Mapping[str, Delivery]
+    deliveries: Mapping[str, SliceService]
     cpu: Sequence[CpuResult] = field(default=())
 
 
@@ -72,7 +72,7 @@ def build(job: CellJob) -> tuple[JointTwin, JointController]:
 def run_cell(job: CellJob, watchers: Sequence[Watcher] = ()) -> CellResult:
     plant, controller = build(job)
     specs = [slice_spec(job.scenario, index) for index in range(len(controller.cpu))]
-    tally, cpu_tallies = Tally(), [CpuTally(spec) for spec in specs]
+    tally, cpu_tallies = Tally(plant.twin.cell), [CpuTally(spec) for spec in specs]
 
     def count(seen: JointObservation, _: JointCommand) -> None:
         tally(seen.radio)
@@ -94,7 +94,7 @@ def run_cell(job: CellJob, watchers: Sequence[Watcher] = ()) -> CellResult:
 
             watchers = [record, *watchers]
         run_loop(plant, controller, count, *watchers)
-    return CellResult(tally, plant.twin.deliveries(), [each.result() for each in cpu_tallies])
+    return CellResult(tally, plant.twin.service(), [each.result() for each in cpu_tallies])
 
 
 def cpu_log_path(folder: Path, slice_name: str) -> Path:

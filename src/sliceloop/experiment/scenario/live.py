@@ -16,7 +16,7 @@ from sliceloop.experiment.scenario.plants import HostPlanes, TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.hosts.plant import LivePlant
 from sliceloop.loop.cpu_live import run_live
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 from sliceloop.loop.joint import BriefedPolicy, Briefing
 from sliceloop.loop.live.base import LiveConfig
 from sliceloop.loop.live.run import LiveRun, Monitor, Stack
@@ -53,7 +53,7 @@ def run_on_testbed(
     if planes:
         summary["user_planes"] = planes
         summary["mean_millicores"] = sum(plane["mean_millicores"] for plane in planes.values())
-        RunFolder.open(out).write_summary(summary)
+        Run.open(out).write_summary(summary)
     return summary
 
 

@@ -10,11 +10,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from sliceloop.core.cell import SCHEDULERS, Cell, Scheduler
+from sliceloop.core.cell import Cell
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import files_among
-from sliceloop.core.slices import SLICES
+from sliceloop.core.slices import PAPER_SLICES, SLICES, Scheduler
 from sliceloop.experiment.scenario.plants import (
     RadioPlant,
     SliceName,
@@ -22,6 +21,7 @@ from sliceloop.experiment.scenario.plants import (
     TwinRadio,
     UserPlanePlant,
 )
+from sliceloop.files.output import files_among
 from sliceloop.twin.config import MAX_SECONDS, MAX_UES
 
 MAX_CELLS = 10_000
@@ -169,9 +169,11 @@ class Scenario(Config):
 
     def shape(self, plan: CellPlan) -> Cell:
         own = (self._slice(index).scheduler for index in range(len(SLICES)))
-        schedulers = tuple(chosen or usual for chosen, usual in zip(own, SCHEDULERS, strict=True))
+        slices = [
+            s.changed(scheduler=o or s.scheduler) for o, s in zip(own, PAPER_SLICES, strict=True)
+        ]
         carrier = plan.model_dump(include={"prbs", "radio", "sharing", "period_ms"})
-        return Cell(schedulers=schedulers, **carrier)
+        return Cell(slices=tuple(slices), **carrier)
 
     def beta(self, index: int) -> float:
         return self._slice(index).beta or self.user_plane.limits.beta

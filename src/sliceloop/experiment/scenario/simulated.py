@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from sliceloop.core.files import files_among
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.scenario.cell_run import CellJob, CellResult, build, run_cell
 from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import estimate
+from sliceloop.files.output import files_among
 from sliceloop.loop.cpu import CpuResult
-from sliceloop.loop.folder import RunFolder
+from sliceloop.loop.folder import Run
 from sliceloop.loop.pace import Pace
 from sliceloop.traffic.library import open_library
 
@@ -50,7 +50,7 @@ def run_simulated(
     keys, jobs = zip(*_jobs(scenario, out), strict=True)
     check_simulated(scenario)
     config = scenario.model_dump(mode="json")
-    folder = out and RunFolder.create(out, "run", config, _inputs(scenario), force)
+    folder = out and Run.create(out, "run", config, _inputs(scenario), force)
     paced = resources.speed is not None
     work = partial(_run_paced, speed=resources.speed or 0) if paced else run_cell
     results: dict[int, CellResult] = {}

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.config import Config
-from sliceloop.core.plugins import is_plugin
 from sliceloop.core.radio import Capabilities, Command, Observation
+from sliceloop.system.plugins import is_plugin
 
 
 class LiveConfig(Config):

@@ -42,7 +42,7 @@ class LiveCell:
         self.plant, self.name, self.folder, self._config = plant, name, folder, config
         self._adapt = adapt
         self.guard = Guard(name, config, self._make_controller)
-        self.journal, self.tally = Journal(folder), Tally()
+        self.journal, self.tally = Journal(folder), Tally(plant.cell)
         self.latest: tuple[Observation, Command] | None = None
         self.decisions = np.zeros(len(DECISION_EDGES) + 1, np.int64)
         self.decision_total_s, self.rows = 0.0, 0

@@ -8,7 +8,6 @@ import numpy as np
 from sliceloop.classify.load import open_model
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
-from sliceloop.core.plugins import is_plugin
 from sliceloop.core.radio import Capabilities, Observation
 from sliceloop.kpi.schema import NAMES
 from sliceloop.kpi.write import scope_rows
@@ -16,6 +15,7 @@ from sliceloop.loop.controller import SliceController
 from sliceloop.loop.live.base import LiveConfig
 from sliceloop.loop.tally import Tally
 from sliceloop.ran.scope.scan import scan
+from sliceloop.system.plugins import is_plugin
 
 _EVERYTHING = Capabilities(frozenset(NAMES), split=True, moves=True)
 
@@ -41,9 +41,9 @@ def warm_up(config: LiveConfig, cell: Cell | None = None) -> None:
     names = {"policy": config.policy, "classifier": config.classifier}
     built_in = {part: "none" if is_plugin(name) else name for part, name in names.items()}
     controller = make_controller(LiveConfig().changed(**built_in), _EVERYTHING, trial)
-    ues = np.arange(len(trial.schedulers))
+    ues = np.arange(len(trial.slices))
     seen = Observation(1.0, trial, ues, np.ones((len(ues), len(NAMES))), ues, trial.start_split)
     with nullcontext() if cell else suppress(UserError):
         controller.decide(seen, seen.time)
-    Tally()(seen)
+    Tally(trial)(seen)
     scan(scope_rows(seen.kpis).splitlines())

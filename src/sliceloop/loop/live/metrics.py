@@ -14,11 +14,11 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from sliceloop.core.address import binding
 from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import CLASSES, UNKNOWN
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.loop.live.cell import DECISION_EDGES, LiveCell, slice_name
+from sliceloop.system.address import binding
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def _readings(seen: Observation, sent: Command) -> Iterator[tuple[str, list[str]
     for state, split in (("applied", seen.split), ("asked", sent.split)):
         for index, rbgs in enumerate(split or ()):
             yield "split_rbgs", [slice_name(index), state], rbgs
-    for index in range(UNKNOWN, len(seen.cell.schedulers)):
+    for index in range(UNKNOWN, len(seen.cell.slices)):
         members = seen.kpis[seen.slices == index]
         yield "slice_ues", [slice_name(index)], len(members)
         known, sums = np.isfinite(members).sum(axis=0), np.nansum(members, axis=0)

@@ -9,9 +9,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 from sliceloop.core.radio import Watcher
-from sliceloop.core.signals import Stop
 from sliceloop.loop.live.base import Pollable
 from sliceloop.loop.live.cell import LiveCell
+from sliceloop.system.signals import Stop
 
 _POLL_S = 0.05
 

@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sliceloop.core.files import files_among
-from sliceloop.core.signals import Stop, stopping_on_signals
-from sliceloop.loop.folder import RunFolder
+from sliceloop.files.output import files_among
+from sliceloop.loop.folder import Run
 from sliceloop.loop.live.base import LiveConfig, LivePlant, PlantSource, Pollable
 from sliceloop.loop.live.events import logging_events
+from sliceloop.system.signals import Stop, stopping_on_signals
 
 if TYPE_CHECKING:
     from sliceloop.core.radio import Watcher
@@ -110,7 +110,7 @@ class LiveRun:
             raise self._errors[0]
         return summary
 
-    def _prepare(self, held: ExitStack) -> RunFolder:
+    def _prepare(self, held: ExitStack) -> Run:
         from sliceloop.loop.live.controllers import warm_up
 
         config = self.config
@@ -124,7 +124,7 @@ class LiveRun:
         held.callback(sys.setswitchinterval, sys.getswitchinterval())
         models = files_among([config.policy, config.classifier])
         settings = {**config.model_dump(mode="json"), "plant": self.stack.settings}
-        return RunFolder.create(self.out, self.stack.kind, settings, models, self._force)
+        return Run.create(self.out, self.stack.kind, settings, models, self._force)
 
     def _serve(self, exits: "Mapping[LiveCell, ExitStack]") -> None:
         """Share a thread where possible. Draining and restoring wait, so for those none does."""
@@ -196,7 +196,7 @@ class LiveRun:
             for tick in ticks:
                 tick()
 
-    def _finish(self, folder: RunFolder) -> dict[str, Any]:
+    def _finish(self, folder: Run) -> dict[str, Any]:
         for cell in self.cells:
             cell.record()
         cells = {cell.name: cell.summary() for cell in self.cells}

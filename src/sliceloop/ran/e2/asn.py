@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from sliceloop.core.extras import needs_extra
+from sliceloop.system.extras import needs_extra
 
 with needs_extra("e2"):
     import asn1tools

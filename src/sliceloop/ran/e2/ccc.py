@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from sliceloop.core.slices import Snssai
 from sliceloop.ran.e2 import asn
-from sliceloop.ran.ratios import Bounds, Snssai
+from sliceloop.ran.ratios import Bounds
 
 #: The arc before these is the version, which is 6 on OCUDU.
 OID_START, OID_END = "1.3.6.1.4.1.53148.1.", ".2.4"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from sliceloop.core.extras import needs_extra
 from sliceloop.ran.e2 import asn
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.sctp import MAX_BYTES
+from sliceloop.system.extras import needs_extra
 
 with needs_extra("e2"):
     from pycrate_asn1dir import E2AP

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from sliceloop.core.files import refuse_overwrite
+from sliceloop.files.output import refuse_overwrite
 from sliceloop.ran.e2.sctp import Address, Link
 
 log = logging.getLogger(__name__)

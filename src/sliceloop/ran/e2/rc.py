@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from sliceloop.core.slices import Snssai
 from sliceloop.ran.e2 import asn, plmn
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.kpm import UeId
-from sliceloop.ran.ratios import Bounds, Snssai
+from sliceloop.ran.ratios import Bounds
 
 OID = "1.3.6.1.4.1.53148.1.1.2.3"
 _STYLE, _ACTION = 2, 6

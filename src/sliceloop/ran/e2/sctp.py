@@ -8,8 +8,8 @@ import struct
 from contextlib import suppress
 from typing import Protocol
 
-from sliceloop.core.address import binding
 from sliceloop.core.errors import UserError
+from sliceloop.system.address import binding
 
 log = logging.getLogger(__name__)
 

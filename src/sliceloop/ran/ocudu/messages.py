@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from sliceloop.core.arrays import Floats
+from sliceloop.core.slices import Snssai
 from sliceloop.kpi.schema import NAMES, Kpi
-from sliceloop.ran.ratios import Bounds, Snssai
+from sliceloop.ran.ratios import Bounds
 from sliceloop.ran.rows import IDENTITY
 
 SUBSCRIBE, UNSUBSCRIBE = "metrics_subscribe", "metrics_unsubscribe"

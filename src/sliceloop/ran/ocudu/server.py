@@ -10,12 +10,12 @@ from typing import Self
 from websockets.asyncio.server import Server, ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
 
-from sliceloop.core.address import binding
 from sliceloop.core.radio import Observation
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ocudu.messages import Reply
 from sliceloop.ran.ratios import Slicing
 from sliceloop.ran.twin_ratios import TwinRatios
+from sliceloop.system.address import binding
 from sliceloop.twin.cell import Twin
 
 log = logging.getLogger(__name__)

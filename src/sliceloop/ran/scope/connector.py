@@ -7,9 +7,9 @@ from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sliceloop.core.address import binding
 from sliceloop.ran.scope.controls import Control, Dialect, encode
 from sliceloop.ran.scope.reports import Lines, first_of
+from sliceloop.system.address import binding
 
 log = logging.getLogger(__name__)
 

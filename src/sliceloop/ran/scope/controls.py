@@ -20,7 +20,7 @@ class Control(NamedTuple):
     """Lines are positional, so a message that moves a UE must repeat the other two settings.
 
     Attributes:
-        schedulers: Indices into ``sliceloop.core.cell.SCHEDULERS``, one per slice.
+        schedulers: Indices into ``sliceloop.core.slices.SCHEDULERS``, one per slice.
         moves: The wanted slice by IMSI. A message holds at most one.
     """
 

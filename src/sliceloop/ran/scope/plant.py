@@ -74,7 +74,7 @@ class ScopePlant:
         self.config, self.name, self.cell = config, name, config.cell
         self.counts: Counter[str] = Counter()
         self.route: ConnectorRoute | FileRoute = (
-            FileRoute(config.files, len(self.cell.schedulers), self.counts)
+            FileRoute(config.files, len(self.cell.slices), self.counts)
             if config.files
             else ConnectorRoute(config.listen or "", config.dialect, self.counts)
         )
@@ -131,7 +131,7 @@ class ScopePlant:
 
     def apply(self, command: Command, /) -> None:
         self.config.check_controllable()
-        if not all(0 <= target < len(self.cell.schedulers) for target in command.moves.values()):
+        if not all(0 <= target < len(self.cell.slices) for target in command.moves.values()):
             raise UserError(f"moves {command.moves} name a slice that the cell lacks")
         split = None if command.split is None else self.cell.check_split(command.split)
         self._steering.want(split, command.moves if self.capabilities.moves else {})
@@ -195,7 +195,7 @@ class ScopePlant:
         kpis = np.array([period.rows[imsi] for imsi in sorted(period.rows)])
         drop_impossible(kpis, self.name, self.counts)
         ues, ids = kpis[:, Kpi.IMSI].astype(np.int64), kpis[:, Kpi.SLICE_ID]
-        slices = np.where(ids < len(self.cell.schedulers), ids, UNKNOWN).astype(np.int64)
+        slices = np.where(ids < len(self.cell.slices), ids, UNKNOWN).astype(np.int64)
         steering = self._steering
         if period.time > self._time:
             self._time = period.time

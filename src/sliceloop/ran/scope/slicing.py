@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from sliceloop.core.cell import Split
-from sliceloop.core.files import replacing
+from sliceloop.files.output import replacing
 from sliceloop.ran.scope.controls import Control, move_line
 
 METRICS = Path("metrics", "csv")

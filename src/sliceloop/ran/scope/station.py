@@ -11,15 +11,16 @@ from typing import Self
 
 from pydantic import Field
 
-from sliceloop.core.address import parse_address
-from sliceloop.core.cell import SCHEDULERS, Split
+from sliceloop.core.cell import Split
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command, Observation
+from sliceloop.core.slices import SCHEDULERS
 from sliceloop.kpi.write import append_logs, scope_rows
 from sliceloop.ran.scope.controls import READ_BYTES, Control, Dialect, decode
 from sliceloop.ran.scope.reports import ACK, chunks
 from sliceloop.ran.scope.slicing import METRICS, SlicingFiles
+from sliceloop.system.address import parse_address
 from sliceloop.twin.cell import Twin
 
 log = logging.getLogger(__name__)
@@ -167,7 +168,7 @@ class FileStation:
             raise UserError(f"{self._root}: holds other files; choose a new or empty folder")
         (self._root / METRICS).mkdir(parents=True, exist_ok=True)
         (self._root / _MARK).touch()
-        schedulers = tuple(map(SCHEDULERS.index, self._twin.cell.schedulers))
+        schedulers = tuple(SCHEDULERS.index(one.scheduler) for one in self._twin.cell.slices)
         self._files.write(Control(schedulers, self._twin.split))
         log.info("keeping SCOPE's files in %s", self._root)
         return self

@@ -12,8 +12,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sliceloop.core.arrays import Floats, Ints
-from sliceloop.core.cell import SCHEDULERS, Cell, Split
+from sliceloop.core.cell import Cell, Split
 from sliceloop.core.radio import Status
+from sliceloop.core.slices import SCHEDULERS
 from sliceloop.kpi.readback import rbgs_seen, whole_split
 from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.scope.controls import Control
@@ -53,7 +54,7 @@ class Steering:
 
     def __init__(self, name: str, cell: Cell, resting: Split, counts: Counter[str]) -> None:
         self._name, self._cell, self._counts = name, cell, counts
-        self._schedulers = tuple(map(SCHEDULERS.index, cell.schedulers))
+        self._schedulers = tuple(SCHEDULERS.index(one.scheduler) for one in cell.slices)
         self._now = 0.0
         self._wanted: Split | None = None
         self._flying: dict[Split, float] = {}  # when first sent; the last sent comes last

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from sliceloop.core.arrays import Array, Bools, Ints
-from sliceloop.core.blocks import Blocks
 from sliceloop.core.errors import UserError
+from sliceloop.files.blocks import Blocks
 from sliceloop.traffic.capture import pcap, pcapng
 from sliceloop.traffic.capture.frames import NO_APP, Bytes, Container, Frames
 from sliceloop.traffic.capture.headers import dissect

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sliceloop.core.blocks import Blocks, write_blocks
 from sliceloop.core.errors import UserError
-from sliceloop.core.grids import read_grid
-from sliceloop.core.tables import Column, read_table
+from sliceloop.files.blocks import Blocks, write_blocks
+from sliceloop.files.grids import read_grid
+from sliceloop.files.tables import Column, read_table
 
 COLUMNS = [Column("time", required=True), Column("rate", ("Rate [Mbps]",)), Column("count")]
 CLEAN = "time,rate,count\n0,1.5,1200\n1,,7\n2,-0.25,3\n"

@@ -7,7 +7,7 @@ from typing import cast
 from isal import isal_zlib
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import replacing
+from sliceloop.files.output import replacing
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_FORMAT = 31

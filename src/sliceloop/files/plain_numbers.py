@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sliceloop.core.arrays import Array, Floats, Ints, kernel
-from sliceloop.core.csv_text import Column, Header, locate
+from sliceloop.files.csv_text import Column, Header, locate
 
 _NEWLINE, _RETURN, _PLUS, _MINUS, _POINT, _ZERO, _EXPONENT = b"\n\r+-.0e"
 _LOWER_CASE = 0x20

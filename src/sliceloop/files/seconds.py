@@ -8,7 +8,7 @@ import polars as pl
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
-from sliceloop.core.tables import Column, Table, read_table
+from sliceloop.files.tables import Column, Table, read_table
 
 USERS = Column("users", ("n_users", "num_users", "active_users", "ues", "num_ues", "sessions"))
 OFFERED = Column("offered_mbps", ("demand_mbps", "load_mbps", "mbps"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
-from sliceloop.core.csv_text import Column, CsvText, open_csv
+from sliceloop.files.csv_text import Column, CsvText, open_csv
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Grid:
 
 
 def read_grid(path: Path, columns: Sequence[Column], compiled: bool = True) -> Grid:
-    """Read numeric columns from any file that ``sliceloop.core.tables`` can.
+    """Read numeric columns from any file that ``sliceloop.files.tables`` can.
 
     Args:
         compiled: Whether to try the compiled parser, which takes most of a second to load.
@@ -37,7 +37,7 @@ def read_grid(path: Path, columns: Sequence[Column], compiled: bool = True) -> G
     text = open_csv(path, columns)
     if not compiled:
         return _from_table(text, columns)
-    from sliceloop.core.plain_numbers import plain_values
+    from sliceloop.files.plain_numbers import plain_values
 
     data = text.data if text.data.endswith(b"\n") else text.data + b"\n"
     end, repeats = min(text.header.end, len(data)), 0
@@ -57,7 +57,7 @@ def read_grid(path: Path, columns: Sequence[Column], compiled: bool = True) -> G
 def _from_table(text: CsvText, columns: Sequence[Column]) -> Grid:
     import polars as pl
 
-    from sliceloop.core.tables import parse_table
+    from sliceloop.files.tables import parse_table
 
     table = parse_table(text, columns)
     values, unreadable = np.full((len(columns), len(table)), np.nan), Counter[str]()

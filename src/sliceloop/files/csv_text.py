@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from sliceloop.core.blocks import Blocks
 from sliceloop.core.errors import UserError
+from sliceloop.files.blocks import Blocks
 
 MAX_BYTES = 2 << 30
 

@@ -6,8 +6,8 @@ One capture was replayed in several trials and cut into chunks, so whole days ar
 import re
 from pathlib import Path
 
-from sliceloop.core.labels import stem
 from sliceloop.core.slices import CTRL, class_from_prefix
+from sliceloop.files.labels import stem
 
 _TRIAL_DAYS = {
     "Trial1": "first",

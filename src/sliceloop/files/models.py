@@ -12,7 +12,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Array
 from sliceloop.core.errors import UserError
-from sliceloop.core.files import replacing, to_json
+from sliceloop.files.output import replacing, to_json
 
 FORMAT_VERSION = 1
 _HEADER = "header.json"

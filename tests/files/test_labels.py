@@ -1,8 +1,8 @@
 import pytest
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.labels import labelled_files
 from sliceloop.core.slices import CTRL, EMBB, MMTC, URLLC
+from sliceloop.files.labels import labelled_files
 
 
 def make(folder, *names):

@@ -17,9 +17,9 @@ import numpy as np
 import polars as pl
 
 from sliceloop.core.arrays import Floats, Ints
-from sliceloop.core.cells import is_clock, to_numbers, to_times
-from sliceloop.core.csv_text import Column, CsvText, Header, NoHeaderError, locate, open_csv, width
 from sliceloop.core.errors import UserError
+from sliceloop.files.cells import is_clock, to_numbers, to_times
+from sliceloop.files.csv_text import Column, CsvText, Header, NoHeaderError, locate, open_csv, width
 
 __all__ = ["Column", "NoHeaderError", "Table", "parse_table", "read_table"]
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from sliceloop.core import store
 from sliceloop.core.errors import UserError
-from sliceloop.core.store import StoredModel
+from sliceloop.files import models as store
+from sliceloop.files.models import StoredModel
 
 MODEL = StoredModel("prb/test", {"steps": 3}, {"weights": np.eye(2)})
 

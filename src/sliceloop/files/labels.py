@@ -96,7 +96,7 @@ def labelled_files(folder: Path | str) -> list[Labelled]:
 
 
 def _read_manifest(path: Path) -> list[Labelled]:
-    from sliceloop.core.tables import Column, read_table
+    from sliceloop.files.tables import Column, read_table
 
     columns = (
         Column("file", ("path", "filename", "trace", "log", "name"), "text", required=True),

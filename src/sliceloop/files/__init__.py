@@ -1,0 +1,1 @@
+"""Reading tables and models, and writing files without loss."""

@@ -1,0 +1,193 @@
+"""The one loader of controllers: from an object, a class, a function or a name with settings."""
+
+import ast
+import copy
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from pathlib import Path, PurePath
+from types import ModuleType, SimpleNamespace
+from typing import Annotated, Any, TypeVar, cast
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from sliceloop.core.errors import UserError
+
+_Made = TypeVar("_Made")
+
+Settings = dict[str, Any]
+
+_PLUGIN = re.compile(r"(?P<module>[^\W\d][\w.]*|.+\.py):(?P<attribute>[^\W\d]\w*)")
+_SETTINGS = re.compile(r"(.+?),\s*(\w+\s*=.*)")
+
+
+def describe(spec: object) -> str:
+    """A name as it is, and any other controller as ``<what it is>``, for records and tables."""
+    if isinstance(spec, str):
+        return spec
+    if isinstance(spec, partial):
+        settings = "".join(f",{key}={value}" for key, value in spec.keywords.items())
+        return f"<{describe(spec.func)[1:-1]}{settings}>"
+    if inspect.isclass(spec) or inspect.isroutine(spec):
+        return f"<{spec.__name__.strip('<>')}>"
+    plain = " at 0x" in (shown := repr(spec))
+    return f"<{type(spec).__name__ if plain else shown[:200]}>"
+
+
+#: A controller as a field of a ``Config``.
+Spec = Annotated[
+    Any,
+    BeforeValidator(lambda spec: str(spec) if isinstance(spec, PurePath) else spec),
+    PlainSerializer(describe, str),
+]
+
+
+def resolve(spec: object, method: str, built_in: Callable[[str, Settings], _Made]) -> _Made:
+    """A fresh controller that has ``method``.
+
+    An object is copied, a class is made, and a function serves as the method. ``module:Name`` and
+    ``FILE.py:Name`` import one of those, and ``,key=value`` after a name gives keyword arguments.
+
+    Args:
+        built_in: Makes the controller for any other name and its settings.
+    """
+    settings: Settings = {}
+    found: Any = spec
+    if isinstance(spec, str | PurePath):
+        name, settings = split_settings(str(spec))
+        if name.startswith("<"):
+            raise UserError(f"{name} was a Python object, so it cannot be made again from a record")
+        if not is_plugin(name):
+            return built_in(name, settings)
+        found = _import(name)
+    shown = describe(spec)
+    if inspect.isclass(found) and hasattr(found, method):
+        _check_call(shown, found, **settings)
+        return cast(_Made, found(**settings))
+    if hasattr(found, method):
+        if settings:
+            raise UserError(f"{shown}: is an object, which takes no settings; name its class")
+        return cast(_Made, _copy(found, shown))
+    if inspect.isclass(found) or not callable(found):
+        raise UserError(f"{shown}: needs to be a function, or to have a {method} method")
+    _check_call(shown, found, "observation", "now", **settings)
+    function = partial(_copy(found, shown), **settings)
+    return cast(_Made, SimpleNamespace(**getattr(found, "__dict__", {}) | {method: function}))
+
+
+def is_plugin(spec: object) -> bool:
+    """Whether ``spec`` is a user's own code, and not a built-in name or a model file."""
+    if not isinstance(spec, str | PurePath):
+        return True
+    return _PLUGIN.fullmatch(split_settings(str(spec))[0]) is not None
+
+
+def split_settings(spec: str) -> tuple[str, Settings]:
+    """A name, and the settings after it. Values are Python literals, or else text.
+
+    >>> split_settings("mine:Backlog,gain=2,mode=fast")
+    ('mine:Backlog', {'gain': 2, 'mode': 'fast'})
+    """
+    match = _SETTINGS.fullmatch(spec)
+    if match is None or Path(spec).is_file():
+        return spec, {}
+    pairs = (part.partition("=") for part in re.split(r",\s*(?=\w+\s*=)", match[2]))
+    return match[1], {key.strip(): _value(value.strip()) for key, _, value in pairs}
+
+
+def anchored(spec: str, folder: Path) -> str:
+    """The name with any file of its own found from ``folder``, so that it works from anywhere."""
+    name, _ = split_settings(spec)
+    if match := _PLUGIN.fullmatch(name):
+        module = match["module"]
+        file = folder / Path(module if module.endswith(".py") else f"{module}.py").expanduser()
+        return f"{file}{spec[len(module) :]}" if file.is_file() else spec
+    file = folder / Path(name).expanduser()
+    return f"{file}{spec[len(name) :]}" if file.is_file() else spec
+
+
+def files_of(spec: object) -> list[Path]:
+    """The model or source file that a controller comes from, if it has one."""
+    found: Any = spec.func if isinstance(spec, partial) else spec
+    if isinstance(spec, str | PurePath):
+        name = split_settings(str(spec))[0]
+        if not is_plugin(name):
+            return [Path(name)] if Path(name).is_file() else []
+        found = _module(name)
+    with suppress(TypeError, OSError):  # it was typed at a prompt, or is compiled
+        named = inspect.ismodule(found) or inspect.isclass(found) or inspect.isroutine(found)
+        file = Path(inspect.getfile(found if named else type(found)))
+        if file.is_file() and not file.is_relative_to(Path(__file__).parents[1]):
+            return [file]
+    return []
+
+
+def _value(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _check_call(shown: str, function: Callable[..., Any], *arguments: str, **settings: Any) -> None:
+    try:
+        inspect.signature(function).bind(*arguments, **settings)
+    except TypeError as error:
+        takes = "take (observation, now), and " if arguments else ""
+        raise UserError(f"{shown}: {error}; {takes}give settings as NAME,key=value") from None
+
+
+def _copy(controller: _Made, shown: str) -> _Made:
+    try:
+        return copy.deepcopy(controller)
+    except (TypeError, RuntimeError) as error:
+        raise UserError(
+            f"{shown}: cannot be copied for each cell and trial ({error}); give its class"
+        ) from error
+
+
+def _import(name: str) -> Any:
+    module, attribute = _module(name), name.rpartition(":")[2]
+    if not hasattr(module, attribute):
+        raise UserError(f"{name}: {module.__name__} has no class or function {attribute}")
+    return getattr(module, attribute)
+
+
+def _module(name: str) -> ModuleType:
+    module = name.rpartition(":")[0]
+    try:
+        if module.endswith(".py"):
+            file = Path(module).resolve()
+            return _from_file(file, file.stat().st_mtime_ns)
+        with _searching(Path.cwd()):
+            return importlib.import_module(module)
+    except (ModuleNotFoundError, FileNotFoundError) as error:
+        raise UserError(f"{name}: {error}; run from its folder or set PYTHONPATH") from error
+
+
+@lru_cache(maxsize=64)
+def _from_file(file: Path, modified: int) -> ModuleType:
+    # Two folders may each hold a policy.py, so the module's name tells them apart.
+    name = f"{file.stem}_{zlib.crc32(bytes(file)):08x}"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    with _searching(file.parent):
+        spec.loader.exec_module(module)
+    return module
+
+
+@contextmanager
+def _searching(folder: Path) -> Iterator[None]:
+    """Let imports find ``folder``, which a console script, unlike ``python -m``, does not."""
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
