@@ -2,7 +2,8 @@
 
 import json
 import math
-import os
+import secrets
+import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +11,29 @@ from typing import Any
 
 from sliceloop.core.errors import UserError
 
+DRAFT = ".draft-"
+_RESULTS = (".html", ".npz")  # kept beside the data that they were made from
+
+
+def check_output(out: Path, inputs: Iterable[str | Path | None], force: bool) -> None:
+    """Stop before any work if writing ``out`` would replace an input, or any file unasked.
+
+    Args:
+        inputs: What the command reads. A folder stands for the files in it, other than pages and
+            models. None, and names that are no file, are passed over.
+    """
+    if not out.is_file():
+        return
+    for source in (Path(name) for name in inputs if name and Path(name).exists()):
+        inside = out.resolve().is_relative_to(source.resolve()) and out.suffix not in _RESULTS
+        if inside or out.samefile(source):
+            raise UserError(f"{out}: is a file being read; choose another name")
+    if out.stat().st_size and not force:
+        raise UserError(f"{out}: already exists; choose another name or pass --force")
+
 
 def refuse_overwrite(path: Path, force: bool) -> None:
-    """Stop before any work if ``path`` would be replaced unasked."""
-    if path.is_file() and path.stat().st_size and not force:
-        raise UserError(f"{path}: already exists; choose another name or pass --force")
+    check_output(path, (), force)
 
 
 def files_among(names: Iterable[str | Path | None]) -> list[Path]:
@@ -24,18 +43,42 @@ def files_among(names: Iterable[str | Path | None]) -> list[Path]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write, which becomes ``path`` in one step if the block succeeds."""
-    if path.exists() and not path.is_file():
-        yield path  # a device or pipe must be written to, never replaced
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{path.name}")
+def replacing(path: Path, mode: int | None = None) -> Iterator[Path]:
+    """Yield a path to write, which becomes ``path`` in one step if the block succeeds.
+
+    A link stays, and its target is replaced. A device or pipe is written to directly.
+
+    Args:
+        mode: The file's permissions. By default it keeps those that it had.
+    """
+    target = path.resolve()
+    draft = target.parent / f"{DRAFT}{secrets.token_hex(4)}-{path.name}"
+    with naming(path, draft):
+        if path.exists() and not target.is_file():
+            yield path
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if mode is None and target.exists():
+            mode = stat.S_IMODE(target.stat().st_mode)
+        try:
+            draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+            yield draft
+            if mode is not None:
+                draft.chmod(mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(path: Path, draft: Path | None = None) -> Iterator[None]:
+    """Give ``path`` to an error that names no file, as a full disk's does, or only its draft."""
     try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        if error.filename is not None and str(error.filename) != str(draft):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -60,8 +103,5 @@ def _plain(value: Any) -> Any:
 
 def write_private(path: Path, text: str) -> None:
     """Write a file that only its owner could read at any moment."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-        file.write(text)
+    with replacing(path, mode=0o600) as draft:
+        draft.write_text(text, encoding="utf-8")
