@@ -22,6 +22,14 @@ def data():
     return Path(DATA)
 
 
+@pytest.fixture(autouse=True)
+def state(tmp_path_factory, monkeypatch):
+    """Each test keeps live systems' originals in a folder of its own."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("SLICELOOP_STATE", str(folder))
+    return folder
+
+
 @dataclass
 class Outcome:
     code: int
