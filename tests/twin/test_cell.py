@@ -9,6 +9,7 @@ from sliceloop.core.radio import Command, Service
 from sliceloop.core.slices import EMBB, MMTC, URLLC, Slice
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.baselines import RandomWalk
+from sliceloop.prb.load import configure
 from sliceloop.traffic.interference import Interferer
 from sliceloop.traffic.models import APPLICATIONS, Application
 from sliceloop.traffic.source import Part, Playlist
@@ -253,3 +254,26 @@ def test_interference_shows_in_the_kpis(link, fall, errors):
 def test_mistakes_are_named(ues, config, cause):
     with pytest.raises(UserError, match=cause):
         Twin(ues, TwinConfig(**config))
+
+
+def granted_shares(cell, command=None):
+    twin = Twin([Ue(flood(URLLC)), Ue(flood())], TwinConfig(cell=cell, channel="cqi9"))
+    twin.apply(command or Command())
+    seen = [twin.observe() for _ in range(4)][-1]
+    return seen, seen.kpis[:, Kpi.SUM_GRANTED_PRBS] / seen.kpis[:, Kpi.SUM_GRANTED_PRBS].sum()
+
+
+def test_a_cell_with_sharing_starts_as_configured_and_obeys_shares():
+    mmtc, urllc, embb = Cell().slices
+    cell = Cell(sharing=True, slices=[mmtc, urllc.changed(max_share=0.3), embb])
+    seen, granted = granted_shares(cell)
+    assert (seen.shares, seen.split) == (cell.configured, None)
+    assert granted == pytest.approx([0.3, 0.7], abs=0.02)
+    shares = ((0, 1), (0.6, 1), (0, 0.12))
+    seen, granted = granted_shares(cell, Command(shares=shares))
+    assert seen.shares == shares
+    assert granted == pytest.approx([0.9, 0.1], abs=0.02)
+
+
+def test_priority_is_strict():
+    assert granted_shares(configure(Cell(), "priority"))[1].tolist() == [1, 0]

@@ -3,11 +3,12 @@
 import heapq
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
 from sliceloop.core.arrays import Array
-from sliceloop.core.cell import Split
+from sliceloop.core.cell import Shares, Split
 from sliceloop.core.errors import UserError
 from sliceloop.core.link import link_tables
 from sliceloop.core.radio import Capabilities, Command, Observation, Service
@@ -64,14 +65,23 @@ class Twin:
         rings = np.zeros_like(self._downlink.rings[:senders])
         self._uplink = uplink_state(senders, rings, cell.prbs, cell.radio == "lte")
         self._events = self._timetable()
-        self._commands: deque[tuple[int, Split | None, Mapping[int, int]]] = deque()
+        self._commands: deque[tuple[int, Split | None, Shares | None, Mapping[int, int]]] = deque()
         self._log = np.empty((0, len(LOG_COLUMNS)), np.int32)
         self._packets: list[Array] = []
         self.now_ms = self._count = self._loaded_from = self._loaded_to = 0
         self._end_ms = config.end_ms
-        whole = (cell.rbgs,)
-        self.split = cell.check_split(config.split or cell.start_split) if cell.sliced else whole
-        set_masks(self._downlink.cell, self._downlink.slices, self.split)
+        splits = cell.sliced and len(cell.slices) <= cell.rbgs
+        self.split: Split = cell.start_split if splits else (cell.rbgs,)
+        self._limits = [cell.rbgs] * len(cell.slices)
+        self.shares: Shares | None = None
+        self._shown: Split | None = None
+        self._shares_of = cache(cell.shares_of)
+        if not cell.sliced:
+            set_masks(self._downlink.cell, self._downlink.slices, self.split)
+        elif cell.sharing and config.split is None:
+            self._obey(None, cell.configured, {})
+        else:
+            self._obey(cell.check_split(config.split or cell.start_split), None, {})
 
     def observe(self) -> Observation | None:
         """Simulate one period and report it."""
@@ -79,11 +89,11 @@ class Twin:
             return None
         stop = self.now_ms + self.cell.period_ms
         while self._commands and self._commands[0][0] < stop:
-            due, split, moves = self._commands.popleft()
+            due, split, shares, moves = self._commands.popleft()
             self._advance(due)
-            self._obey(split, moves)
+            self._obey(split, shares, moves)
         self._advance(stop)
-        return self._report(self._downlink, self._uplink.ues, self.split, stop)
+        return self._report(self._downlink, self._uplink.ues, self._shown, stop)
 
     def preview(self, split: Split) -> Observation | None:
         """The next period's downlink under ``split``, changing nothing: for clairvoyant baselines.
@@ -103,22 +113,22 @@ class Twin:
         """Obey after ``command_delay_ms``. Moves of UEs that the cell lacks are ignored."""
         if not self.cell.sliced:
             return
-        split = command.as_split(self.cell)
-        if split is not None and (self._commands or split != self.split):
-            split = self.cell.check_split(split)
-        elif command.moves:
-            split = None
-        else:
-            return
-        if command.moves and not all(
-            0 <= target < len(self.split) for target in command.moves.values()
-        ):
+        cell = self.cell
+        shares = None if command.shares is None else cell.check_shares(command.shares)
+        split = None if command.split is None else cell.check_split(command.split)
+        if shares is not None:
+            split, shares = (None, shares) if cell.sharing else (cell.split_of(shares), None)
+        if not self._commands and split == self._shown and shares in (None, self.shares):
+            split = shares = None
+        if not all(0 <= target < len(cell.slices) for target in command.moves.values()):
             raise UserError(f"moves {command.moves} name a slice that the cell lacks")
-        self._commands.append((self.now_ms + self.config.command_delay_ms, split, command.moves))
+        if split or shares or command.moves:
+            due = self.now_ms + self.config.command_delay_ms
+            self._commands.append((due, split, shares, command.moves))
 
     def limit_slice(self, index: int, most_rbgs: int) -> None:
         """In a cell with sharing, cap what a slice may take beyond its minimum, from now on."""
-        self._downlink.slices["max_rbgs"][index] = most_rbgs
+        self._downlink.slices["max_rbgs"][index] = self._limits[index] = most_rbgs
 
     def limit_ue(self, imsi: int, most_rbgs: int) -> None:
         """Cap one UE's downlink grants, from now on."""
@@ -152,24 +162,26 @@ class Twin:
             set_conditions(self._downlink.ues, self._uplink.ues, self._conditions[period])
         return True
 
-    def _report(self, downlink: Downlink, uplink: Array, split: Split, stop: int) -> Observation:
+    def _report(
+        self, downlink: Downlink, uplink: Array, split: Split | None, stop: int
+    ) -> Observation:
         kpis, service = np.zeros((self._count, len(NAMES))), np.zeros((self._count, _SERVICE_WIDTH))
         who = np.empty((4, self._count), np.int64)
         take_counters(downlink, uplink, kpis, service, who, stop)
         ues, slices, labels, homes = who
         if not self.cell.sliced:
             slices[:] = UNKNOWN
-        shown = split if self.cell.sliced else None
         return Observation(
             stop / 1000,
             self.cell,
             ues,
             kpis,
             slices,
-            shown,
+            split,
             "applied",
             labels,
             service,
+            shares=self.shares,
             homes=homes,
         )
 
@@ -205,10 +217,23 @@ class Twin:
         self._packets.append(self._log[: self._downlink.cell["logged"][0]].copy())
         self._downlink.cell["logged"] = 0
 
-    def _obey(self, split: Split | None, moves: Mapping[int, int]) -> None:
+    def _obey(self, split: Split | None, shares: Shares | None, moves: Mapping[int, int]) -> None:
+        cell, slices = self.cell, self._downlink.slices
         if split is not None:
-            self.split = split
-            set_masks(self._downlink.cell, self._downlink.slices, split)
+            self.split = self._shown = split
+            self.shares = self._shares_of(split)
+            set_masks(self._downlink.cell, slices, split)
+        elif shares is not None:
+            self.shares, self._shown = shares, None
+            least = tuple(int(share.least * cell.rbgs + 1e-6) for share in shares)
+            set_masks(self._downlink.cell, slices, least)
+        if cell.sharing and self.shares and (split or shares):
+            most = [round(share.most * cell.rbgs) for share in self.shares]
+            slices["max_rbgs"] = np.minimum(most, self._limits)
+            dedicated = [int(one.dedicated_share * cell.rbgs + 1e-6) for one in cell.slices]
+            slices["dedicated"] = np.minimum(dedicated, slices["rbgs"])
+            widest = np.minimum(slices["max_rbgs"] * cell.rbg_size, cell.prbs)
+            slices["prbs"] = np.where(slices["prbs"] > 0, slices["prbs"], widest)
         for imsi, target in moves.items():
             if imsi in self._index:
                 self._downlink.ues["slice"][self._index[imsi]] = target

@@ -90,6 +90,7 @@ def empty_downlink(config: TwinConfig, members: Sequence[Ue], imsis: Sequence[in
     schedulers = [one.scheduler for one in cell.slices] if cell.sliced else ["water-filling"]
     slices = np.zeros(len(schedulers), state.SLICE)
     slices["scheduler"] = [SCHEDULERS.index(name) for name in schedulers]
+    slices["priority"] = [one.scheduler_priority for one in cell.slices] if cell.sliced else 0
     ues = np.zeros(count, state.RECEIVER)
     ues["imsi"], ues["rnti"] = imsis, _FIRST_RNTI + np.arange(count)
     ues["slice"] = [_first_slice(ue, cell) * cell.sliced for ue in members]

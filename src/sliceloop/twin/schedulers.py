@@ -99,21 +99,27 @@ def rbgs_for(prbs: int, rbg_size: int) -> int:
 
 @inner
 def share_spare(slices: Array, rbgs: int, first: int) -> None:
-    """Cut each slice's ``allotted`` demand to its minimum plus its turns at what is spare."""
+    """Cut each slice's ``allotted`` demand to its minimum plus its turns at what is spare.
+
+    Only the slices of the highest priority that still want RBGs take turns.
+    """
     spare = rbgs
     for s in range(len(slices)):
         part = slices[s]
         part["unmet"] = min(part["allotted"], part["max_rbgs"])
         part["allotted"] = min(part["unmet"], part["rbgs"])
         part["unmet"] -= part["allotted"]
-        spare -= part["allotted"]
-    dealing = True
-    while dealing:
-        dealing = False
+        spare -= max(part["allotted"], part["dedicated"])
+    while spare > 0:
+        highest = -1
+        for s in range(len(slices)):
+            if slices[s]["unmet"] > 0:
+                highest = max(highest, slices[s]["priority"])
+        if highest < 0:
+            break
         for turn in range(len(slices)):
             part = slices[(first + turn) % len(slices)]
-            if spare > 0 and part["unmet"] > 0:
+            if spare > 0 and part["unmet"] > 0 and part["priority"] == highest:
                 part["unmet"] -= 1
                 part["allotted"] += 1
                 spare -= 1
-                dealing = True

@@ -35,7 +35,7 @@ CELL = _record(
 )
 
 #: ``rbgs`` is the slice's mask or, with sharing, its minimum.
-SLICE = _record("scheduler rbgs max_rbgs prbs waiting allotted unmet")
+SLICE = _record("scheduler priority dedicated rbgs max_rbgs prbs waiting allotted unmet")
 
 #: ``samples`` weighs each block as SCOPE's two PHY workers do; ``first_worker`` counts one's.
 #: ``failures`` is how many of ``CHANCES`` blocks fail.
