@@ -1,4 +1,4 @@
-"""Values that a KPI cannot take, and logs that contradict themselves."""
+"""Values that a KPI cannot take."""
 
 from collections import Counter
 
@@ -34,7 +34,6 @@ RANGES = dict.fromkeys(Kpi, _COUNT) | {
 }
 
 _LOWEST, _HIGHEST = np.array([RANGES[kpi] for kpi in Kpi]).T
-_SILENT_SECONDS = 30
 
 
 def blank_impossible(kpis: Floats) -> Counter[str]:
@@ -45,17 +44,3 @@ def blank_impossible(kpis: Floats) -> Counter[str]:
     bad = (kpis < _LOWEST) | (kpis > _HIGHEST)
     kpis[bad] = np.nan
     return +Counter(dict(zip(NAMES, bad.sum(axis=0).tolist(), strict=True)))
-
-
-def silent_rate_warning(kpis: Floats, period_ms: int) -> str | None:
-    """A warning if one UE is granted PRBs for half a minute while its throughput reads zero."""
-    silent = (kpis[:, Kpi.TX_BRATE] == 0) & (kpis[:, Kpi.SUM_GRANTED_PRBS] > 0)
-    if not silent.any():
-        return None
-    longest = np.diff(np.flatnonzero(~silent), prepend=-1, append=len(silent)).max() - 1
-    if (seconds := longest * period_ms / 1000) < _SILENT_SECONDS:
-        return None
-    return (
-        f"downlink throughput reads zero for {seconds:.0f} s while PRBs are granted; "
-        "the UE is not idle, so check the base station's throughput counter"
-    )

@@ -19,8 +19,9 @@ from sliceloop.files.csv_text import Column, NoHeaderError
 from sliceloop.files.grids import read_grid
 from sliceloop.files.labels import TABLE_SUFFIXES, data_files
 from sliceloop.kpi import clock
+from sliceloop.kpi.health import remarks
 from sliceloop.kpi.log import KpiLog, LogFile
-from sliceloop.kpi.ranges import blank_impossible, silent_rate_warning
+from sliceloop.kpi.ranges import blank_impossible
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
 
 _log = logging.getLogger(__name__)
@@ -119,7 +120,9 @@ def _read_file(
     each_ue = _rows_by_ue(ues)
     period_ms, rebuilt = _mend_times(kpis, each_ue, period_ms)
     bad_values = grid.unreadable + blank_impossible(kpis)
-    warnings = {silent_rate_warning(kpis[rows], period_ms) for rows in each_ue}
+    warnings = {
+        text for rows in each_ue for text in remarks(ues[rows][0], kpis[rows], period_ms / 1000)
+    }
     if not (placed := np.isfinite(kpis[:, Kpi.TIMESTAMP]) & (ues >= 0)).all():
         skipped["no timestamp or UE"] = int((~placed).sum())
         kpis, ues, positions = kpis[placed], ues[placed], positions[placed]
