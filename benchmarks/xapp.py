@@ -7,6 +7,7 @@ python benchmarks/xapp.py score --speed 1
 
 import argparse
 import json
+import os
 import selectors
 import socket
 import subprocess
@@ -28,6 +29,7 @@ from sliceloop.twin.cell import TwinConfig
 
 SLICELOOP = [sys.executable, "-c", "from sliceloop.cli.main import main; main()"]
 PERIOD_S = 0.25
+WARM_PERIODS = 12
 
 
 @contextmanager
@@ -38,7 +40,10 @@ def xapp(cells: int, *options: str) -> Iterator[tuple[subprocess.Popen[str], lis
         command = [*SLICELOOP, "xapp", "scope", "--control", "--dialect", "paper", "-o", str(out)]
         command += ["--listen", "127.0.0.1:0"] * cells + ["--json", *options]
         with log.open("w") as said:
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said, text=True)
+            state = os.environ | {"SLICELOOP_STATE": str(Path(folder, "state"))}
+            process = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=said, text=True, env=state
+            )
         try:
             while not (out / "run.json").exists():
                 if process.poll() is not None:
@@ -82,15 +87,21 @@ def dial(port: int) -> socket.socket:
 
 
 def latency(cells: int, ues: int, seconds: float, spread: bool) -> dict[str, float]:
-    """From the last byte of a report to the first byte of the control that it causes."""
+    """From the last byte of a report to the first byte of the control that it causes.
+
+    ``cpu_ms`` is all that the xApp spends on a period, recording included. Other load hardly
+    changes it.
+    """
     stream, delays = list(reports(recorded(ues, seconds))), []
     # A queued move must not be mistaken for the answer to the next report.
-    with xapp(cells, "--gap-ms", "0") as (_, ports, _), selectors.DefaultSelector() as selector:
+    with xapp(cells, "--gap-ms", "0") as (child, ports, _), selectors.DefaultSelector() as selector:
         links, sent = [dial(port) for port in ports], {}
         for link in links:
             selector.register(link, selectors.EVENT_READ, link)
         start = time.perf_counter() + 1
         for period, report in enumerate(stream):
+            if period == WARM_PERIODS:
+                cpu = cpu_seconds(child.pid)
             for index, link in enumerate(links):
                 due = start + (period + spread * index / cells) * PERIOD_S
                 while (events := selector.select(due - time.perf_counter())) or (
@@ -102,8 +113,15 @@ def latency(cells: int, ues: int, seconds: float, spread: bool) -> dict[str, flo
                         delays += [now - sent.pop(key.data)] if key.data in sent else []
                 sent[link] = time.perf_counter()
                 link.sendall(report)
+        cpu_ms = round(1000 * (cpu_seconds(child.pid) - cpu) / (len(stream) - WARM_PERIODS), 2)
     p50, p99, worst = np.percentile(np.array(delays) * 1000, [50, 99, 100]).round(2).tolist()
-    return {"controls": len(delays), "p50_ms": p50, "p99_ms": p99, "max_ms": worst}
+    figures = {"p50_ms": p50, "p99_ms": p99, "max_ms": worst, "cpu_ms": cpu_ms}
+    return {"controls": len(delays), **figures}
+
+
+def cpu_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
 def memory(hours: int, ues: int) -> dict[str, object]:

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from ran.scope.rig import EPOCH, IMSI, row
 
 from sliceloop.ran.scope.periods import Periods
-from sliceloop.ran.scope.reports import ACK, MAX_LINE_BYTES, Lines, Rows, chunks, parse
-from sliceloop.ran.scope.scan import scan
+from sliceloop.ran.scope.reports import ACK, MAX_LINE_BYTES, Lines, Rows, chunks
 
 
 def read(pieces, counts=None):
@@ -95,13 +94,10 @@ def test_a_damaged_row_is_counted_and_does_not_hide_its_repeat(line):
     assert counts["damaged rows"] == 1
 
 
-@given(st.lists(st.from_regex(rb"-?[0-9]{0,10}\.?[0-9]{0,9}[-.e,]?", fullmatch=True), max_size=9))
-def test_the_quick_reader_agrees_with_the_plain_one_or_steps_aside(fields):
-    lines = [row(0)[:-1].replace(b"9.5", field) for field in (*fields, b"-9.33333")]
-    table = scan(lines).tolist()
-    assert table[-1] == parse(lines[-1])
-    for line, quick in zip(lines, table, strict=True):
-        assert math.isnan(quick[0]) or quick == parse(line)
+@given(st.floats(allow_infinity=False, allow_nan=False))
+def test_a_number_reads_as_the_base_station_prints_it(value):
+    line = row(0).replace(b"9.5", b"%g" % value)
+    assert read([line]) == [values(line)]
 
 
 def test_stock_rows_and_windows_line_ends_read_alike():

@@ -10,11 +10,9 @@ from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Observation
 from sliceloop.kpi.schema import NAMES
-from sliceloop.kpi.write import scope_rows
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.live.base import LiveConfig
 from sliceloop.loop.tally import Tally
-from sliceloop.ran.scope.scan import scan
 from sliceloop.system.plugins import is_plugin
 
 _EVERYTHING = Capabilities(frozenset(NAMES), split=True, moves=True)
@@ -46,4 +44,3 @@ def warm_up(config: LiveConfig, cell: Cell | None = None) -> None:
     with nullcontext() if cell else suppress(UserError):
         controller.decide(seen, seen.time)
     Tally(trial)(seen)
-    scan(scope_rows(seen.kpis).splitlines())

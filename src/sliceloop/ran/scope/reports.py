@@ -1,9 +1,11 @@
 """SCOPE's KPI reports: CSV rows, repeated, and cut into marked chunks."""
 
 import logging
-import math
 import re
 from collections import Counter
+from operator import itemgetter
+
+import numpy as np
 
 from sliceloop.core.arrays import Floats
 from sliceloop.kpi.schema import SCOPE_SPACERS, SCOPE_WIDTH, Kpi
@@ -21,7 +23,11 @@ _FIRST_MS, _LAST_MS = 1e12, 1e13  # a shorter timestamp has lost its first digit
 _MOST_IMSI = 1e15
 _REMEMBERED_ROWS = 30_000
 _STOCK_DEFAULT_WIDTH = 6
-_STRAY = re.compile(rb"(\d[eE][-+]\d|nan|inf)|[^\d.-]")
+# The connector may leave stray bytes after a chunk. Numbers can be written 1e-05, nan or inf.
+_STRAY_BYTES = bytes(set(range(256)) - set(b"0123456789,.+-enaif"))
+_STRAY_E = re.compile(rb"e(?![-+])")
+_spacers = itemgetter(*SCOPE_SPACERS)
+_kpis = itemgetter(*(field for field in range(SCOPE_WIDTH) if field not in SCOPE_SPACERS))
 
 
 def chunks(report: bytes) -> list[bytes]:
@@ -63,27 +69,24 @@ class Rows:
 
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
-        self._recent: set[complex] = set()
-        self._older: set[complex] = set()
+        self._recent: set[tuple[bytes, ...]] = set()
+        self._older: set[tuple[bytes, ...]] = set()
 
     def read(self, lines: list[bytes]) -> list[Row]:
-        from sliceloop.ran.scope.scan import scan  # Numba would keep the socket from opening early
-
-        table, rows, repeats = scan(lines), [], 0
-        recent, older = self._recent, self._older
-        for index, (stamp, connected, imsi) in enumerate(table[:, :3].tolist()):
-            if math.isnan(stamp) and (values := parse(lines[index])):
-                table[index], (stamp, connected, imsi) = values, values[:3]
-            if (key := complex(stamp, imsi)) in recent or key in older:
-                repeats += 1
-            elif _FIRST_MS <= stamp < _LAST_MS and 0 < imsi < _MOST_IMSI and imsi.is_integer():
-                recent.add(key)
-                rows.append((stamp, connected, imsi, table[index]))
+        rows = []
+        for line in lines:
+            text = _STRAY_E.sub(b"", line.translate(None, _STRAY_BYTES))
+            # Most rows are repeats, which their timestamp and IMSI reveal before any parsing.
+            key = tuple(text.split(b",", 3)[0:3:2])
+            if key in self._recent or key in self._older:
+                self._counts["duplicate rows"] += 1
+            elif row := _parse(text):
+                self._recent.add(key)
+                rows.append(row)
             else:
-                self._reject(lines[index])
-        self._counts["duplicate rows"] += repeats
-        if len(recent) >= _REMEMBERED_ROWS:
-            self._older, self._recent = recent, set()
+                self._reject(line)
+        if len(self._recent) >= _REMEMBERED_ROWS:
+            self._older, self._recent = self._recent, set()
         return rows
 
     def _reject(self, line: bytes) -> None:
@@ -107,20 +110,17 @@ def first_of(counts: Counter[str], event: str) -> bool:
     return counts[event] == 1
 
 
-def parse(line: bytes) -> list[float] | None:
-    """The KPIs among the fork's 36 fields, or the 31 of stock SCOPE."""
+def _parse(line: bytes) -> Row | None:
+    """The KPIs among the fork's 36 fields, or the 31 of stock SCOPE. None if it is damaged."""
     fields = line.split(b",")
-    if len(fields) == SCOPE_WIDTH:
-        if b"".join(_clean(fields.pop(spacer)) for spacer in SCOPE_SPACERS[::-1]):
-            return None
-    elif len(fields) != len(Kpi) or not all(fields):
+    if len(fields) == SCOPE_WIDTH and not any(_spacers(fields)):
+        fields = [field or b"nan" for field in _kpis(fields)]
+    elif len(fields) != len(Kpi):
         return None
     try:
-        return [float(_clean(field)) if field.strip() else math.nan for field in fields]
+        kpis = np.array(fields, float)
     except ValueError:
         return None
-
-
-def _clean(field: bytes) -> bytes:
-    """Without the stray bytes that the connector may leave after a chunk."""
-    return _STRAY.sub(rb"\1", field)
+    stamp, connected, imsi = kpis[:3].tolist()
+    sound = _FIRST_MS <= stamp < _LAST_MS and 0 < imsi < _MOST_IMSI and imsi.is_integer()
+    return (stamp, connected, imsi, kpis) if sound else None
