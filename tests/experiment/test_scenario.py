@@ -9,13 +9,14 @@ import polars as pl
 import pytest
 
 from sliceloop.core.cell import Cell
-from sliceloop.core.radio import Observation
-from sliceloop.core.userplane import CpuCommand, CpuObservation
+from sliceloop.core.radio import Command, Observation
+from sliceloop.core.userplane import CpuObservation
+from sliceloop.cpu.baselines import Static
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import run_simulated
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import Kpi
-from sliceloop.loop.joint import BriefedCpu, BriefedPolicy, Briefing
+from sliceloop.loop.joint import Occupancy, WithHeadroom
 
 CELL = "[[cells]]\nusers = [1, 1, 1]\n"
 
@@ -53,20 +54,13 @@ def test_equal_controllers_get_equal_results_and_cells_differ():
     assert arms["a"]["cells"]["cell-1"]["score"] != arms["a"]["cells"]["cell-2"]["score"]
 
 
-def test_each_loop_informs_the_other():
-    class Echo:
-        def decide(self, seen, now):
-            return (
-                CpuCommand(100) if isinstance(seen, CpuObservation) else seen.kpis[:, Kpi.TX_BRATE]
-            )
-
-    briefing = Briefing()
-    policy, cpu = BriefedPolicy(Echo(), briefing), BriefedCpu(Echo(), briefing, 1, headroom=2)
-    starved = CpuObservation(1, 100, 100, offered=10, served=8)
-    assert [cpu.decide(starved, 1).millicores for _ in range(3)][-1] == 100
+def test_a_slice_has_its_cpu_headroom_only_while_it_has_a_ue():
+    occupancy = Occupancy(3)
+    cpu = WithHeadroom(Static(100), occupancy, 1, headroom=2)
+    assert [cpu.decide(CpuObservation(1, 100, 50), 1).millicores for _ in range(3)][-1] == 100
     seen = Observation(1, Cell(), np.arange(2), np.ones((2, len(Kpi))), np.array([1, 2]), None)
-    assert policy.decide(seen, 1).tolist() == [1.25, 1]
-    assert cpu.decide(starved, 2).millicores == 200
+    occupancy(seen, Command())
+    assert cpu.decide(CpuObservation(2, 100, 50), 2).millicores == 200
 
 
 def test_a_file_finds_its_traces_and_classes_beside_itself(cli, tmp_path):
@@ -114,12 +108,12 @@ def test_a_rerun_names_what_differs(cli, tmp_path):
         (CELL + "prb = 25", "cells.0: unknown key 'prb'; did you mean 'prbs'"),
         (CELL + "[radio]\nchanel = 'fading'", "did you mean 'channel'"),
         (CELL + "[radio]\nplant = 'scop'", "'scope'"),
-        (CELL + "[slices.urlc]", "'urllc'"),
+        (CELL + "[slices.urlc]\n[slices.b]", "no slice takes"),
         (CELL + "[user_plane.limits]\nbeta = 2", "beta"),
         (CELL + "[controllers]\ncpu = 'pop'", "did you mean 'ppo'"),
-        (CELL + "[compare.'../up']", "pattern"),
+        (CELL + "[compare.'../up']", "cannot name a folder"),
         (CELL + CELL, "same name"),
-        (CELL + "[radio]\nplant = 'scope'", "change both plants"),
+        (CELL + "[radio]\nplant = 'scope'\n[user_plane]", "change both plants"),
         (CELL + "copies = 20000", "copies"),
         ("[[cells]]\n[[cells.ues]]\ntraffic = 'cal'", "cal"),
         ("seconds = 5", "needs 1 to 100 UEs"),

@@ -74,7 +74,7 @@ def test_an_earlier_run_is_replaced_only_when_asked(cli, tmp_path):
     [
         ([], "no UE"),
         (["--users", "1,2"], "no user tuple"),
-        (["--users", "50,50,50"], "at most 100"),
+        (["--users", "50,50,50"], "1 to 100 UEs"),
         (["--ue", "embb=missing.csv"], "missing.csv"),
         (["--ue", "video"], "give the class"),
         (["--ue", "emb=video"], "did you mean 'embb'"),

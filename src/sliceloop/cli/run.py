@@ -16,7 +16,7 @@ from sliceloop.cli.common import (
     print_table,
     progress,
 )
-from sliceloop.cli.twin_options import Speed
+from sliceloop.cli.twin_options import Classifier, Dask, Policy, Speed, Workers, given
 
 
 def command(
@@ -29,10 +29,11 @@ def command(
     control: Annotated[
         bool, typer.Option("--control", help="On a testbed, send commands, not only record them.")
     ] = False,
-    workers: Annotated[int | None, typer.Option(help="Processes. [default: one a core]")] = None,
-    dask: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run cells on this Dask scheduler.")
-    ] = None,
+    policy: Policy = None,
+    classifier: Classifier = None,
+    seed: Annotated[int | None, typer.Option(help="In place of the file's, as a trial's.")] = None,
+    workers: Workers = None,
+    dask: Dask = None,
     speed: Speed = None,
     dashboard: Dashboard = False,
     dashboard_at: DashboardAt = None,
@@ -40,14 +41,15 @@ def command(
     json: Json = False,
 ) -> None:
     """Run a scenario file: cells, traffic, plants and controllers."""
+    from sliceloop.experiment.scenario.outcome import check_simulated
     from sliceloop.experiment.scenario.schema import read_scenario
-    from sliceloop.experiment.scenario.simulated import Resources, check_simulated, run_simulated
+    from sliceloop.experiment.scenario.simulated import Resources, run_simulated
 
-    scenario = read_scenario(file)
+    scenario = read_scenario(file).changed(**given(policy=policy, classifier=classifier, seed=seed))
     if check:
         if scenario.simulated:
             check_simulated(scenario)
-        print_json(scenario.model_dump(mode="json")) if json else print(f"{file} is in order")
+        print_json(scenario.record_of()) if json else print(f"{file} is in order")
         return
     out = out or Path("runs") / file.stem
     with dashboard_for(out, dashboard, dashboard_at) as watched:
@@ -65,10 +67,11 @@ def command(
 
 
 def print_results(summary: Mapping[str, Any], json: bool, closing: str) -> None:
-    from sliceloop.report.tables import figure_table, headline_rows
+    from sliceloop.report.tables import result_tables
 
     if json:
         print_json(summary)
     else:
-        print_table(*figure_table("", headline_rows(summary)))
+        for table in result_tables(summary):
+            print_table(*table)
         print(closing)

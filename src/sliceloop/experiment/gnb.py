@@ -8,13 +8,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Annotated, Any, NamedTuple, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from sliceloop.core.config import Config
 from sliceloop.core.radio import Command, Observation, Watcher
-from sliceloop.core.slices import CTRL, MMTC
+from sliceloop.core.slices import CTRL
+from sliceloop.experiment.scenario.build import build_plant, build_ues, first_slice
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.simulate import Simulation
 from sliceloop.loop.folder import Run
 from sliceloop.loop.recorder import Recorder
@@ -51,12 +53,16 @@ class Station(Protocol):
     def publish(self, observation: Observation, /) -> None: ...
 
 
+def _as_scenario(given: Any) -> Any:
+    return given.scenario() if isinstance(given, Simulation) else given
+
+
 class Gnb(Config):
     """A run of ``sliceloop gnb``.
 
     Attributes:
-        simulation: The cell and its traffic. UEs start in mMTC, or with the classifier ``none``
-            in the slice of their class.
+        simulation: The cell and its traffic, of which a scenario gives its first. UEs start in the
+            slice of idle UEs, or with the classifier ``none`` in their own.
         speed: Simulated seconds per second.
         stagger_s: Each UE stays idle this much longer than the one before.
         feed: ``HOST:PORT`` on which to take the UEs and their packets from ``sliceloop replay``,
@@ -64,7 +70,7 @@ class Gnb(Config):
         replays: How many to serve, one after another; 0 for any number.
     """
 
-    simulation: Simulation
+    simulation: Annotated[Scenario, BeforeValidator(_as_scenario)]
     speed: float = Field(default=1.0, gt=0)
     stagger_s: float = Field(default=0.0, ge=0)
     feed: str | None = None
@@ -77,19 +83,22 @@ class Gnb(Config):
         return self
 
     def build(self) -> tuple[Twin, list[Path]]:
-        """The twin, and the files that its traffic may come from."""
-        twin, files = self.simulation.build()
-        ues, idle = list(twin.ues), Part(0.0, replace(SILENCE, name="idle", label=CTRL))
+        """The twin, and the files that it reads. Controllers are the xApp's, and so left out."""
+        chosen = {"classifier": "none" if self.simulation.classifier == "none" else "default"}
+        scenario = self.simulation.changed(
+            controllers=chosen, compare={}, user_plane={"plant": "none"}
+        )
+        ues, idle = build_ues(scenario), Part(0.0, replace(SILENCE, name="idle", label=CTRL))
         for index in range(1, len(ues)) if self.stagger_s else ():
             late = Part(index * self.stagger_s, ues[index].traffic)
             ues[index] = replace(ues[index], traffic=Playlist([idle, late]))
-        return Twin(ues, twin.config), files
+        return build_plant(scenario, ues).twin, scenario.inputs()
 
 
 def run_gnb(
     gnb: Gnb,
     make_station: Callable[[Twin], Station],
-    out: Path | None = None,
+    out: Path | str | None = None,
     force: bool = False,
     stop: Stop | None = None,
 ) -> dict[str, Any]:
@@ -100,21 +109,22 @@ def run_gnb(
     _warm_up(twin)
     deliveries = twin.service()
     with stopping_on_signals(stop), ExitStack() as held:
-        for shift in _replays(gnb, twin, stop) if gnb.feed else [_Shift(twin)]:
-            twin, station = shift.twin, make_station(shift.twin)
+        for serving in _replays(gnb, twin, stop) if gnb.feed else [_Serving(twin)]:
+            twin, station = serving.twin, make_station(serving.twin)
             with station:
                 if out and folder is None:
-                    folder = Run.create(out, "gnb", gnb.model_dump(mode="json"), files, force)
-                    watchers.append(held.enter_context(Recorder(out)))
-                if shift.ticks is None:
+                    config = gnb.model_dump(mode="json")
+                    folder = held.enter_context(Run.create(out, "gnb", config, files, force))
+                    watchers.append(held.enter_context(Recorder(folder.file("."))))
+                if serving.ticks is None:
                     serve(twin, station, gnb.speed, stop, watchers)
                 else:
-                    _step(twin, station, shift.ticks, stop, watchers)
+                    _step(twin, station, serving.ticks, stop, watchers)
             deliveries = {name: deliveries[name] + more for name, more in twin.service().items()}
-    seconds = tally.periods * twin.cell.period_s
-    summary = {"seconds": seconds, **tally.summary(deliveries), "split": twin.split}
-    if folder:
-        folder.write_summary(summary)
+        seconds = tally.periods * twin.cell.period_s
+        summary = {"seconds": seconds, **tally.summary(deliveries), "split": twin.split}
+        if folder:
+            folder.write_summary(summary)
     return summary
 
 
@@ -149,17 +159,17 @@ def _paced(step_s: float) -> Iterator[float]:
         yield due
 
 
-class _Shift(NamedTuple):
+class _Serving(NamedTuple):
     """A twin to serve, with the ends of its periods if they are not ours to choose."""
 
     twin: Twin
     ticks: Iterable[float] | None = None
 
 
-def _replays(gnb: Gnb, twin: Twin, stop: Stop) -> Iterator[_Shift]:
+def _replays(gnb: Gnb, twin: Twin, stop: Stop) -> Iterator[_Serving]:
     """A twin for each replay, which starts from the split that the last one ended with."""
     address = resolve("{}:{}".format(*parse_address(gnb.feed or "")))
-    start = None if gnb.simulation.classifier == "none" else MMTC
+    start = first_slice(gnb.simulation)
     for _ in range(gnb.replays) if gnb.replays else count():
         with Feed(address, Patience(wait_s=MAX_SECONDS)) as feed:
             log.info("waiting for sliceloop replay on %s", show(feed.address))
@@ -168,7 +178,7 @@ def _replays(gnb: Gnb, twin: Twin, stop: Stop) -> Iterator[_Shift]:
             epoch_ms = round(time.time() * 1000)
             config = twin.config.changed(lookahead_s=0, split=twin.split, epoch_ms=epoch_ms)
             twin = Twin([Ue(source, start) for source in sources], config)
-            yield _Shift(twin, _following(feed, twin.cell.period_s))
+            yield _Serving(twin, _following(feed, twin.cell.period_s))
 
 
 def _accept(feed: Feed, stop: Stop) -> list[Source]:

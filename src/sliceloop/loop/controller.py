@@ -26,11 +26,13 @@ class SliceController:
     Attributes:
         policy: None leaves the PRBs alone.
         moves: Whether to ask for UEs to be moved. If not, their classes are advice.
+        subscribed: The ids of UEs that are never moved.
     """
 
     classifier: Classifier
     policy: Policy | None
     moves: bool = True
+    subscribed: frozenset[int] = frozenset()
 
     @classmethod
     def named(
@@ -67,7 +69,11 @@ class SliceController:
         command.classes, command.confidence = classes, confidence
         if self.moves and wanted != placed:
             rows = zip(observation.ues.tolist(), placed, wanted, strict=True)
-            command.moves = {ue: goal for ue, now_in, goal in rows if goal not in (now_in, UNKNOWN)}
+            command.moves = {
+                ue: goal
+                for ue, current, goal in rows
+                if goal not in (current, UNKNOWN) and ue not in self.subscribed
+            }
         return command
 
 

@@ -48,9 +48,7 @@ def _differences(first: Any, second: Any, key: str = "") -> Iterator[str]:
 
 
 def _simulate(config: Mapping[str, Any], out: Path, force: bool) -> None:
-    from sliceloop.experiment.simulate import Simulation, simulate
-
-    simulate(Simulation(**config), out, force)
+    _scenario(config, out, force)
 
 
 def _scenario(config: Mapping[str, Any], out: Path, force: bool) -> None:

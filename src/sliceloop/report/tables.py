@@ -7,7 +7,10 @@ from typing import Any
 #: A figure's title, format and scale, by its key in a summary.
 _FIGURES = {
     "score": ("Score", ".3f", 1),
+    "violation_share": ("SLA violations", ".1%", 1),
     "placed_share": ("In its slice", ".1%", 1),
+    "downlink_mbps": ("Down, Mbit/s", ".2f", 1),
+    "uplink_mbps": ("Up, Mbit/s", ".2f", 1),
     "late_share": ("Late", ".1%", 1),
     "p50_ms": ("Delay p50, ms", ".0f", 1),
     "p99_ms": ("Delay p99, ms", ".0f", 1),
@@ -52,10 +55,24 @@ def number(value: float | None, spec: str = ".3f", scale: float = 1) -> str:
     return "–" if value is None or not math.isfinite(value) else format(value * scale, spec)
 
 
+def result_tables(summary: Mapping[str, Any], corner: str = "") -> list[Rows]:
+    """The figures of each whole result, if it has any, and then those of its slices."""
+    results = headline_rows(summary)
+    names = dict.fromkeys(name for found in results.values() for name in found.get("slices", ()))
+    by_slice = {
+        f"{name} / {arm}" if len(results) > 1 else name: found["slices"][name]
+        for name in names
+        for arm, found in results.items()
+        if name in found.get("slices", ())
+    }
+    tables = figure_table(corner, results), figure_table("Slice", by_slice)
+    return [table for table in tables if len(table[0]) > 1]
+
+
 def headline_rows(summary: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
     """What a run compared, by name; or its one result, under the empty name."""
     for key in ("arms", "policies", "controllers"):
         if key in summary:
             compared: Mapping[str, Mapping[str, Any]] = summary[key]
             return compared
-    return {"": summary} if summary.keys() & _FIGURES.keys() else summary.get("cells", {})
+    return {"": summary} if summary.keys() & {"slices", *_FIGURES} else summary.get("cells", {})

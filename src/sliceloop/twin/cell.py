@@ -16,8 +16,6 @@ from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.schema import NAMES
 from sliceloop.twin import state
 from sliceloop.twin.config import (
-    MAX_SECONDS,
-    MAX_UES,
     TwinConfig,
     channels_of,
     conditions_of,
@@ -27,6 +25,7 @@ from sliceloop.twin.counters import set_conditions, take_counters
 from sliceloop.twin.delivery import Delivery, SliceService, deliveries
 from sliceloop.twin.downlink import LOG_COLUMNS, Downlink, flush, run_downlink, set_masks
 from sliceloop.twin.forwarding import UserPlanes
+from sliceloop.twin.settings import MAX_SECONDS, MAX_UES
 from sliceloop.twin.ue import FIRST_IMSI, Ue, arrivals
 from sliceloop.twin.uplink import run_uplink, uplink_state
 

@@ -7,48 +7,25 @@ import numpy as np
 from pydantic import Field
 
 from sliceloop.core.arrays import Array
-from sliceloop.core.cell import Cell, Split
-from sliceloop.core.config import Config
+from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import SCHEDULERS
-from sliceloop.traffic.interference import Interferer
 from sliceloop.twin import state
 from sliceloop.twin.channel import Channel, make_channel
 from sliceloop.twin.downlink import Downlink
 from sliceloop.twin.interference import interfere
+from sliceloop.twin.settings import MAX_SECONDS, TwinSettings
 from sliceloop.twin.ue import Ue
 
-MAX_UES = 100
-MAX_SECONDS = 7 * 24 * 3600
 _FIRST_RNTI = 70
 
 
-class TwinConfig(Config):
-    """Everything about a twin but its UEs.
-
-    Attributes:
-        channel: ``testbed``, ``fading``, ``cqi1`` to ``cqi15``, or a KPI log to replay.
-        split: The split to start from, if not the cell's.
-        command_delay_ms: From a command to its effect.
-        queue_packets: The RLC queue's limit for each UE and direction.
-        uplink: Turn it off to save time where only the downlink matters; its KPIs go missing.
-        record_packets: Keep each downlink packet's delay for ``take_packets``.
-        lookahead_s: How much traffic to read at once. Zero reads each period's as it comes.
-        epoch_ms: The Unix time at which the run starts, for the ``timestamp`` KPI.
-    """
+class TwinConfig(TwinSettings):
+    """Everything about a twin but its UEs."""
 
     cell: Cell = Cell()
     seconds: float = Field(default=120.0, gt=0, le=MAX_SECONDS)
     seed: int = Field(default=0, ge=0)
-    channel: str = "testbed"
-    interferers: tuple[Interferer, ...] = ()
-    split: Split | None = None
-    command_delay_ms: int = Field(default=0, ge=0)
-    queue_packets: int = Field(default=128, ge=1, le=16_384)
-    uplink: bool = True
-    record_packets: bool = False
-    lookahead_s: float = Field(default=30.0, ge=0, le=600)
-    epoch_ms: int = 1_700_000_000_000
 
     @property
     def end_ms(self) -> int:

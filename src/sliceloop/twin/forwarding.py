@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from sliceloop.core.arrays import Array, Record, inner, kernel
-from sliceloop.core.config import Config
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
+from sliceloop.twin.settings import LikeCells
 from sliceloop.twin.state import BORN, NEVER, SIZE, TTI, UE
 
 _QUOTA_MS = 100
@@ -30,23 +29,6 @@ _PLANE = np.dtype(
 _PACKET = np.dtype(
     [("place", np.float64), ("ue", np.int32), ("size", np.int32), ("born", np.int32)], align=True
 )
-
-
-class LikeCells(Config):
-    """The load on a simulated user plane.
-
-    Attributes:
-        like_cells: Cells served, this one included. At 200, RL-Loop's range of 500 to 4,000
-            millicores reaches from a nearly idle 50-PRB cell to a full one.
-        spread_s: The other cells' lags are drawn up to this. Near zero, all peak together.
-        buffer_mb: Beyond this backlog, packets are lost.
-        cost_noise: The relative deviation of each second's CPU cost per byte.
-    """
-
-    like_cells: int = Field(default=200, ge=1, le=100_000)
-    spread_s: float = Field(default=20.0, ge=0.02, le=600)
-    buffer_mb: float = Field(default=16.0, gt=0)
-    cost_noise: float = Field(default=0.07, ge=0, le=0.3)
 
 
 class _State(NamedTuple):

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import SLICES, parse_class
-from sliceloop.experiment.scenario.cell_run import cpu_log_path
-from sliceloop.experiment.scenario.controllers import cpu_controller, slice_spec
-from sliceloop.experiment.scenario.plants import HostPlanes, TwinRadio
+from sliceloop.core.slices import SLICES
+from sliceloop.experiment.scenario.build import cpu_controller
+from sliceloop.experiment.scenario.plants import HostPlanes, NoRadio, TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.hosts.plant import LivePlant
 from sliceloop.loop.cpu_live import run_live
 from sliceloop.loop.folder import Run
-from sliceloop.loop.joint import BriefedPolicy, Briefing
+from sliceloop.loop.joint import Occupancy
 from sliceloop.loop.live.base import LiveConfig
 from sliceloop.loop.live.run import LiveRun, Monitor, Stack
 
@@ -33,23 +32,22 @@ def run_on_testbed(
 
     The traffic is whatever the testbed carries, so the scenario's UEs are not used.
     """
-    if isinstance(scenario.radio, TwinRadio):
+    if isinstance(scenario.radio, TwinRadio | NoRadio):
         raise UserError("the scenario's radio plant is the twin; use run_simulated")
-    chosen, briefing = scenario.controllers, Briefing()
+    chosen, occupancy = scenario.controllers, Occupancy(len(scenario.shape().slices))
     cells = [(name, scenario.shape(plan)) for name, plan in scenario.each_cell()]
     plants = scenario.radio.connect(cells, control)
     config = LiveConfig(
         policy=chosen.policy,
-        classifier=chosen.classifier,
+        classifier=scenario.classifier,
         control=control,
         seconds=scenario.seconds,
         seed=scenario.seed,
     )
-    stack = Stack("run live", plants, scenario.model_dump(mode="json"))
-    adapt = partial(BriefedPolicy, briefing=briefing) if chosen.joint else None
+    stack = Stack("run live", plants, scenario.record_of())
     planes: dict[str, Any] = {}
-    cpu_loops = partial(_cpu_loops, scenario, briefing, planes)
-    summary = LiveRun(stack, config, out, force, adapt).run(monitors=[cpu_loops, *monitors])
+    cpu_loops = partial(_cpu_loops, scenario, occupancy, planes)
+    summary = LiveRun(stack, config, out, force).run([occupancy], monitors=[cpu_loops, *monitors])
     if planes:
         summary["user_planes"] = planes
         summary["mean_millicores"] = sum(plane["mean_millicores"] for plane in planes.values())
@@ -59,7 +57,7 @@ def run_on_testbed(
 
 @contextmanager
 def _cpu_loops(
-    scenario: Scenario, briefing: Briefing, results: dict[str, Any], live: LiveRun
+    scenario: Scenario, occupancy: Occupancy, results: dict[str, Any], live: LiveRun
 ) -> Iterator[None]:
     """A thread for each user plane while the radio loop runs. If any loop ends, all do."""
     hosts = scenario.user_plane.hosts if isinstance(scenario.user_plane, HostPlanes) else {}
@@ -67,13 +65,11 @@ def _cpu_loops(
         try:
             loops = {}
             for name, host in hosts.items():
-                index = parse_class(name)
-                spec = slice_spec(scenario, index)
-                sizer = cpu_controller(
-                    scenario, scenario.controllers, index, briefing, scenario.seed
-                )
+                index = scenario.shape().index(name)
+                spec = scenario.cpu_spec(index)
+                sizer = cpu_controller(scenario, index, occupancy)
                 plant = LivePlant(host.changed(control=live.config.control), spec, stop=live.stop)
-                log = cpu_log_path(live.out, name)
+                log = live.out / f"cpu-{name}.csv"
                 loops[name] = threads.submit(
                     run_live, opened.enter_context(plant), sizer, spec, log
                 )

@@ -1,59 +1,64 @@
-"""What a scenario file may hold. ``docs/scenarios.md`` explains each table."""
+"""The one description of a run. ``docs/scenarios.md`` explains each table."""
 
 import math
-import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from sliceloop.core.cell import Cell
-from sliceloop.core.config import Config
-from sliceloop.core.errors import UserError
-from sliceloop.core.slices import PAPER_SLICES, SLICES, Scheduler
+from sliceloop.core.carrier import Carrier
+from sliceloop.core.cell import Cell, Split
+from sliceloop.core.config import Config, Name
+from sliceloop.core.errors import UserError, unknown
+from sliceloop.core.slices import PAPER_SLICES, SLICES, Slice
+from sliceloop.core.userplane import CpuSpec
+from sliceloop.experiment.scenario.nr import E2, Ocudu
 from sliceloop.experiment.scenario.plants import (
-    RadioPlant,
-    SliceName,
+    HostPlanes,
+    NoPlanes,
+    NoRadio,
     TwinPlanes,
     TwinRadio,
-    UserPlanePlant,
 )
-from sliceloop.files.output import files_among
-from sliceloop.twin.config import MAX_SECONDS, MAX_UES
+from sliceloop.experiment.scenario.scope import Scope
+from sliceloop.system.plugins import Spec, anchored, files_of
+from sliceloop.traffic.play import Phase
+from sliceloop.twin.settings import MAX_SECONDS, MAX_UES
 
 MAX_CELLS = 10_000
 
-#: Names become folders.
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]{0,63}$")]
-Count = Annotated[int, Field(ge=0)]
-PerSlice = tuple[float, float, float]
+Radio = TwinRadio | Scope | Ocudu | E2 | NoRadio
+UserPlane = TwinPlanes | HostPlanes | NoPlanes
+_Count = Annotated[int, Field(ge=0)]
+#: A number for each slice in order, or for some of them by name.
+_PerSlice = tuple[float, ...] | dict[str, float]
 
-_URLLC_HEADROOM = 1.75
-_FILE_KEYS = {"traces", "play", "traffic", "channel", "policy", "classifier", "cpu", "files"}
-_FILE_KEYS |= {"kubeconfig", "capture", "samples"}
-
-
-class Phase(Config):
-    """From ``start_s`` after it joins, a UE plays a built-in application or a trace file."""
-
-    play: str
-    start_s: float = Field(default=0, ge=0)
-    true_class: Literal["mmtc", "urllc", "embb", "ctrl"] | None = None
+_CONTROLLER_KEYS = {"policy", "classifier", "cpu"}
+_PATH_KEYS = {"traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples"}
 
 
 def _as_phases(traffic: Any) -> Any:
-    return [{"play": traffic}] if isinstance(traffic, str) else traffic
+    listed = traffic if isinstance(traffic, list | tuple) else [traffic]
+    return [{"play": str(one)} if isinstance(one, str | Path) else one for one in listed]
 
 
 class UePlan(Config):
+    """``count`` like UEs, each with its own draws of traffic and channel.
+
+    Attributes:
+        slice: The slice that they subscribe to, and never leave. Without it they belong in the
+            slice of their traffic's class, and the classifier places them.
+    """
+
     traffic: Annotated[tuple[Phase, ...], BeforeValidator(_as_phases), Field(min_length=1)]
+    slice: str | None = None
     count: int = Field(default=1, ge=1)
     join_s: float = Field(default=0, ge=0)
     leave_s: float | None = None
-    channel: str | None = None
+    channel: Annotated[str | None, BeforeValidator(lambda name: name and str(name))] = None
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
@@ -66,17 +71,19 @@ class UePlan(Config):
         return self
 
 
-class CellPlan(Config):
-    """``copies`` cells of one shape, each with its own draws of traffic and channel."""
+class CellPlan(Carrier):
+    """``copies`` cells of one carrier, each with its own draws of traffic and channel.
+
+    Attributes:
+        users: mMTC, URLLC and eMBB UEs, whose traffic is drawn from ``traces`` or is built in.
+        days: Draw only the traces of these recording days, or of these groups of a manifest.
+    """
 
     name: Name = "cell"
     copies: int = Field(default=1, ge=1, le=MAX_CELLS)
-    prbs: int = 50
-    radio: Literal["lte", "nr15", "nr30"] = "lte"
-    sharing: bool = False
-    period_ms: int = 250
-    users: tuple[Count, Count, Count] = (0, 0, 0)
+    users: tuple[_Count, _Count, _Count] = (0, 0, 0)
     traces: Path | None = None
+    days: tuple[str, ...] = ()
     ues: tuple[UePlan, ...] = ()
 
     @property
@@ -84,53 +91,88 @@ class CellPlan(Config):
         return sum(self.users) + sum(ue.count for ue in self.ues)
 
 
-class SlicePlan(Config):
-    """One slice's departures from the defaults.
-
-    Attributes:
-        beta: Its user plane's target, in place of the one in ``user_plane.limits``.
-        headroom: In a joint loop, multiplies the CPU limit while the slice has UEs.
-    """
-
-    scheduler: Scheduler | None = None
-    beta: float | None = Field(default=None, gt=0, le=0.5)
-    headroom: float | None = Field(default=None, ge=1, le=10)
-
-
 class Controllers(Config):
-    """Names are those of the command line.
+    """Each is a name with any settings, an object, a class or a function.
 
     Attributes:
-        joint: Whether the two loops inform each other.
+        joint: Whether a slice's CPU limit gets its ``headroom`` while the slice has UEs.
         cpu_setting: For each slice, a baseline's one setting, such as ``static``'s millicores.
         cpu_offset: For each slice, millicores added to what the controller asks.
+        cpu_learn: On a testbed, whether a PPO controller goes on learning.
+        safe_split: On a testbed, the RBGs to fall back to, in place of the cell's configuration.
+        stale_s: On a testbed, fall back after this long without KPIs.
     """
 
-    classifier: str = "default"
-    policy: str = "default"
-    cpu: str = "default"
+    classifier: Spec = "default"
+    policy: Spec = "default"
+    cpu: Spec = "default"
     joint: bool = True
-    cpu_setting: PerSlice | None = None
-    cpu_offset: PerSlice = (0, 0, 0)
+    cpu_setting: _PerSlice | None = None
+    cpu_offset: _PerSlice | None = None
+    cpu_learn: bool = False
+    safe_split: Split | None = None
+    stale_s: float = Field(default=2.0, gt=0)
 
 
 class Scenario(Config):
-    """A whole scenario.
+    """Cells, slices, traffic, plants, controllers and a seed. Tables may be given as dicts.
+
+    >>> scenario = Scenario(
+    ...     seconds=10,
+    ...     slices={"robots": {"downlink": {"delay_ms": 15}}, "internet": {}},
+    ...     cells=[{"ues": [{"slice": "robots", "traffic": "call", "count": 2}]}],
+    ... )
+    >>> scenario
+    Scenario(10 s, 1 cell, 2 UEs, slices robots, internet, on twin)
 
     Attributes:
+        seconds: None runs a testbed until it is stopped.
         record: How many cells get logs. All of them count in the summary.
+        slices: By name, or as a list. Naming only slices of the paper gives all three of them.
+        user_plane: By default, simulated behind a twin of the paper's slices, and otherwise none.
         compare: In place of ``controllers``, named sets that each meet the same traffic.
     """
 
-    seconds: float = Field(default=120, gt=0, le=MAX_SECONDS)
+    seconds: float | None = Field(default=120, gt=0)
     seed: int = Field(default=0, ge=0)
     record: int = Field(default=10, ge=0)
+    slices: tuple[Slice, ...] = PAPER_SLICES
     cells: tuple[CellPlan, ...] = Field(default=(CellPlan(),), min_length=1)
-    slices: dict[SliceName, SlicePlan] = Field(default_factory=dict)
-    radio: RadioPlant = TwinRadio()
-    user_plane: UserPlanePlant = TwinPlanes()
+    radio: Radio = Field(default=TwinRadio(), discriminator="plant")
+    user_plane: UserPlane = Field(
+        default_factory=lambda given: _usual_planes(given), discriminator="plant"
+    )
     controllers: Controllers = Controllers()
     compare: dict[Name, Controllers] = Field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path | str) -> Self:
+        """Read a TOML file. Its paths and ``module:Class`` names start from its own folder."""
+        path = Path(path)
+        try:
+            tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            scenario = cls(**_anchored(tables, path.resolve().parent))
+        except UnicodeError:
+            raise UserError(f"{path}: is not UTF-8; save it as UTF-8") from None
+        except (UserError, tomllib.TOMLDecodeError) as error:
+            raise UserError(f"{path}: {error}") from None
+        scenario._file = path.resolve()
+        return scenario
+
+    _file: Path | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_tables(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        tables = dict(values)
+        for key in ("radio", "user_plane"):
+            if isinstance(tables.get(key), dict):
+                tables[key] = {"plant": "twin", **tables[key]}
+        if isinstance(tables.get("slices"), Mapping):
+            tables["slices"] = _listed_slices(tables["slices"])
+        return tables
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -150,52 +192,146 @@ class Scenario(Config):
             raise ValueError(
                 "only the twin can repeat its traffic; use [controllers], not [compare]"
             )
+        if self.simulated and (self.seconds or math.inf) > MAX_SECONDS:
+            raise ValueError(f"a simulation needs seconds, up to {MAX_SECONDS:,}")
         for plan in self.cells:
-            self.shape(plan)
+            cell = self.shape(plan)
+            for name in filter(None, (ue.slice for ue in plan.ues)):
+                cell.index(name)
             if self.simulated and not 1 <= plan.ue_count <= MAX_UES:
                 raise ValueError(
-                    f"{plan.name} needs 1 to {MAX_UES} UEs, from users or [[cells.ues]]"
+                    f"{plan.name} needs 1 to {MAX_UES} UEs, from users or [[cells.ues]]; "
+                    f"it has {plan.ue_count}"
                 )
+        for chosen in self.arms.values():
+            self.per_slice(chosen.cpu_setting), self.per_slice(chosen.cpu_offset)
         return self
+
+    def changed(self, **values: Any) -> Self:
+        """A checked copy with some values replaced, which may be any of ``Controllers`` too."""
+        if chosen := {key: values.pop(key) for key in Controllers.model_fields if key in values}:
+            values = {"controllers": self.controllers.changed(**chosen), "compare": {}} | values
+        copy = super().changed(**values)
+        copy._file = self._file
+        return copy
+
+    def on(self, radio: Radio, user_plane: UserPlane | None = None) -> Self:
+        """The same cells, slices and controllers on other plants."""
+        same = self if self.simulated else self.written_out()
+        return same.changed(radio=radio, user_plane=user_plane or NoPlanes())
 
     @property
     def simulated(self) -> bool:
         return self.radio.plant == "twin"
+
+    @property
+    def arms(self) -> dict[str, Controllers]:
+        """Each set of controllers by its name, which is empty if there is only one."""
+        return self.compare or {"": self.controllers}
+
+    @property
+    def classifier(self) -> Spec:
+        """The classifier in use. The default has nothing to do unless a slice takes a class."""
+        idle = not any(one.classes for one in self.shape().slices)
+        named = self.controllers.classifier
+        return "none" if idle and named == "default" else named
 
     def each_cell(self) -> Iterator[tuple[str, CellPlan]]:
         for plan in self.cells:
             for copy in range(plan.copies):
                 yield (f"{plan.name}-{copy + 1}" if plan.copies > 1 else plan.name), plan
 
-    def shape(self, plan: CellPlan) -> Cell:
-        own = (self._slice(index).scheduler for index in range(len(SLICES)))
-        slices = [
-            s.changed(scheduler=o or s.scheduler) for o, s in zip(own, PAPER_SLICES, strict=True)
+    def shape(self, plan: CellPlan | None = None) -> Cell:
+        """A cell, by default the first. What the scenario leaves out, its radio plant gives."""
+        given = (plan or self.cells[0]).given()
+        carrier = {key: given[key] for key in Carrier.model_fields if key in given}
+        slices = {"slices": self.slices} if "slices" in self.model_fields_set else {}
+        values: dict[str, Any] = self.radio.defaults() | carrier | slices
+        return self.radio.complete(Cell(**values))
+
+    def per_slice(self, values: _PerSlice | None) -> list[float | None]:
+        """A controller's numbers in the order of the slices, with None for any left out."""
+        names = self.shape().names
+        if isinstance(values, tuple):
+            if len(values) != len(names):
+                raise UserError(f"{list(values)} needs a number for each of {', '.join(names)}")
+            return list(values)
+        for name in (values or {}).keys() - names:
+            raise unknown("slice", name, names)
+        return [(values or {}).get(name) for name in names]
+
+    def cpu_spec(self, index: int) -> CpuSpec:
+        """The limits and the target of one slice's user plane."""
+        beta, limits = self.shape().slices[index].beta, self.user_plane.limits
+        return limits if beta is None else limits.changed(beta=beta)
+
+    def inputs(self) -> list[Path]:
+        """Every file that a run of it reads, the user's own code included."""
+        from sliceloop.cpu.load import model_files
+
+        files = [*filter(None, [self._file]), *self.radio.inputs()]
+        for chosen in self.arms.values():
+            files += [*files_of(chosen.policy), *files_of(chosen.classifier)]
+            files += model_files([chosen.cpu])
+        if isinstance(self.radio, TwinRadio):
+            from sliceloop.experiment.scenario.build import traffic_files
+
+            files += traffic_files(self.cells, self.radio.channel)
+        return list(dict.fromkeys(files))
+
+    def record_of(self) -> dict[str, Any]:
+        """It as a run folder stores it."""
+        return self.written_out().model_dump(mode="json")
+
+    def written_out(self) -> Self:
+        """A copy that states the carriers and slices which its radio plant gave."""
+        cells = [plan.changed(**_carrier_of(self.shape(plan))) for plan in self.cells]
+        return self.changed(cells=cells, slices=self.shape().slices)
+
+    def __repr__(self) -> str:
+        cells = sum(plan.copies for plan in self.cells)
+        parts = [
+            f"{self.seconds:g} s" if self.seconds else "until stopped",
+            f"{cells} cell{'s' * (cells != 1)}",
+            f"{sum(plan.copies * plan.ue_count for plan in self.cells)} UEs",
+            f"slices {', '.join(self.shape().names)}",
+            f"on {self.radio.plant}",
         ]
-        carrier = plan.model_dump(include={"prbs", "radio", "sharing", "period_ms"})
-        return Cell(slices=tuple(slices), **carrier)
+        return f"Scenario({', '.join(parts)})"
 
-    def beta(self, index: int) -> float:
-        return self._slice(index).beta or self.user_plane.limits.beta
-
-    def headroom(self, index: int) -> float:
-        return self._slice(index).headroom or (_URLLC_HEADROOM if SLICES[index] == "urllc" else 1)
-
-    def _slice(self, index: int) -> SlicePlan:
-        return next((p for name, p in self.slices.items() if name == SLICES[index]), SlicePlan())
+    __str__ = __repr__
 
 
-def read_scenario(path: Path) -> Scenario:
-    """Read and check a file. Its paths and ``module:Class`` names start from its own folder."""
-    folder = path.resolve().parent
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        scenario = Scenario(**_anchored(tables, folder))
-    except (UserError, tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise UserError(f"{path}: {error}") from None
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    return scenario
+read_scenario = Scenario.read
+
+
+def as_scenario(scenario: Scenario | Path | str) -> Scenario:
+    """A scenario, or the one in a file."""
+    return scenario if isinstance(scenario, Scenario) else Scenario.read(scenario)
+
+
+def _carrier_of(cell: Cell) -> dict[str, Any]:
+    return {key: getattr(cell, key) for key in Carrier.model_fields}
+
+
+def _usual_planes(given: Mapping[str, Any]) -> UserPlane:
+    names = tuple(one.name for one in given.get("slices", ()))
+    paper_twin = isinstance(given.get("radio"), TwinRadio) and names == SLICES
+    return TwinPlanes() if paper_twin else NoPlanes()
+
+
+def _listed_slices(tables: Mapping[str, Any]) -> list[Slice]:
+    """A slice with one of the paper's names starts from the paper's slice."""
+    paper = {one.name: one.given() for one in PAPER_SLICES}
+    slices = []
+    for name in SLICES if tables.keys() <= paper.keys() else tables:
+        table = tables.get(name, {})
+        try:
+            given = table.given() if isinstance(table, Slice) else dict(table)
+            slices.append(Slice(**paper.get(name, {}) | given | {"name": name}))
+        except (ValueError, TypeError) as error:
+            raise UserError(f"slices.{name}: {error}") from None
+    return slices
 
 
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
@@ -203,9 +339,14 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
         return {name: _anchored(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, folder, key) for item in value]
-    if key in _FILE_KEYS and isinstance(value, str):
-        place = folder / Path(value).expanduser()
-        # A folder named like a built-in, such as a run called `default`, must not stand in for it.
-        if files_among([place]) or key in ("traces", "files", "capture"):
-            return str(place)
-    return value
+    if not isinstance(value, str):
+        return value
+    if key in _CONTROLLER_KEYS:
+        return anchored(value, folder)
+    place = folder / Path(value).expanduser()
+    if key in ("play", "traffic"):
+        named = not Phase.model_construct(play=value).file
+    else:
+        # A folder named like a built-in, such as a run called `fading`, must not stand in for it.
+        named = key != "channel" or value in ("testbed", "fading") or not place.exists()
+    return str(place) if key in _PATH_KEYS or not named else value

@@ -1,146 +1,161 @@
 """Runs a scenario on the twin: every cell under every set of controllers."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import add
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from sliceloop.core.slices import SLICES
+from sliceloop.core.radio import Command, Observation, Watcher
 from sliceloop.experiment.executor import Executor, Progress
-from sliceloop.experiment.scenario.cell_run import CellJob, CellResult, build, run_cell
-from sliceloop.experiment.scenario.plants import TwinRadio
+from sliceloop.experiment.scenario.build import single_cells
+from sliceloop.experiment.scenario.outcome import Outcome, SimulatedCell, check_simulated, in_order
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import estimate
-from sliceloop.files.output import files_among
-from sliceloop.loop.cpu import CpuResult
 from sliceloop.loop.folder import Run
 from sliceloop.loop.pace import Pace
-from sliceloop.traffic.library import open_library
+from sliceloop.system.plugins import describe
+from sliceloop.twin.cell import TwinConfig
 
-_SEED_STRIDE = 1_000_003  # so that nearby seeds share no cell
+#: The figures that are kept for each slice of each cell.
+_BY_CELL = ("violation_share", "downlink_mbps", "uplink_mbps", "late_share", "p99_ms")
 
 
 @dataclass(frozen=True)
 class Resources:
-    """Where and how fast to run. None of it changes the result.
+    """Where and how fast to run, and who looks on. None of it changes the result.
 
     Attributes:
         speed: Run one cell at a time at this multiple of real time, to be watched.
+        watchers: See each period of each cell, which then all run in this process.
     """
 
     workers: int | None = None
     dask: str | None = None
     speed: float | None = None
     progress: Progress | None = None
+    watchers: Sequence[Watcher] = ()
+
+
+class _Job(NamedTuple):
+    arm: str
+    cell: str
+    scenario: Scenario
+    folder: Path | None
 
 
 def run_simulated(
     scenario: Scenario,
-    out: Path | None = None,
+    out: Path | str | None = None,
     force: bool = False,
     resources: Resources | None = None,
+    kind: str = "run",
 ) -> dict[str, Any]:
-    """Return the summary. An interrupted run leaves that of the cells that had finished."""
+    """Return the summary. With ``out``, record the run there, as far as it gets."""
+    if out is not None:
+        return dict(record_simulated(scenario, out, force, resources, kind).summary)
+    return _simulate(scenario, None, resources or Resources())
+
+
+def record_simulated(
+    scenario: Scenario,
+    out: Path | str | None = None,
+    force: bool = False,
+    resources: Resources | None = None,
+    kind: str = "run",
+) -> Run:
+    """Record a run in ``out``, or else in a temporary folder."""
     resources = resources or Resources()
-    keys, jobs = zip(*_jobs(scenario, out), strict=True)
     check_simulated(scenario)
-    config = scenario.model_dump(mode="json")
-    folder = out and Run.create(out, "run", config, _inputs(scenario), force)
-    paced = resources.speed is not None
-    work = partial(_run_paced, speed=resources.speed or 0) if paced else run_cell
-    results: dict[int, CellResult] = {}
+    if resources.speed is not None:
+        Pace(resources.speed)
+    Executor(resources.workers, resources.dask)
+    with Run.create(out, kind, scenario.record_of(), scenario.inputs(), force) as run:
+        _simulate(scenario, run, resources)
+    return run
+
+
+def _simulate(scenario: Scenario, run: Run | None, resources: Resources) -> dict[str, Any]:
+    jobs = list(_jobs(scenario, run))
+    arms = {name: _Arm() for name in scenario.arms}
+    here = len(jobs) == 1 or resources.watchers or resources.speed is not None
+    complete = False
     try:
-        with Executor(1 if paced else resources.workers, resources.dask) as pool:
-            for index, result in pool.completed(work, jobs):
-                results[index] = result
-                if resources.progress:
-                    resources.progress(len(results), len(jobs))
+        with nullcontext() if here else Executor(resources.workers, resources.dask) as pool:
+            if pool is None:
+                _run_here(jobs, arms, resources)
+            else:
+                outcomes = in_order(pool.completed(_run_job, jobs), len(jobs), resources.progress)
+                for job, outcome in zip(jobs, outcomes, strict=True):
+                    arms[job.arm].add(job.cell, outcome)
+        complete = True
     finally:
-        summary = _summary(scenario, {keys[i]: results[i] for i in sorted(results)})
-        summary["complete"] = len(results) == len(jobs)
-        if folder:
-            folder.write_summary(summary)
+        found = {name: arm.summary() for name, arm in arms.items() if arm.total}
+        chosen = {"policy": scenario.controllers.policy, "classifier": scenario.classifier}
+        named = {key: describe(spec) for key, spec in chosen.items()}
+        results = {"arms": found} if scenario.compare else named | found.get("", {})
+        summary: dict[str, Any] = {"seconds": scenario.seconds, "complete": complete, **results}
+        if len(jobs) == 1 and "periods" in summary:
+            summary["seconds"] = summary["periods"] * scenario.shape().period_ms / 1000
+        if run:
+            run.write_summary(summary)
     return summary
 
 
-def check_simulated(scenario: Scenario) -> None:
-    """Refuse a wrong name or file before any folder is made."""
-    for plan in scenario.cells:
-        for controllers in scenario.compare.values() or [scenario.controllers]:
-            build(CellJob(scenario, plan, controllers, scenario.seed))
+def _jobs(scenario: Scenario, run: Run | None) -> Iterator[_Job]:
+    cells = list(single_cells(scenario))
+    for index, (name, alone) in enumerate(cells):
+        for arm, controllers in scenario.arms.items():
+            place = Path(arm, name if len(cells) > 1 else "").as_posix()
+            folder = run.file(place).resolve() if run and index < scenario.record else None
+            chosen = {"controllers": controllers, "compare": {}}
+            yield _Job(arm, name, alone.model_copy(update=chosen), folder)
 
 
-def _run_paced(job: CellJob, speed: float) -> CellResult:
-    return run_cell(job, [Pace(speed)])
+def _run_job(job: _Job) -> Outcome:
+    return SimulatedCell(job.scenario).run(folder=job.folder)
 
 
-def _jobs(scenario: Scenario, out: Path | None) -> Iterator[tuple[tuple[str, str], CellJob]]:
-    cells = list(scenario.each_cell())
-    for index, (name, plan) in enumerate(cells):
-        alone = scenario.model_copy(update={"cells": (plan,)})  # all that a worker needs
-        for arm, controllers in (scenario.compare or {"": scenario.controllers}).items():
-            job = CellJob(alone, plan, controllers, scenario.seed + index * _SEED_STRIDE)
-            if out is not None and index < scenario.record:
-                job = replace(job, folder=out.resolve() / arm / (name if len(cells) > 1 else ""))
-            yield (arm, name), job
+def _run_here(jobs: Sequence[_Job], arms: dict[str, "_Arm"], resources: Resources) -> None:
+    """One cell after another. An interrupted one counts as far as it got."""
+    for done, job in enumerate(jobs):
+        cell, watchers = SimulatedCell(job.scenario), list(resources.watchers)
+        if resources.speed is not None:
+            watchers.append(Pace(resources.speed))
+        if progress := resources.progress:
+            watchers.append(partial(_show_progress, progress, done, len(jobs), cell.twin.config))
+        try:
+            cell.run(watchers, job.folder)
+        finally:
+            arms[job.arm].add(job.cell, cell.outcome())
+        if len(jobs) == 1:
+            arms[job.arm].ues = cell.describe_ues()
 
 
-def _inputs(scenario: Scenario) -> list[Path]:
-    names: list[str | Path | None] = []
-    for chosen in (scenario.controllers, *scenario.compare.values()):
-        names += [chosen.classifier, chosen.policy, chosen.cpu]
-    for plan in scenario.cells:
-        names += open_library(plan.traces).files
-        for ue in plan.ues:
-            names += [ue.channel, *(phase.play for phase in ue.traffic)]
-    if isinstance(radio := scenario.radio, TwinRadio):
-        names += [radio.channel, *(interferer.samples for interferer in radio.interferers)]
-    return files_among(names)
+def _show_progress(
+    progress: Progress, done: int, total: int, config: TwinConfig, seen: Observation, _: Command
+) -> None:
+    progress(done + seen.time / config.seconds, total)
 
 
-def _summary(scenario: Scenario, results: Mapping[tuple[str, str], CellResult]) -> dict[str, Any]:
-    arms: dict[str, dict[str, CellResult]] = {}
-    for (arm, cell), result in results.items():
-        arms.setdefault(arm, {})[cell] = result
-    found = {
-        arm: _pooled(list(cells.values()))
-        | {"cells": {name: _pooled([result], slices=False) for name, result in cells.items()}}
-        for arm, cells in arms.items()
-    }
-    return {
-        "seconds": scenario.seconds,
-        **({"arms": found} if scenario.compare else found.get("", {})),
-    }
+@dataclass
+class _Arm:
+    """One set of controllers' running total, so that memory does not grow with each cell."""
 
+    total: Outcome | None = None
+    cells: dict[str, dict[str, Any]] = field(default_factory=dict)
+    ues: dict[int, dict[str, str | None]] = field(default_factory=dict)
 
-def _pooled(results: Sequence[CellResult], slices: bool = True) -> dict[str, Any]:
-    """Packets are pooled over cells. Bytes and millicores are per cell."""
-    tally = reduce(add, (result.tally for result in results))
-    deliveries = {name: reduce(add, (r.deliveries[name] for r in results)) for name in SLICES}
-    summary = tally.summary(deliveries)
-    summary["embb_bytes"] /= len(results)
-    summary["ci95"] = estimate([result.tally.score for result in results]).ci95
-    planes = list(zip(*(result.cpu for result in results), strict=True))
-    for part in summary["slices"].values():
-        part["offered_bytes"] /= len(results)
-        part["delivered_bytes"] /= len(results)
-    for name, cells in zip(SLICES, planes, strict=False):
-        summary["slices"][name] |= _cpu(cells)
-    for key in ("mean_millicores", "mean_usage") if planes else ():
-        summary[key] = sum(part[key] for part in summary["slices"].values())
-    return summary if slices else {k: v for k, v in summary.items() if k not in ("slices", "ci95")}
+    def add(self, cell: str, outcome: Outcome) -> None:
+        self.total = outcome if self.total is None else self.total + outcome
+        summary = self.cells[cell] = outcome.summary()
+        for name, figures in summary["slices"].items():
+            summary["slices"][name] = {key: figures[key] for key in _BY_CELL if key in figures}
 
-
-def _cpu(cells: Sequence[CpuResult]) -> dict[str, float]:
-    usage = [cell.mean_usage for cell in cells]
-    loaded = sum(usage) > 0
-    return {
-        "mean_millicores": float(np.mean([cell.mean_millicores for cell in cells])),
-        "mean_usage": float(np.mean(usage)),
-        "beta": float(np.average([c.beta for c in cells], weights=usage)) if loaded else math.nan,
-    }
+    def summary(self) -> dict[str, Any]:
+        assert self.total is not None
+        summary = self.total.summary()
+        if "score" in summary:
+            summary["ci95"] = estimate([cell["score"] for cell in self.cells.values()]).ci95
+        return summary | {"cells": self.cells} | ({"ues": self.ues} if self.ues else {})

@@ -1,0 +1,166 @@
+"""The one place that turns a scenario into simulated plants, controllers and seeds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sliceloop.classify.load import load_classifier
+from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError, unknown
+from sliceloop.core.slices import CTRL, UNKNOWN
+from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation
+from sliceloop.cpu.load import load_cpu_controller
+from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT, Clairvoyant
+from sliceloop.experiment.scenario.plants import TwinPlanes, TwinRadio
+from sliceloop.experiment.scenario.schema import CellPlan, Scenario
+from sliceloop.files.days import recording_day
+from sliceloop.files.labels import MANIFEST, labelled_files
+from sliceloop.loop.controller import SliceController
+from sliceloop.loop.joint import JointController, Occupancy, WithHeadroom
+from sliceloop.prb.load import configure, load_policy
+from sliceloop.traffic.library import Library, TraceLibrary, draw_users, open_library
+from sliceloop.traffic.source import Part, Playlist, Source
+from sliceloop.twin.cell import Twin, TwinConfig, Ue
+from sliceloop.twin.forwarding import UserPlanes
+from sliceloop.twin.joint import JointTwin
+from sliceloop.twin.settings import MAX_UES
+
+
+def derive_seed(seed: int, *keys: int) -> int:
+    """The seed of a cell, trial or round. The first of each has the scenario's own."""
+    if not any(keys):
+        return seed
+    return int(np.random.SeedSequence([len(keys), seed, *keys]).generate_state(1)[0] >> 1)
+
+
+def single_cells(scenario: Scenario) -> Iterator[tuple[str, Scenario]]:
+    """Each cell by name, as a scenario of its own with its own seed."""
+    for index, (name, plan) in enumerate(scenario.each_cell()):
+        seed = derive_seed(scenario.seed, 0, index)
+        yield name, scenario.model_copy(update={"cells": (plan,), "seed": seed})
+
+
+def build_plant(scenario: Scenario, ues: Sequence[Ue] | None = None) -> JointTwin:
+    """A scenario's first cell, as its policy needs it configured, behind any user planes.
+
+    Args:
+        ues: In place of the scenario's own.
+    """
+    if not isinstance(radio := scenario.radio, TwinRadio):
+        raise UserError(f"only the twin can be simulated, and the radio plant is {radio.plant}")
+    cell = configure(scenario.shape(), scenario.controllers.policy)
+    settings = {key: value for key, value in radio.given().items() if key != "plant"}
+    config = TwinConfig(cell=cell, seconds=scenario.seconds or 0, seed=scenario.seed, **settings)
+    planes = None
+    if isinstance(table := scenario.user_plane, TwinPlanes):
+        planes = UserPlanes(table, table.limits, len(cell.slices), scenario.seed)
+    return JointTwin(build_ues(scenario) if ues is None else ues, config, planes)
+
+
+def build_ues(scenario: Scenario) -> list[Ue]:
+    """The first cell's UEs. Their traffic depends on the seed and never on a controller."""
+    plan, cell, seed = scenario.cells[0], scenario.shape(), scenario.seed
+    start, ues = first_slice(scenario), list[Ue]()
+    for member in plan.ues:
+        leave = math.inf if member.leave_s is None else member.leave_s
+        home = None if member.slice is None else cell.index(member.slice)
+        for _ in range(member.count):
+            own_seed = seed * MAX_UES + len(ues)
+            parts = [
+                Part(phase.start_s, phase.open(own_seed + (step << 64)))
+                for step, phase in enumerate(member.traffic)
+            ]
+            traffic = parts[0].source if len(parts) == 1 and not parts[0].start else Playlist(parts)
+            begins = start if home is None else home
+            ues.append(Ue(traffic, begins, member.channel, member.join_s, leave, home=home))
+    drawn = draw_users(library_of(plan), plan.users, scenario.seconds or 0, seed)
+    ues += [Ue(source, start) for source in drawn]
+    for ue in ues:
+        if ue.home is None:
+            _check_placeable(ue.traffic, cell)
+    return ues
+
+
+def first_slice(scenario: Scenario) -> int | None:
+    """Where UEs wait for the classifier: the slice of idle UEs. None is each one's home."""
+    idle = scenario.shape().slice_of_class[CTRL]
+    return None if scenario.classifier == "none" or idle == UNKNOWN else idle
+
+
+def build_controller(scenario: Scenario, twin: Twin) -> JointController:
+    policy, cell = scenario.controllers.policy, twin.cell
+    subscribed = zip(twin.imsis, twin.ues, strict=True)
+    radio = SliceController(
+        load_classifier(scenario.classifier, twin.capabilities.kpis, cell.period_ms),
+        Clairvoyant(twin) if policy == CLAIRVOYANT else load_policy(policy, scenario.seed),
+        moves=cell.sliced,
+        subscribed=frozenset(imsi for imsi, ue in subscribed if ue.home is not None),
+    )
+    occupancy = Occupancy(len(cell.slices))
+    planes = range(len(cell.slices)) if isinstance(scenario.user_plane, TwinPlanes) else ()
+    return JointController(
+        radio, [cpu_controller(scenario, i, occupancy) for i in planes], occupancy
+    )
+
+
+def cpu_controller(scenario: Scenario, index: int, occupancy: Occupancy) -> CpuController:
+    """A fresh controller for one slice's user plane, on the twin or on a testbed."""
+    chosen, slices = scenario.controllers, scenario.shape().slices
+    setting = scenario.per_slice(chosen.cpu_setting)[index]
+    seed = len(slices) * scenario.seed + index
+    controller = load_cpu_controller(chosen.cpu, scenario.cpu_spec(index), seed, setting)
+    if offset := scenario.per_slice(chosen.cpu_offset)[index]:
+        controller = _Offset(controller, offset)
+    if chosen.joint and not str(chosen.cpu).startswith("static"):
+        return WithHeadroom(controller, occupancy, index, slices[index].headroom)
+    return controller
+
+
+def library_of(plan: CellPlan) -> Library:
+    """What a cell's ``users`` draw their traffic from."""
+    if not plan.days:
+        return open_library(plan.traces)
+    if plan.traces is None:
+        raise UserError("--days picks among a folder's traces; give --traces too")
+    days = {one: one.group or recording_day(one.path) for one in labelled_files(plan.traces)}
+    if missing := sorted(set(plan.days) - set(days.values())):
+        raise unknown(f"day in {plan.traces}:", missing[0], sorted(set(days.values())))
+    name = f"{plan.traces} (days {', '.join(plan.days)})"
+    return TraceLibrary((one for one, day in days.items() if day in plan.days), name)
+
+
+def traffic_files(plans: Sequence[CellPlan], channel: str) -> list[Path]:
+    """The traces, manifests and channel files that cells read."""
+    files: list[Path] = []
+    for plan in plans:
+        if plan.traces and plan.traces.is_dir():
+            files += [file for file in plan.traces.iterdir() if file.name.lower() == MANIFEST]
+        elif plan.traces:
+            files.append(plan.traces)
+        files += library_of(plan).files
+        files += filter(None, (phase.file for ue in plan.ues for phase in ue.traffic))
+    for name in dict.fromkeys([channel, *(ue.channel for plan in plans for ue in plan.ues)]):
+        files += [Path(name)] if name and Path(name).is_file() else []
+    return files
+
+
+def _check_placeable(traffic: Source, cell: Cell) -> None:
+    parts = traffic.parts if isinstance(traffic, Playlist) else [Part(0, traffic)]
+    for _, source, _ in parts if len(cell.slices) > 1 and not cell.is_paper else ():
+        if source.label is None or cell.slice_of_class[source.label] == UNKNOWN:
+            raise UserError(
+                f"no slice takes the UE that plays {source.name}; give it a slice from "
+                f"{', '.join(cell.names)}, or list its class in a slice's classes"
+            )
+
+
+@dataclass
+class _Offset:
+    controller: CpuController
+    millicores: float
+
+    def decide(self, observation: CpuObservation, now: float) -> CpuCommand:
+        return CpuCommand(self.controller.decide(observation, now).millicores + self.millicores)

@@ -1,0 +1,164 @@
+"""Simulating one cell, and pooling what cells and trials gave."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from sliceloop.core.arrays import ratio
+from sliceloop.core.joint import JointCommand, JointObservation
+from sliceloop.core.radio import Watcher
+from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.experiment.executor import Progress
+from sliceloop.experiment.scenario.build import build_controller, build_plant
+from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.loop.cpu import CpuResult, CpuTally
+from sliceloop.loop.cpu_log import logging_to
+from sliceloop.loop.recorder import Recorder
+from sliceloop.loop.runner import run_loop
+from sliceloop.loop.tally import Tally
+from sliceloop.twin.delivery import SliceService
+from sliceloop.twin.downlink import LOG_COLUMNS
+
+_Result = TypeVar("_Result")
+
+PACKETS = "packets.parquet"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one cell gave, or the sum of several.
+
+    Attributes:
+        cpu: By slice, each cell's user plane.
+    """
+
+    tally: Tally
+    service: Mapping[str, SliceService]
+    cpu: Mapping[str, Sequence[CpuResult]]
+    cells: int = 1
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        return Outcome(
+            self.tally + other.tally,
+            {name: one + other.service[name] for name, one in self.service.items()},
+            {name: [*planes, *other.cpu[name]] for name, planes in self.cpu.items()},
+            self.cells + other.cells,
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Packets are pooled over cells. Rates, bytes and millicores are per cell."""
+        summary = self.tally.summary(self.service)
+        slices = summary["slices"]
+        for figures in (summary, *slices.values()) if self.cells > 1 else ():
+            figures |= {key: figures[key] / self.cells for key in figures if key.endswith("_bytes")}
+        for name, planes in self.cpu.items():
+            slices[name] |= _cpu_figures(planes)
+        for key in ("mean_millicores", "mean_usage") if self.cpu else ():
+            summary[key] = sum(slices[name][key] for name in self.cpu)
+        return summary
+
+
+class SimulatedCell:
+    """The first cell of a scenario under its controllers."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.plant = build_plant(scenario)
+        self.twin = self.plant.twin
+        self.controller = build_controller(scenario, self.twin)
+        self._tally = Tally(self.twin.cell)
+        names = self.twin.cell.names[: len(self.controller.cpu)]
+        self._specs = {name: scenario.cpu_spec(index) for index, name in enumerate(names)}
+        self._cpu = {name: CpuTally(spec) for name, spec in self._specs.items()}
+
+    def run(self, watchers: Sequence[Watcher] = (), folder: Path | None = None) -> Outcome:
+        """Run to the end, recording in ``folder`` if there is one."""
+        with ExitStack() as files:
+            logs: list[Callable[..., object]] = []
+            if folder is not None:
+                watchers = [files.enter_context(Recorder(folder)), *watchers]
+                for name, spec in self._specs.items():
+                    logs.append(files.enter_context(logging_to(folder / f"cpu-{name}.csv", spec)))
+                if self.twin.config.record_packets:
+                    files.callback(self._write_packets, folder / PACKETS)
+
+            def watch(seen: JointObservation, sent: JointCommand) -> None:
+                self.count(seen)
+                for watcher in watchers:
+                    watcher(seen.radio, sent.radio)
+                if seen.planes:
+                    for log, plane, limit in zip(logs, seen.planes, sent.limits, strict=False):
+                        log(plane, limit)
+
+            if self._specs:
+                run_loop(self.plant, self.controller, watch)
+            else:  # the same, but quicker
+                run_loop(self.twin, self.controller.radio, self._tally, *watchers)
+        return self.outcome()
+
+    def count(self, seen: JointObservation) -> None:
+        """Add a period to the totals."""
+        self._tally(seen.radio)
+        for tally, plane in zip(self._cpu.values(), seen.planes, strict=False):
+            tally(plane)
+
+    def outcome(self) -> Outcome:
+        """The totals so far."""
+        cpu = {name: [tally.result()] for name, tally in self._cpu.items()}
+        return Outcome(self._tally, self.twin.service(), cpu)
+
+    def describe_ues(self) -> dict[int, dict[str, str | None]]:
+        """What each UE starts as, by its id."""
+        described = {}
+        for imsi, ue in zip(self.twin.imsis, self.twin.ues, strict=True):
+            label = ue.traffic.label
+            home = ue.home_as(UNKNOWN if label is None else label, self.twin.cell)
+            described[imsi] = {
+                "class": None if label is None else CLASSES[label],
+                "slice": self.twin.cell.names[home],
+                "traffic": ue.traffic.name,
+            }
+        return described
+
+    def _write_packets(self, path: Path) -> None:
+        packets = pl.from_numpy(self.twin.take_packets(), list(LOG_COLUMNS), orient="row")
+        imsi = pl.Series("ue", self.twin.imsis).gather(packets["ue"])
+        packets.with_columns(imsi, pl.col("delay_ms").replace(-1, None)).write_parquet(path)
+
+
+def check_simulated(scenario: Scenario) -> None:
+    """Meet any wrong name, file or answer in one period, before a folder is made."""
+    for plan in scenario.cells:
+        for controllers in scenario.arms.values():
+            seconds = scenario.shape(plan).period_s
+            brief = {"cells": (plan,), "controllers": controllers, "seconds": seconds}
+            SimulatedCell(scenario.model_copy(update=brief)).run()
+
+
+def in_order(
+    finished: Iterable[tuple[int, _Result]], total: int, progress: Progress | None
+) -> Iterator[_Result]:
+    """Results in the order of their jobs, so that sums are the same on any number of workers."""
+    early, following = {}, 0
+    for done, (index, result) in enumerate(finished, 1):
+        early[index] = result
+        while following in early:
+            yield early.pop(following)
+            following += 1
+        if progress:
+            progress(done, total)
+
+
+def _cpu_figures(planes: Sequence[CpuResult]) -> dict[str, float]:
+    usage = np.array([plane.mean_usage for plane in planes])
+    degraded = usage @ [plane.beta for plane in planes]
+    return {
+        "mean_millicores": math.fsum(plane.mean_millicores for plane in planes) / len(planes),
+        "mean_usage": float(usage.mean()),
+        "beta": ratio(degraded, usage.sum()),
+    }

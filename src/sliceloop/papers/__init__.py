@@ -1,0 +1,1 @@
+"""Code that only reproduces the two papers or rebuilds the shipped models."""

@@ -1,0 +1,52 @@
+"""The settings of simulated plants. Reading a scenario needs these, and no compiled code."""
+
+from pydantic import Field
+
+from sliceloop.core.cell import Split
+from sliceloop.core.config import Config
+from sliceloop.traffic.interference import Interferer
+
+MAX_UES = 100
+MAX_SECONDS = 7 * 24 * 3600
+
+
+class TwinSettings(Config):
+    """How a cell is simulated.
+
+    Attributes:
+        channel: ``testbed``, ``fading``, ``cqi1`` to ``cqi15``, or a KPI log to replay.
+        split: The split to start from, if not the cell's.
+        command_delay_ms: From a command to its effect.
+        queue_packets: The RLC queue's limit for each UE and direction.
+        uplink: Turn it off to save time where only the downlink matters; its KPIs go missing.
+        record_packets: Keep each downlink packet's delay for ``take_packets``.
+        lookahead_s: How much traffic to read at once. Zero reads each period's as it comes.
+        epoch_ms: The Unix time at which the run starts, for the ``timestamp`` KPI.
+    """
+
+    channel: str = "testbed"
+    interferers: tuple[Interferer, ...] = ()
+    split: Split | None = None
+    command_delay_ms: int = Field(default=0, ge=0)
+    queue_packets: int = Field(default=128, ge=1, le=16_384)
+    uplink: bool = True
+    record_packets: bool = False
+    lookahead_s: float = Field(default=30.0, ge=0, le=600)
+    epoch_ms: int = 1_700_000_000_000
+
+
+class LikeCells(Config):
+    """The load on a simulated user plane.
+
+    Attributes:
+        like_cells: Cells served, this one included. At 200, RL-Loop's range of 500 to 4,000
+            millicores reaches from a nearly idle 50-PRB cell to a full one.
+        spread_s: The other cells' lags are drawn up to this. Near zero, all peak together.
+        buffer_mb: Beyond this backlog, packets are lost.
+        cost_noise: The relative deviation of each second's CPU cost per byte.
+    """
+
+    like_cells: int = Field(default=200, ge=1, le=100_000)
+    spread_s: float = Field(default=20.0, ge=0.02, le=600)
+    buffer_mb: float = Field(default=16.0, gt=0)
+    cost_noise: float = Field(default=0.07, ge=0, le=0.3)
