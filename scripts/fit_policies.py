@@ -11,10 +11,11 @@ import shutil
 import sys
 from pathlib import Path
 
+from varied_testbed import VariedTestbed
+
 from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.prb.improve import Rounds, improve
 from sliceloop.experiment.prb.trials import TwinTestbed
-from sliceloop.experiment.prb.varied import VariedTestbed
 from sliceloop.prb.load import SHIPPED
 
 TUNING_DAYS = ("first", "03_03", "05_18")

@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,13 +10,17 @@ from hypothesis import strategies as st
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import EMBB, MMTC, URLLC
+from sliceloop.core.slices import EMBB, MMTC, URLLC, Sla, Slice
 from sliceloop.experiment.prb.trials import Trial, TwinTestbed, run_trial
 from sliceloop.kpi.schema import Kpi
+from sliceloop.loop.controller import SliceController
+from sliceloop.loop.runner import run_loop
+from sliceloop.prb.features import LAG, SCALE, LoadTracker
 from sliceloop.prb.goals import Goals
-from sliceloop.prb.load import load_policy
-from sliceloop.prb.loads import LAG, SCALE, Loads
+from sliceloop.prb.load import configure, load_policy
 from sliceloop.prb.splits import best_split, covering_splits
+from sliceloop.traffic.trace import Trace
+from sliceloop.twin.cell import Twin, TwinConfig, Ue
 
 BUILT_IN = ("default", "dqn", "tabular", "expert", "random", "proportional", "headroom")
 CELLS = [
@@ -34,6 +39,11 @@ def seen(slices, cell=CELLS[0], split=None, **kpis):
     for name, values in kpis.items():
         table[:, Kpi[name.upper()]] = values
     return Observation(0, cell, np.arange(len(slices)), table, np.array(slices, np.int64), split)
+
+
+def steady(label, mbps):
+    times = np.arange(0, 60, 1200 * 8e-6 / mbps)
+    return Trace(times, np.full(len(times), 1200), np.zeros(len(times), bool), label=label)
 
 
 def settled(name, observation, periods=40):
@@ -116,20 +126,83 @@ def test_goals_trade_urllc_against_embb():
     assert tight[1] < usual[1] < greedy[1]
 
 
-def test_history_follows_a_ue_and_is_dropped_when_it_leaves():
-    loads = Loads(Cell())
-    loads.update(seen([0, 0], tx_brate=[0, 4]))
+def test_history_follows_a_ue_through_a_move_and_a_short_absence():
+    tracker = LoadTracker(Cell())
+    tracker.update(seen([0, 0], tx_brate=[0, 4]))
     moved = replace(seen([2, 0], tx_brate=0), ues=np.array([1, 0]))
-    scales = loads.update(moved)[:, SCALE]
+    scales = tracker.update(moved)[:, SCALE]
     assert scales[EMBB] > 2 * scales[MMTC]
-    loads.update(seen([0], tx_brate=0))
-    scales = loads.update(moved)[:, SCALE]
+    scales = tracker.update(seen([0], tx_brate=0))[:, SCALE]
+    assert scales[EMBB] > 2 * scales[MMTC]
+    for _ in range(13):
+        scales = tracker.update(seen([0], tx_brate=0))[:, SCALE]
+    assert scales[EMBB] == 0
+    scales = tracker.update(moved)[:, SCALE]
     assert scales[EMBB] == scales[MMTC]
+
+
+def test_a_call_keeps_its_prbs_through_a_missing_report():
+    policy, both = load_policy("default"), seen([2, 1], tx_brate=[5, 2], dl_buffer=[1e5, 0])
+    before = [policy.decide(both, 0) for _ in range(40)][-1]
+    after = policy.decide(seen([2], tx_brate=5, dl_buffer=1e5), 0)
+    assert after[URLLC] >= before[URLLC] > 2
+
+
+@pytest.mark.parametrize("slices", [[], [0, 0, 0], [0, 1, 2], [2]])
+def test_an_idle_cell_is_ready_for_any_slice_to_start(slices):
+    assert settled("default", seen(slices, tx_brate=0.001, dl_buffer=0)) == (3, 5, 9)
+
+
+def test_a_silent_urllc_ue_gets_what_a_light_download_leaves():
+    assert settled("default", seen([1, 2], tx_brate=[0, 1], dl_buffer=0))[URLLC] >= 5
+
+
+def with_deadline(delay_ms):
+    slices = [Slice(name="web"), Slice(name="robots", downlink=Sla(delay_ms=delay_ms))]
+    return seen([0, 1], Cell(slices=slices), tx_brate=[12, 2], dl_buffer=[1e5, 0])
+
+
+def test_the_delay_budget_is_the_slices_own_unless_it_is_given():
+    tight, loose = (settled("default", with_deadline(ms)) for ms in (10, 150))
+    assert tight[1] > loose[1]
+    assert settled("default,delay_budget_ms=10", with_deadline(150)) == tight
+
+
+@pytest.mark.parametrize("name", ["default", "default,delay_budget_ms=5"])
+@pytest.mark.parametrize("cell", [Cell(), Cell(sharing=True)], ids=["hard", "sharing"])
+def test_a_urllc_load_that_only_just_fits_is_carried(cell, name):
+    ues = [Ue(steady(label, mbps)) for label, mbps in ((URLLC, 7), (EMBB, 20))]
+    twin = Twin(ues, TwinConfig(cell=cell, seconds=40, channel="cqi7", uplink=False))
+    run_loop(twin, SliceController.named(name, "none", twin.capabilities))
+    assert twin.deliveries()["urllc"].late_share < 0.05
+
+
+@pytest.mark.parametrize("name", ["default", "expert", "proportional"])
+@pytest.mark.parametrize("count", [1, 2, 4, 16])
+def test_any_named_slices_are_split(name, count):
+    cell = Cell(prbs=100, slices=[Slice(name=f"s{index}") for index in range(count)])
+    busy = np.arange(count) == count // 2
+    split = settled(name, seen(range(count), cell, tx_brate=8 * busy, dl_buffer=1e5 * busy))
+    assert sum(cell.check_split(split)) == cell.rbgs
+    assert name == "expert" or np.argmax(split) == count // 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        *((name, "only on the slices mmtc") for name in ("dqn", "tabular", "random", "headroom")),
+        ("default,weights=1:2:1", "a weight for each of a, b"),
+        ("3,5,9", "give 2 whole RBG counts"),
+    ],
+)
+def test_a_policy_that_cannot_work_on_the_slices_is_refused_before_the_run(name, cause):
+    with pytest.raises(UserError, match=cause):
+        configure(Cell(slices=[Slice(name="a"), Slice(name="b")]), name)
 
 
 @pytest.mark.parametrize("delay_ms", [0, 250])
 def test_late_commands_are_noticed(delay_ms):
-    loads, lags = Loads(Cell()), []
+    loads, lags = LoadTracker(Cell()), []
 
     def watch(observation, command):
         lags.append(loads.update(observation)[0, LAG])
@@ -147,7 +220,7 @@ def test_late_commands_are_noticed(delay_ms):
         ("defualt", "did you mean 'default'"),
         ("missing.npz", "unknown policy"),
         ("default,budget=3", "unknown key 'budget'"),
-        ("default,weights=1:2", "weights=1:2:1"),
+        ("default,weights=1:x", "weights=1:2:1"),
         ("default,delay_budget_ms=-1", "delay_budget_ms"),
         ("dqn,weights=1:2:1", "takes no settings"),
     ],
@@ -157,11 +230,15 @@ def test_a_wrong_name_is_explained(name, cause):
         load_policy(name)
 
 
-@given(st.integers(3, 25), st.integers(0, 2**16))
-def test_the_search_finds_the_best_of_all_splits(rbgs, seed):
-    values = np.random.default_rng(seed).normal(size=(3, rbgs + 1))
-    every = [(m, u, rbgs - m - u) for m in range(1, rbgs) for u in range(1, rbgs - m)]
-    assert best_split(values) == max(every, key=lambda split: values[[0, 1, 2], split].sum())
+@given(st.integers(1, 4), st.integers(4, 12), st.integers(0, 2**16))
+def test_the_search_finds_the_best_of_all_splits(slices, rbgs, seed):
+    values = np.random.default_rng(seed).normal(size=(slices, rbgs + 1))
+    every = [split for split in product(range(1, rbgs + 1), repeat=slices) if sum(split) == rbgs]
+    assert best_split(values) == max(every, key=lambda split: values[range(slices), split].sum())
+
+
+@pytest.mark.parametrize("rbgs", range(3, 26))
+def test_covering_splits_give_each_slice_every_size(rbgs):
     covering = covering_splits(rbgs)
-    assert set(covering) <= set(every)
+    assert {sum(split) for split in covering} == {rbgs}
     assert all(set(sizes) == set(range(1, rbgs - 1)) for sizes in zip(*covering, strict=True))

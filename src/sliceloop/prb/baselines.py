@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sliceloop.core.cell import Split
 from sliceloop.core.radio import Observation
 from sliceloop.prb.base import Answer, Policy, command_of, current_split
-from sliceloop.prb.mdp import ACTIONS, take_action
+from sliceloop.prb.mdp import ACTIONS, need_paper_slices, take_action
 from sliceloop.prb.table import TablePolicy
 
 _FAR_SHARE = 0.3
@@ -25,7 +25,7 @@ class Fixed:
 
 
 class Expert:
-    """The paper's manual setting: (3, 5, 9) of 17 RBGs, scaled to the cell."""
+    """Always the cell's starting split, which for the paper's slices is (3, 5, 9) of 17 RBGs."""
 
     downlink_only = True
 
@@ -42,6 +42,7 @@ class RandomWalk:
         self._random = random.Random(seed)
 
     def decide(self, observation: Observation, now: float) -> Split:
+        need_paper_slices(observation.cell, "random")
         return take_action(current_split(observation), self._random.randrange(len(ACTIONS)))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Array
 from sliceloop.core.slices import SLICES
-from sliceloop.prb.loads import FEATURES, MEAN_REQUESTED, NO_REQUESTS, REQUESTED, SCALE, USERS
+from sliceloop.prb.features import FEATURES, MEAN_REQUESTED, NO_REQUESTS, REQUESTED, SCALE, USERS
 from sliceloop.prb.losses import Samples
 from sliceloop.prb.network import Adam, Network
 from sliceloop.prb.planner import HIGHEST_OUTPUT, KNOT_OF_SCALE, KNOTS, KNOTS_PER_LOG, LossModel

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from sliceloop.core.cell import Cell
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 
@@ -14,19 +15,20 @@ TRAINED_BUDGET_MS = 50
 #: In UE scores, the cost of a dropped mMTC packet, a late URLLC one and a dropped eMBB one.
 PACKET_PRICES = (0.25, 0.03, 0.01)
 
-_Weight = Annotated[float, Field(ge=0, le=1000)]
+_EXAMPLE = "write as in delay_budget_ms=30,weights=1:2:1"
 
 
 class Goals(Config):
     """The default policy's settings.
 
     Attributes:
-        delay_budget_ms: How long a URLLC packet may queue.
-        weights: How much the mMTC, URLLC and eMBB slices' losses count.
+        delay_budget_ms: How long a packet may queue in a slice that has a deadline or carries
+            URLLC. By default it is the slice's own deadline.
+        weights: How much each slice's losses count where slices are hard. By default all alike.
     """
 
-    delay_budget_ms: float = Field(default=TRAINED_BUDGET_MS, ge=1, le=10_000)
-    weights: tuple[_Weight, _Weight, _Weight] = (1.0, 1.0, 1.0)
+    delay_budget_ms: float | None = Field(default=None, ge=1, le=10_000)
+    weights: tuple[Annotated[float, Field(ge=0, le=1000)], ...] | None = None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Goals":
@@ -37,9 +39,18 @@ class Goals(Config):
         try:
             return cls(**values)
         except UserError as error:
-            raise UserError(f"{error}; write as in delay_budget_ms=30,weights=1:2:1") from None
+            raise UserError(f"{error}; {_EXAMPLE}") from None
+
+    def weights_on(self, cell: Cell) -> tuple[float, ...]:
+        """A weight for each of the cell's slices."""
+        if self.weights and len(self.weights) != len(cell.slices):
+            raise UserError(f"give a weight for each of {', '.join(cell.names)}; {_EXAMPLE}")
+        return self.weights or (1.0,) * len(cell.slices)
 
     def name(self, policy: str = "default") -> str:
         """The name under which ``load_policy`` gives ``policy`` these goals."""
-        weights = ":".join(f"{weight:g}" for weight in self.weights)
-        return f"{policy},delay_budget_ms={self.delay_budget_ms:g},weights={weights}"
+        if self.delay_budget_ms:
+            policy += f",delay_budget_ms={self.delay_budget_ms:g}"
+        if self.weights:
+            policy += ",weights=" + ":".join(f"{weight:g}" for weight in self.weights)
+        return policy

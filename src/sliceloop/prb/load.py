@@ -5,18 +5,20 @@ import re
 from functools import lru_cache, partial
 from pathlib import Path
 
-from sliceloop.core.cell import Cell
+from sliceloop.core.cell import Cell, Split
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import LATE_MS, Slice
 from sliceloop.files.models import StoredModel
 from sliceloop.prb import planner, table
 from sliceloop.prb.base import Policy
 from sliceloop.prb.baselines import Expert, Fixed, RandomWalk
+from sliceloop.prb.default import Default
 from sliceloop.prb.demand import Headroom, Proportional
 from sliceloop.prb.goals import Goals
-from sliceloop.prb.planner import LossModel, Planner
+from sliceloop.prb.mdp import need_paper_slices
+from sliceloop.prb.planner import LossModel
 from sliceloop.prb.table import TablePolicy
-from sliceloop.system.plugins import Settings, Spec, resolve
+from sliceloop.system.plugins import Settings, Spec, is_plugin, resolve, split_settings
 
 #: The trained policies that come with the package.
 SHIPPED = {
@@ -50,7 +52,10 @@ def configure(cell: Cell, policy: Spec) -> Cell:
 
     ``none`` is no slicing. ``priority`` lends every PRB and serves slices strictly in order: by
     their ``priority``, then by their deadlines, with a slice of URLLC traffic ahead of best effort.
+    A built-in policy that cannot work on the cell is refused here, before a run starts.
     """
+    if not is_plugin(policy):
+        _check(cell, *split_settings(str(policy)))
     if policy == "none":
         return cell.changed(sliced=False)
     if policy != "priority":
@@ -61,6 +66,20 @@ def configure(cell: Cell, policy: Spec) -> Cell:
     return cell.changed(slices=slices, sharing=True)
 
 
+def _check(cell: Cell, name: str, settings: Settings) -> None:
+    model = load_model(name)
+    if isinstance(model, LossModel):
+        Goals.of(settings).weights_on(cell)
+    elif model or name in ("headroom", "random"):
+        need_paper_slices(cell, f"the policy {name}")
+    elif split := _split(name):
+        cell.check_split(split)
+
+
+def _split(name: str) -> Split | None:
+    return tuple(map(int, name.split(","))) if re.fullmatch(r"\d+(,\s*\d+)*", name) else None
+
+
 def _urgency(one: Slice) -> tuple[float, float, bool]:
     deadlines = [sla.delay_ms for sla in (one.downlink, one.uplink) if sla and sla.delay_ms]
     usual = LATE_MS if "urllc" in one.classes else math.inf
@@ -69,13 +88,11 @@ def _urgency(one: Slice) -> tuple[float, float, bool]:
 
 def _built_in(name: str, settings: Settings, seed: int) -> Policy:
     if isinstance(model := load_model(name), LossModel) and name not in (*STANDING, *_RULES):
-        return Planner(model, Goals.of(settings))
+        return Default(model, Goals.of(settings))
     if settings:
         raise UserError(f"policy {name} takes no settings; leave them off")
-    if re.fullmatch(r"\d+(,\s*\d+)+", name):
-        return Fixed(tuple(map(int, name.split(","))))
-    if name in STANDING:
-        return Fixed(None)
+    if (split := _split(name)) or name in STANDING:
+        return Fixed(split)
     if name in _RULES:
         return _RULES[name]()
     if name == "random":

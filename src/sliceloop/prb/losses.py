@@ -9,10 +9,10 @@ import numpy as np
 from sliceloop.core.arrays import Array, Floats, Ints, jit
 from sliceloop.core.cell import Split
 from sliceloop.core.radio import Observation, Service
-from sliceloop.core.slices import EMBB, MMTC, SLICES, URLLC
+from sliceloop.core.slices import EMBB, URLLC
 from sliceloop.kpi.schema import Kpi
 from sliceloop.kpi.scores import MEGABITS_PER_BYTE, mmtc_score, urllc_score
-from sliceloop.prb.loads import LAG, STEP_MS, USERS, Loads
+from sliceloop.prb.features import LAG, STEP_MS, USERS, LoadTracker, kinds_of
 from sliceloop.prb.transitions import follows, known_split
 
 _PACKET_BYTES = 1000
@@ -25,7 +25,8 @@ class Samples:
     """A row for each slice with UEs in each period, as a rule of one trial.
 
     Attributes:
-        loads: As ``Loads.update`` gave them.
+        slices: The kind of each row's slice, as ``kinds_of`` gives it.
+        loads: As ``LoadTracker.update`` gave them.
         prbs: The slice's size once the command that followed was in force.
         losses: As ``slice_losses`` gives them for that period.
     """
@@ -43,7 +44,7 @@ class Samples:
         cls, periods: Sequence[Observation], asked: Sequence[Split | None] = ()
     ) -> "Samples":
         """From one or more observations, and the split asked for after each if that is known."""
-        tracker, rows = Loads(periods[0].cell), []
+        tracker, rows = LoadTracker(periods[0].cell), []
         for index, seen in enumerate(periods):
             rows.append(tracker.update(seen))
             tracker.asked(asked[index] if asked else None)
@@ -59,9 +60,9 @@ class Samples:
         keep = (runs[now] == runs[then]) & same_users & (rbgs > 0)
         keep &= np.isfinite(losses[then, slices]).any(axis=1)
         return cls(
-            slices[keep].astype(np.int8),
+            kinds_of(tracker.cell)[slices][keep].astype(np.int8),
             loads[now, slices][keep].astype(np.float16),
-            tracker.carrier.prbs[slices, rbgs][keep].astype(np.float32),
+            tracker.prbs[slices, rbgs][keep].astype(np.float32),
             losses[then, slices][keep].astype(np.float32),
         )
 
@@ -84,20 +85,22 @@ def slice_losses(seen: Observation) -> Floats:
     service = seen.service
     if service is None:
         service = np.full((len(seen.ues), len(Service)), np.nan)
-    return _slice_losses(seen.kpis, seen.slices, service, STEP_MS / seen.cell.period_ms)
+    kinds = kinds_of(seen.cell)
+    return _slice_losses(seen.kpis, seen.slices, kinds, service, STEP_MS / seen.cell.period_ms)
 
 
 @jit
-def _slice_losses(kpis: Floats, slices: Ints, service: Floats, steps: float) -> Floats:
-    losses = np.zeros((len(SLICES), 2))
+def _slice_losses(kpis: Floats, slices: Ints, kinds: Ints, service: Floats, steps: float) -> Floats:
+    losses = np.zeros((len(kinds), 2))
     for i in range(len(slices)):
-        row, out = kpis[i], losses[max(slices[i], MMTC)]
+        index = max(slices[i], 0)
+        row, out = kpis[i], losses[index]
         mbps, queued = row[Kpi.TX_BRATE.value], row[Kpi.DL_BUFFER.value]
         dropped = service[i, Service.DROPPED.value]
-        if slices[i] == EMBB:
+        if kinds[index] == EMBB:
             out[0] += 2 * queued * MEGABITS_PER_BYTE / 3
             out[1] += dropped * steps
-        elif slices[i] == URLLC:
+        elif kinds[index] == URLLC:
             stale = max(queued - _TIMELY_S * mbps / MEGABITS_PER_BYTE, 0.0) / _PACKET_BYTES
             out[0] += 1 - urllc_score(mbps, queued)
             out[1] += (service[i, Service.LATE.value] + stale) * steps

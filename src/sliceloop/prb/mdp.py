@@ -3,7 +3,8 @@
 import numpy as np
 
 from sliceloop.core.arrays import Array, Ints
-from sliceloop.core.cell import Split
+from sliceloop.core.cell import Cell, Split
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import EMBB, MMTC, URLLC
 from sliceloop.prb.base import current_split
@@ -24,8 +25,18 @@ DISCOUNT = 0.99
 _KEY_PLACES = 2048 ** np.arange(4, -1, -1)
 
 
+def need_paper_slices(cell: Cell, what: str) -> None:
+    """Refuse a cell on which the paper's states and actions mean nothing."""
+    if not cell.is_paper:
+        raise UserError(
+            f"{what} works only on the slices mmtc, urllc and embb, not {', '.join(cell.names)}; "
+            "use the policy default or proportional"
+        )
+
+
 def paper_state(observation: Observation) -> tuple[int, int, int, int, int]:
     """UEs in the mMTC, URLLC and eMBB slices, then the RBGs of mMTC and URLLC."""
+    need_paper_slices(observation.cell, "the paper's state")
     count, split = observation.slices.tolist().count, current_split(observation)
     return count(MMTC), count(URLLC), count(EMBB), split[MMTC], split[URLLC]
 

@@ -1,6 +1,6 @@
 """A network with one hidden layer, and Adam. At this size NumPy is quicker than PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,12 @@ class Network(NamedTuple):
         bounds = np.repeat([inputs, hidden], 2) ** -0.5
         parts = zip(shapes, bounds, strict=True)
         return cls(*(rng.uniform(-top, top, shape).astype(np.float32) for shape, top in parts))
+
+    @classmethod
+    def stack(cls, networks: Sequence["Network"]) -> "Network":
+        """One that runs them all at once, on inputs of shape (networks, rows, inputs)."""
+        parts = zip(*networks, strict=True)
+        return cls._make(np.stack([np.atleast_2d(one) for one in part]) for part in parts)
 
     def __call__(self, inputs: Array) -> Array:
         return np.asarray(self.hidden(inputs) @ self.second + self.second_bias)

@@ -2,24 +2,36 @@
 
 import numpy as np
 
-from sliceloop.core.arrays import Floats, jit
+from sliceloop.core.arrays import Floats, Ints, jit
 from sliceloop.core.cell import Split
 
 
-@jit
-def best_split(values: Floats) -> tuple[int, int, int]:
+def best_split(values: Floats) -> Split:
     """The split of every RBG with the highest total of ``values``, indexed [slice, RBGs].
 
-    Of equals, the one that leaves most to the last slice wins.
+    No slice is left empty. Of equals, the one that leaves most to the last slices wins.
     """
-    rbgs = values.shape[1] - 1
-    best, highest = (1, 1, rbgs - 2), -np.inf
-    for first in range(1, rbgs - 1):
-        for second in range(1, rbgs - first):
-            total = values[0, first] + values[1, second] + values[2, rbgs - first - second]
-            if total > highest:
-                best, highest = (first, second, rbgs - first - second), total
-    return best
+    return tuple(_best_split(values).tolist())
+
+
+@jit
+def _best_split(values: Floats) -> Ints:
+    slices, rbgs = len(values), values.shape[1] - 1
+    # best[s, n] is the most that slices s and up can get from n RBGs, when s takes size[s, n].
+    best, size = values.copy(), np.ones(values.shape, np.int64)
+    size[-1] = np.arange(rbgs + 1)
+    for s in range(slices - 2, -1, -1):
+        later = slices - 1 - s
+        for left in range(later + 1, rbgs + 1):
+            best[s, left] = -np.inf
+            for own in range(1, left - later + 1):
+                total = values[s, own] + best[s + 1, left - own]
+                if total > best[s, left]:
+                    best[s, left], size[s, left] = total, own
+    split = np.zeros(slices, np.int64)
+    for s in range(slices):
+        split[s] = size[s, rbgs - split.sum()]
+    return split
 
 
 def covering_splits(rbgs: int) -> list[Split]:

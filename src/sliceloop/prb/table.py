@@ -9,7 +9,7 @@ from sliceloop.core.cell import Split
 from sliceloop.core.radio import Observation
 from sliceloop.files.models import StoredModel
 from sliceloop.prb.base import current_split
-from sliceloop.prb.mdp import action_towards, paper_state, take_action
+from sliceloop.prb.mdp import action_towards, need_paper_slices, paper_state, take_action
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ class TablePolicy:
     method: str
 
     def decide(self, observation: Observation, now: float) -> Split:
+        need_paper_slices(observation.cell, self.method)
         split, cell = current_split(observation), observation.cell
         known = self._lookup if cell.rbgs == self.rbgs else self._nothing
         action = known.get(paper_state(observation))

@@ -12,7 +12,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import SLICES
 from sliceloop.kpi.scores import period_score
-from sliceloop.prb.mdp import ACTIONS, state_keys, take_action
+from sliceloop.prb.mdp import ACTIONS, need_paper_slices, state_keys, take_action
 
 _STEPS = np.array([take_action((2, 2, 2), action) for action in range(len(ACTIONS))]) - 2
 
@@ -66,6 +66,7 @@ class Transitions:
     @classmethod
     def observed(cls, periods: Sequence[Observation]) -> "Transitions":
         """From one or more observations. A split that was only sent counts as unknown."""
+        need_paper_slices(periods[0].cell, "the paper's method")
         rows = [
             (*map(seen.slices.tolist().count, range(len(SLICES))), *known_split(seen))
             for seen in periods
@@ -105,7 +106,9 @@ class Transitions:
 
 def known_split(seen: Observation) -> tuple[int, ...]:
     """The split that the cell confirmed, or zeros."""
-    return seen.split if seen.split and seen.status != "unconfirmed" else (0,) * len(SLICES)
+    return (
+        seen.split if seen.split and seen.status != "unconfirmed" else (0,) * len(seen.cell.slices)
+    )
 
 
 def follows(times: Floats, period_s: float) -> Array:

@@ -9,6 +9,7 @@ from sliceloop.core.slices import MMTC, SLICES
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.goals import PACKET_PRICES
 from sliceloop.prb.losses import slice_losses
+from sliceloop.prb.mdp import need_paper_slices
 from sliceloop.prb.splits import best_split, covering_splits
 from sliceloop.twin.cell import Twin
 
@@ -22,20 +23,21 @@ class Clairvoyant:
     """
 
     def __init__(self, twin: Twin) -> None:
+        need_paper_slices(twin.cell, CLAIRVOYANT)
         self._twin, self._splits = twin, covering_splits(twin.cell.rbgs)
 
     def decide(self, observation: Observation, now: float) -> Split:
-        worth = np.zeros((len(SLICES), observation.cell.rbgs + 1))
+        values = np.zeros((len(SLICES), observation.cell.rbgs + 1))
         for split in self._splits:
             if (coming := self._twin.preview(split)) is None:
                 return observation.cell.start_split
-            worth[range(len(SLICES)), split] = _worth(coming)
-        return best_split(worth)
+            values[range(len(SLICES)), split] = _values(coming)
+        return best_split(values)
 
 
-def _worth(seen: Observation) -> Floats:
+def _values(seen: Observation) -> Floats:
     losses = slice_losses(seen)
-    worth: Floats = -losses[:, 0] - losses[:, 1] * PACKET_PRICES
+    values: Floats = -losses[:, 0] - losses[:, 1] * PACKET_PRICES
     idle = (seen.slices == MMTC) & (seen.kpis[:, Kpi.SUM_REQUESTED_PRBS] == 0)
-    worth[MMTC] += (1 / seen.kpis[idle, Kpi.SLICE_PRB]).sum()
-    return worth
+    values[MMTC] += (1 / seen.kpis[idle, Kpi.SLICE_PRB]).sum()
+    return values

@@ -12,10 +12,10 @@ from sliceloop.core.radio import Observation
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.prb.dataset import logged_trials, read_transitions
 from sliceloop.files.models import StoredModel
+from sliceloop.prb.features import STEP_MS
 from sliceloop.prb.fit_planner import PlannerFit, prediction_error
 from sliceloop.prb.goals import PACKET_PRICES
 from sliceloop.prb.load import load_model
-from sliceloop.prb.loads import STEP_MS
 from sliceloop.prb.losses import Samples
 from sliceloop.prb.planner import LossModel
 from sliceloop.prb.qlearning import Dqn, Experience, Tabular

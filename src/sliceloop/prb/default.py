@@ -1,0 +1,25 @@
+"""The ``default`` policy, which is one of two, by what the cell does with a command."""
+
+from sliceloop.core.cell import Cell
+from sliceloop.core.radio import Observation
+from sliceloop.prb.base import Answer, Policy
+from sliceloop.prb.goals import Goals
+from sliceloop.prb.planner import LossModel, Planner
+
+
+class Default:
+    """Keeps SLAs where slices share PRBs, and splits by the learned planner where they are hard."""
+
+    downlink_only = True
+
+    def __init__(self, model: LossModel, goals: Goals) -> None:
+        self._model, self._goals = model, goals
+        self._cell: Cell | None = None
+        self._policy: Policy
+
+    def decide(self, observation: Observation, now: float) -> Answer:
+        cell = observation.cell
+        if cell is not self._cell and cell != self._cell:
+            self._policy = Planner(self._model, self._goals, cell)
+        self._cell = cell
+        return self._policy.decide(observation, now)
