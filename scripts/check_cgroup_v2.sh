@@ -34,7 +34,7 @@ Type=oneshot
 WorkingDirectory=$repo
 StandardOutput=file:/dev/ttyS0
 Environment=PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-ExecStart=$repo/.venv/bin/pytest -q --color=no tests/cpu/test_cgroup.py tests/cpu/vm_systemd.py
+ExecStart=$repo/.venv/bin/pytest -q --color=no tests/hosts/test_cgroup.py tests/hosts/vm_systemd.py
 ExecStart=/bin/echo every check passed
 END
 

@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.userplane import CpuObservation, CpuSpec, share_budget
+from sliceloop.core.userplane import CpuObservation, CpuSpec
 from sliceloop.cpu.load import NAMES, load_cpu_controller
 from sliceloop.experiment.cpu.trial import Purpose, draw_trials, run_trial
 from sliceloop.loop.cpu import CpuTally
 from sliceloop.loop.cpu_setup import describe_setup
+from sliceloop.twin.userplane import share_budget
+from sliceloop.twin.workload import Workload
 
 WIDE = CpuSpec(low=10, high=1e6, beta=0.05, delay=0)
 
@@ -23,17 +25,17 @@ def default_trials(workload, count=6, **limits):
     ]
 
 
-def serve(demands, spec=WIDE, cost=2.0, reveals=("offered", "served"), **extra):
+def serve(demands, spec=WIDE, cost=2.0, reveals=("offered", "served")):
     """Run the default on a user plane with no buffers. Gives its true result and its limits."""
     controller, tally = load_cpu_controller("default", spec), CpuTally(spec)
     limits = [spec.high]
     for time, demand in enumerate(demands):
         served = min(demand, limits[-1] / cost)
         truth = {"offered": demand, "served": served}
-        seen = CpuObservation(time, limits[-1], served * cost, throttled=float(served < demand))
-        tally(CpuObservation(time, limits[-1], seen.usage, **truth))
-        for name, value in ({name: truth[name] for name in reveals} | extra).items():
-            setattr(seen, name, value)
+        usage, throttled = served * cost, float(served < demand)
+        tally(CpuObservation(time, limits[-1], usage, **truth))
+        shown = {name: truth[name] for name in reveals}
+        seen = CpuObservation(time, limits[-1], usage, throttled=throttled, **shown)
         limits.append(spec.snap(controller.decide(seen, time).millicores))
     return tally.result(), np.array(limits)
 
@@ -80,9 +82,18 @@ def test_an_idle_slice_gets_the_least_limit_and_recovers():
     assert limits[-3:].min() >= 0.95 * 1000
 
 
-def test_a_tighter_target_in_the_observation_is_obeyed():
-    demands = np.random.default_rng(3).gamma(20, 5, 2000)
-    assert serve(demands, beta=0.005)[0].beta < 0.01 < 0.04 < serve(demands)[0].beta
+@pytest.mark.parametrize("odd", [{"beta": 1e-20}, {"cost": 1e300}, {"step": 1e-320}], ids=str)
+def test_values_that_no_arithmetic_survives_are_refused(odd):
+    with pytest.raises(UserError, match=next(iter(odd))):
+        CpuSpec(**odd)
+
+
+@pytest.mark.parametrize("cost", [1e-6, 1e6])
+def test_the_default_runs_at_the_ends_of_what_is_allowed(cost):
+    setup = describe_setup(Workload(cost=cost), limits={"beta": 1e-8}, seconds=50)
+    (trial,) = draw_trials(setup, Purpose.TEST, 5, 1)
+    result = run_trial(setup, trial, lambda *_: load_cpu_controller("default", setup.spec))
+    assert result.beta == (cost > 1)
 
 
 def test_a_limit_that_yields_more_than_it_says_is_set_lower():

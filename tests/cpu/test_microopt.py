@@ -5,7 +5,7 @@ from scipy.stats import norm
 
 from sliceloop.core.userplane import CpuObservation, CpuSpec
 from sliceloop.cpu.load import load_cpu_controller
-from sliceloop.cpu.microopt import Slice, allocate
+from sliceloop.cpu.microopt import SliceLoad, allocate
 from sliceloop.cpu.qos_model import QosModel, _loss
 
 
@@ -27,14 +27,14 @@ def test_the_gradient_is_the_losss():
 
 @pytest.mark.parametrize("beta", [0.01, 0.1, 0.3])
 def test_the_optimum_is_the_known_one(model, beta):
-    found = allocate(model, [Slice(np.array([5.0]), 3, beta)])
+    found = allocate(model, [SliceLoad(np.array([5.0]), 3, beta)])
     assert found.feasible
     assert found.resources[0, 0] == pytest.approx(1500 * np.exp(0.1 * norm.isf(beta)), rel=0.03)
     assert found.betas[0] == pytest.approx(beta, rel=0.05)
 
 
 def test_slices_share_a_capacity_or_are_told_that_they_cannot(model):
-    slices = [Slice(np.array([2.0, 3.0]), 3, 0.1), Slice(np.array([6.0]), 3, 0.1)]
+    slices = [SliceLoad(np.array([2.0, 3.0]), 3, 0.1), SliceLoad(np.array([6.0]), 3, 0.1)]
     roomy = allocate(model, slices, np.array([3300.0]))
     assert roomy.feasible
     assert 2900 < roomy.resources.sum() < 3300

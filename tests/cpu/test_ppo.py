@@ -63,22 +63,3 @@ def test_a_lost_signal_teaches_nothing():
     for time, usage in enumerate((100, np.nan, 100)):
         learner.decide(CpuObservation(time, 500, usage), time)
     assert learner.steps == 0
-
-
-def test_learning_goes_on_with_a_live_process(cli, confine, tmp_path):
-    group, _ = confine("sleep", "3600")
-    options = (
-        "--controller",
-        "ppo",
-        "--learn",
-        "--period",
-        0.1,
-        "--seconds",
-        2,
-        "-o",
-        tmp_path / "r",
-    )
-    summary = cli("cpu", "run", "--cgroup", group.path, "--control", *options, "--json").json
-    steps = load_ppo(str(tmp_path / "r/policy.npz")).meta["steps"] - load_ppo("ppo").meta["steps"]
-    assert steps == summary["periods"] - 1
-    assert group.read()[0] == 150

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Annotated, Protocol, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,12 @@ from sliceloop.core.slices import UNKNOWN
 
 #: With this share of its CFS periods throttled, a process counts as short of CPU.
 SATURATED = 0.5
+#: The kernel's least quota, 1 ms in each 100 ms, in millicores.
+LEAST_LIMIT = 10.0
+#: Millicores per Mbps, from far below any real user plane's cost to far above it.
+Cost = Annotated[float, Field(ge=1e-6, le=1e6)]
+#: A target for β. A year has too few seconds to show that a lower one was kept.
+Beta = Annotated[float, Field(ge=1e-8, le=0.5)]
 
 
 @dataclass(slots=True)
@@ -81,7 +87,7 @@ CpuWatcher = Callable[[CpuObservation, CpuCommand], object]
 class CpuSpec(Config):
     """The limits that a controller may set, and the promise that it should keep.
 
-    The range is RL-Loop's (section III).
+    The range is RL-Loop's (section III). A live run takes it from its target, unless given.
 
     Attributes:
         low: The least limit, in millicores.
@@ -95,21 +101,21 @@ class CpuSpec(Config):
             controller measures the cost and ignores this.
     """
 
-    low: float = Field(default=500, ge=10)
+    low: float = Field(default=500, ge=LEAST_LIMIT)
     high: float = Field(default=4000, le=1_024_000)
     step: float = Field(default=0, ge=0)
-    beta: float = Field(default=0.01, gt=0, le=0.5)
+    beta: Beta = 0.01
     delay: int = Field(default=1, ge=0, le=60)
     served_share: float = Field(default=0.95, gt=0, lt=1)
-    floor_mbps: float | None = Field(default=None, gt=0)
-    cost: float = Field(default=1.3, gt=0)
+    floor_mbps: float | None = Field(default=None, gt=0, le=1e6)
+    cost: Cost = 1.3
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
         if self.high <= self.low:
             raise ValueError(f"high ({self.high:g} millicores) must exceed low ({self.low:g})")
-        if self.step > self.high - self.low:
-            raise ValueError(f"a step of {self.step:g} millicores does not fit from low to high")
+        if self.step and not 1 <= self.step <= self.high - self.low:
+            raise ValueError(f"a step of {self.step:g} millicores is not from 1 to high - low")
         return self
 
     def snap(self, millicores: float) -> float:
@@ -146,23 +152,3 @@ class CpuSpec(Config):
     def reward(self, millicores: float, seen: CpuObservation) -> float:
         """RL-Loop's equation 1 for one slice: ``1 - |a - d|``, where a is the share of ``high``."""
         return 1 - abs(millicores / self.high - self.load_estimate(seen))
-
-
-def share_budget(asked: Sequence[float], spec: CpuSpec, budget: float) -> list[float]:
-    """Allowed limits that fit ``budget``, which must cover ``low`` for every slice.
-
-    Each slice gives up a like share of what it asked for above ``low``.
-    """
-    limits = [spec.snap(millicores) for millicores in asked]
-    if sum(limits) <= budget:
-        return limits
-    least = spec.low * len(limits)
-    share = (budget - least) / (sum(limits) - least)
-    excess = [(limit - spec.low) * share for limit in limits]
-    if spec.step:
-        steps = [part // spec.step for part in excess]
-        spare = int((budget - least) // spec.step - sum(steps))
-        for index in sorted(range(len(steps)), key=lambda i: -(excess[i] % spec.step))[:spare]:
-            steps[index] += 1
-        excess = [count * spec.step for count in steps]
-    return [min(spec.low + part, limit) for part, limit in zip(excess, limits, strict=True)]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
+from sliceloop.cpu.reward import load_estimate
 
 
 class Static:
@@ -26,7 +27,7 @@ class FollowLoad:
         self._spec, self._gain, self._offset = spec, gain, offset
 
     def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        load = self._spec.load_estimate(seen)
+        load = load_estimate(self._spec, seen)
         return CpuCommand(self._gain * load * self._spec.high + self._offset)
 
 
@@ -47,7 +48,7 @@ class Threshold:
         return CpuCommand(limit - step if wanted < limit - step else limit)
 
 
-class Proportional:
+class FollowUsage:
     """Each period, closes ``gain`` of the gap between its limit and usage times ``headroom``."""
 
     def __init__(self, spec: CpuSpec, headroom: float, gain: float) -> None:
@@ -62,9 +63,11 @@ class Proportional:
 
 
 class Vpa:
-    """Like Kubernetes' Vertical Pod Autoscaler: each minute, usage's 90th percentile plus a margin.
+    """Each minute, sets the limit to usage's 90th percentile times ``headroom``.
 
-    The real one remembers days. This one remembers ``memory`` periods, which suits short runs.
+    Only that rule is from Kubernetes' Vertical Pod Autoscaler, so results say nothing about the
+    real one. That recommends a request, not a limit, acts only outside wide confidence bounds, and
+    remembers days, where this remembers ``memory`` periods.
     """
 
     def __init__(self, spec: CpuSpec, headroom: float, memory: int) -> None:
@@ -84,8 +87,9 @@ class Autothrottle:
     """Like Autothrottle's local loop (NSDI 2024), which steers the throttled share to ``target``.
 
     It scales up in proportion to excess throttling, and down to the recent peak of usage plus a
-    margin that throttling builds up. It sees usage per period, where the original sees it per
-    100 ms, and the original's application-wide learner is replaced by tuning ``target``.
+    margin that throttling builds up. The original sees usage per 100 ms, not per period, starts
+    its margin at 3, undoes a cut that causes throttling, and has an application-wide learner where
+    this has ``target`` tuned.
     """
 
     def __init__(self, spec: CpuSpec, target: float) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -18,11 +17,6 @@ _LEAST_SPREAD = 0.01
 _HEAVIEST = 10.0
 #: Each quota write refills the CFS budget, so a limit can yield up to a tenth more than it says.
 _MOST_YIELD = 1.1
-
-
-@lru_cache(maxsize=64)
-def _normal_quantile(beta: float) -> float:
-    return NormalDist().inv_cdf(1 - beta)
 
 
 class Margin:
@@ -41,10 +35,12 @@ class Margin:
     #: The spreads that one mean period of debt adds, and the most that debt may take or add.
     _GAIN, _LEAST, _MOST = 0.08, -2.0, 20.0
 
-    def __init__(self) -> None:
+    def __init__(self, beta: float) -> None:
         self._scores, self._weights = np.zeros(self._WINDOW), np.zeros(self._WINDOW)
         self._count = 0
-        self._beta = self._quantile = math.nan
+        #: The margin if errors were normal.
+        self.normal = NormalDist().inv_cdf(1 - beta)
+        self._beta, self._quantile = beta, self.normal
         self._from_debt = 0.0
 
     def score(self, score: float, weight: float) -> None:
@@ -53,27 +49,22 @@ class Margin:
         self._scores[slot], self._weights[slot] = score, weight
         self._count += 1
         if self._count % self._REFRESH == 0:
-            self._beta = math.nan
+            self._quantile = self._upper_quantile()
 
-    def settle(self, excess: float, beta: float) -> None:
+    def settle(self, excess: float) -> None:
         """Add a period's weighted ``degraded - β`` to the debt."""
-        gain = self._GAIN * math.sqrt(0.1 / beta)  # rarer misses must each count for more
+        gain = self._GAIN * math.sqrt(0.1 / self._beta)  # Rarer misses must each count for more.
         self._from_debt = min(max(self._from_debt + gain * excess, self._LEAST), self._MOST)
 
-    def spreads(self, beta: float) -> float:
-        if beta != self._beta:
-            self._beta, self._quantile = beta, self._upper_quantile(beta)
+    def spreads(self) -> float:
         return self._quantile + self._from_debt * max(1.0, self._quantile / 2)
 
-    def _upper_quantile(self, beta: float) -> float:
-        normal = _normal_quantile(beta)
+    def _upper_quantile(self) -> float:
         count = min(self._count, self._WINDOW)
-        if not count:
-            return normal
         order = self._scores[:count].argsort()
         shares = self._weights[order].cumsum()
-        found = float(self._scores[order[shares.searchsorted((1 - beta) * shares[-1])]])
-        return (count * found + self._PRIOR * normal) / (count + self._PRIOR)
+        found = float(self._scores[order[shares.searchsorted((1 - self._beta) * shares[-1])]])
+        return (count * found + self._PRIOR * self.normal) / (count + self._PRIOR)
 
 
 class Conformal:
@@ -87,8 +78,8 @@ class Conformal:
     def __init__(self, spec: CpuSpec) -> None:
         self._spec = spec
         self._demand, self._cost = DemandForecast(spec.delay + 1), CostForecast()
-        self._margin, self._yield = Margin(), Average(20)
-        self._traffic, self._worth = Average(600), Average(600)
+        self._margin, self._yield = Margin(spec.beta), Average(20)
+        self._traffic, self._benefit = Average(600), Average(600)
         self._made: deque[tuple[float, float]] = deque(maxlen=spec.delay + 1)
 
     def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
@@ -96,7 +87,6 @@ class Conformal:
         if seen.stale or math.isnan(seen.usage):
             self._made.clear()
             return CpuCommand(spec.high)
-        beta = seen.beta or spec.beta
         served = seen.usage if math.isnan(seen.served) else seen.served
         degraded = spec.degraded(seen)
         required = spec.required_mbps(seen.offered, seen.users)
@@ -110,7 +100,7 @@ class Conformal:
         per_limit = max(self._yield.value, 1.0)
         if len(self._made) == self._made.maxlen and seen.traffic > 0:
             cost = seen.usage / served if served else self._cost.cost
-            self._learn(seen, required * cost / per_limit, degraded, beta)
+            self._learn(seen, required * cost / per_limit, degraded)
         demand, variance = self._demand.update(required)
         cost = self._cost.cost / per_limit
         if required and not served:  # starved outright, so there is no cost to measure
@@ -121,26 +111,26 @@ class Conformal:
         forecast = demand * cost
         spread = math.sqrt(variance * cost**2 + self._cost.variance * forecast**2)
         spread = max(spread, _LEAST_SPREAD * max(forecast, spec.low))
-        forecast += spread * self._tilt(forecast, spread, beta)
+        forecast += spread * self._tilt(forecast, spread)
         self._made.append((forecast, spread))
-        return CpuCommand(forecast + self._margin.spreads(beta) * spread)
+        return CpuCommand(forecast + self._margin.spreads() * spread)
 
-    def _tilt(self, forecast: float, spread: float, beta: float) -> float:
+    def _tilt(self, forecast: float, spread: float) -> float:
         """Spreads to add where a millicore protects more traffic than it usually does.
 
         Minimising CPU subject to β equalises ``traffic × density at the limit`` over periods. For
         normal errors, that adds ``log(traffic / spread) / z`` spreads, to first order. Coarse steps
         blur the limit as a wider spread would.
         """
-        worth = (forecast + spread) / math.hypot(spread, self._spec.step)
-        return math.log(worth / self._worth.add(worth)) / max(_normal_quantile(beta), 1.0)
+        benefit = (forecast + spread) / math.hypot(spread, self._spec.step)
+        return math.log(benefit / self._benefit.add(benefit)) / max(self._margin.normal, 1.0)
 
-    def _learn(self, seen: CpuObservation, need: float, degraded: bool, beta: float) -> None:
+    def _learn(self, seen: CpuObservation, need: float, degraded: bool) -> None:
         spec = self._spec
         weight = min(seen.traffic / self._traffic.add(seen.traffic), _HEAVIEST)
         forecast, spread = self._made[0]
         # Scoring the least request that rounds up to the need makes the margin allow for steps.
         request = spec.snap(need) - spec.step if need > spec.low else 0.0
         self._margin.score(max((request - forecast) / spread, -10.0), weight)
-        if not (degraded and seen.limit >= spec.high):  # no margin can mend an overload
-            self._margin.settle(weight * (degraded - beta), beta)
+        if not (degraded and seen.limit >= spec.high):  # No margin can cure an overload.
+            self._margin.settle(weight * (degraded - spec.beta))

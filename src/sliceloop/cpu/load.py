@@ -10,7 +10,7 @@ from typing import Any
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec
 from sliceloop.cpu import ppo
-from sliceloop.cpu.baselines import Autothrottle, FollowLoad, Proportional, Static, Threshold, Vpa
+from sliceloop.cpu.baselines import Autothrottle, FollowLoad, FollowUsage, Static, Threshold, Vpa
 from sliceloop.cpu.conformal import Conformal
 from sliceloop.files.models import StoredModel
 from sliceloop.system.plugins import (
@@ -89,7 +89,7 @@ def variants(name: Spec, spec: CpuSpec) -> Sequence[Variant]:
         case "threshold":
             return _headrooms(Threshold, spec, "step", (0.1, 0.03), 1.25)
         case "proportional":
-            return _headrooms(Proportional, spec, "gain", (0.3, 0.6), 1.25)
+            return _headrooms(FollowUsage, spec, "gain", (0.3, 0.6), 1.25)
         case "vpa":
             return _headrooms(Vpa, spec, "memory", (60, 600), 1.15)
         case "autothrottle":

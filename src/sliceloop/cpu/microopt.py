@@ -23,7 +23,7 @@ _TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
-class Slice:
+class SliceLoad:
     """A slice's traffic over an interval, as users in each second, and its promise."""
 
     users: Floats
@@ -46,7 +46,7 @@ class Allocation:
     feasible: bool
 
 
-def _excess(model: QosModel, demand: Slice, resources: Floats) -> float:
+def _excess(model: QosModel, demand: SliceLoad, resources: Floats) -> float:
     """Expected β less its target, as normal quantiles, which have a slope where β is 0 or 1."""
     inputs = np.column_stack([demand.users, np.tile(resources, (len(demand.users), 1))])
     mean, deviation = model.predict(inputs)
@@ -57,7 +57,7 @@ def _excess(model: QosModel, demand: Slice, resources: Floats) -> float:
 
 
 def allocate(
-    model: QosModel, slices: Sequence[Slice], capacity: Floats | None = None
+    model: QosModel, slices: Sequence[SliceLoad], capacity: Floats | None = None
 ) -> Allocation:
     """Minimise resources, each as a share of its most, subject to every β and to ``capacity``.
 
@@ -90,7 +90,7 @@ def allocate(
     return Allocation(shares.reshape(len(slices), -1) * most, betas, feasible)
 
 
-def _cheapest_start(model: QosModel, slices: Sequence[Slice]) -> Floats:
+def _cheapest_start(model: QosModel, slices: Sequence[SliceLoad]) -> Floats:
     """A coarse search along CPU, so that descent does not start on a plateau or in a dent."""
     most = model.most[1:]
     rows = [np.array([cpu, *most[1:]]) for cpu in np.geomspace(model.least[1], most[0], 16)]
@@ -108,7 +108,9 @@ class Plan:
     @classmethod
     def solve(cls, model: QosModel, threshold_mbps: float, beta: float) -> "Plan":
         levels = np.unique(np.geomspace(model.least[0], model.most[0], 12).round().clip(1))
-        optima = [allocate(model, [Slice(level[None], threshold_mbps, beta)]) for level in levels]
+        optima = [
+            allocate(model, [SliceLoad(level[None], threshold_mbps, beta)]) for level in levels
+        ]
         millicores = [o.resources[0, 0] if o.feasible else model.most[1] for o in optima]
         return cls(levels, np.maximum.accumulate(millicores))
 

@@ -10,6 +10,7 @@ import numpy as np
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
+from sliceloop.cpu.reward import load_estimate
 from sliceloop.files.models import StoredModel
 
 KIND = "cpu/ppo"
@@ -18,7 +19,7 @@ _ACTOR = ("mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_ne
 
 def paper_state(spec: CpuSpec, seen: CpuObservation) -> tuple[float, float]:
     """RL-Loop's observation (section III-A): load and CPU usage, each scaled to [0, 1]."""
-    return spec.load_estimate(seen), min(seen.usage / spec.high, 1.0)
+    return load_estimate(spec, seen), min(seen.usage / spec.high, 1.0)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
 from sliceloop.cpu.ppo import PpoPolicy, paper_state
+from sliceloop.cpu.reward import paper_limit, reward
 from sliceloop.system.extras import needs_extra
 
 with needs_extra("train"):
@@ -64,17 +65,17 @@ class PpoLearner:
             self._learn(seen, torch.from_numpy(state), *self._last)
         with torch.no_grad():
             action, value, log_probability = self._ppo.policy(torch.from_numpy(state))
-        limit = self._spec.paper_limit(action.item())
+        limit = paper_limit(self._spec, action.item())
         self._last = state, action.numpy(), value, log_probability, limit
         return CpuCommand(limit)
 
     def policy(self) -> PpoPolicy:
         """The policy as it is now."""
         weights = self._ppo.policy.state_dict().items()
-        reward = float(np.mean(self._rewards)) if self._rewards else None
+        mean = float(np.mean(self._rewards)) if self._rewards else None
         return PpoPolicy(
             {name: tensor.numpy().astype(float) for name, tensor in weights},
-            {"steps": self.steps, "reward": reward, "cost": self._spec.cost},
+            {"steps": self.steps, "reward": mean, "cost": self._spec.cost},
         )
 
     def _learn(
@@ -87,11 +88,11 @@ class PpoLearner:
         log_probability: torch.Tensor,
         limit: float,
     ) -> None:
-        reward = self._spec.reward(limit, seen)
-        self._rewards.append(reward)
+        earned = reward(self._spec, limit, seen)
+        self._rewards.append(earned)
         self.steps += 1
         buffer, unending = self._ppo.rollout_buffer, np.zeros(1)
-        buffer.add(state, action, np.array([reward]), unending, value, log_probability)
+        buffer.add(state, action, np.array([earned]), unending, value, log_probability)
         if buffer.full:
             with torch.no_grad():
                 next_value = self._ppo.policy.predict_values(next_state)

@@ -25,13 +25,13 @@ class GrowingCapture:
         self._take()
 
     def read(self) -> list[float]:
-        """Bytes per second offered, which a capture cannot tell, and served."""
+        """Bytes per second offered, served, and served uplink. A capture tells only the second."""
         since = self._time
         size, first = self._take()
         span = self._time - (first if math.isnan(since) else since)
         if not span > 0:
             raise OSError(f"{self._path} has no new packets")
-        return [math.nan, size / span]
+        return [math.nan, size / span, math.nan]
 
     def _take(self) -> tuple[int, float]:
         """The IP bytes added since last time, and when the first of them was captured."""

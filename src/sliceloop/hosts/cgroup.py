@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Status
-from sliceloop.hosts.target import CpuCounters, TargetGoneError, boot_id
+from sliceloop.hosts.target import CpuCounters, Target, TargetGoneError, boot_id
 
 _LEAST_QUOTA_US = 1000
 
@@ -39,10 +39,8 @@ class Hierarchy:
         return cls(unified, unified, v2=True)
 
 
-class Cgroup:
+class Cgroup(Target):
     """A cgroup, named by its folder or by its path inside the hierarchy."""
-
-    resolution = 1.0
 
     def __init__(self, path: Path, hierarchy: Hierarchy | None = None) -> None:
         self._hierarchy = mounts = hierarchy or Hierarchy.find()
@@ -58,6 +56,8 @@ class Cgroup:
         self.instance = f"{boot_id()} {folder} {folder.stat().st_ino}"
         self._accounting = mounts.accounting / folder.relative_to(mounts.cpu)
         self._burst = folder / ("cpu.max.burst" if mounts.v2 else "cpu.cfs_burst_us")
+        self._pid: int | None = None
+        self._used, self._occupied = math.nan, False
 
     @classmethod
     def of_process(cls, pid: int) -> "Cgroup":
@@ -68,21 +68,20 @@ class Cgroup:
         if path == Path("/"):
             raise UserError(f"process {pid} is in the root cgroup; {fix}")
         group = cls(mounts.cpu / path.relative_to("/"), mounts)
-        for members in group.path.rglob("cgroup.procs"):
-            for other in map(int, members.read_text().split()):
-                if not _descends(other, pid):
-                    raise UserError(
-                        f"process {pid} shares {group.path} with process {other}, which a limit "
-                        f"would slow too; {fix}, or name the cgroup itself"
-                    )
+        for other in group._members():
+            if not _descends(other, pid):
+                raise UserError(
+                    f"process {pid} shares {group.path} with process {other}, which a limit "
+                    f"would slow too; {fix}, or name the cgroup itself"
+                )
+        group._pid = pid
         return group
 
     def read(self) -> tuple[float, Status]:
-        """The limit in force. In v2 a parent's lower limit binds without refusing the child's."""
+        """The limit in force, which is a parent's where that is lower."""
         with self._explained():
-            parents = self.path.parents if self._hierarchy.v2 else ()
-            folders = [self.path, *(p for p in parents if p.is_relative_to(self._hierarchy.cpu))]
-            quotas = map(self._quota, folders)
+            parents = (p for p in self.path.parents if p.is_relative_to(self._hierarchy.cpu))
+            quotas = map(self._quota, [self.path, *parents])
             limits = [1000 * quota / period for quota, period in quotas if quota > 0]
             return min(limits, default=math.inf), "applied"
 
@@ -98,6 +97,13 @@ class Cgroup:
                 used = int(stat["usage_usec"]) / 1e6
             else:
                 used = int((self._accounting / "cpuacct.usage").read_text()) / 1e9
+            occupied = bool(self._members())
+        # Version 1 lists no process of another PID namespace, so an empty list alone proves nothing.
+        if not occupied and (self._occupied or used == self._used):
+            if self._pid:
+                raise TargetGoneError(f"process {self._pid} has ended")
+            raise OSError(f"{self.path} holds no process")
+        self._used, self._occupied = used, occupied
         return CpuCounters(used, int(stat.get("nr_periods", 0)), int(stat.get("nr_throttled", 0)))
 
     def snapshot(self) -> dict[str, Any]:
@@ -115,8 +121,12 @@ class Cgroup:
             if snapshot["burst_us"]:
                 self._burst.write_text(str(snapshot["burst_us"]))
 
-    def close(self) -> None:
-        pass
+    def _members(self) -> list[int]:
+        members: list[int] = []
+        for listing in self.path.rglob("cgroup.procs"):
+            with suppress(OSError):  # A child cgroup may be removed at any moment.
+                members += map(int, listing.read_text().split())
+        return members
 
     def _quota(self, folder: Path) -> tuple[int, int]:
         """Quota and period in microseconds. A quota of -1 is none."""
@@ -166,10 +176,11 @@ def cgroup_path(pid: int, mounts: Hierarchy) -> Path:
 
 
 def container_cgroup(container_id: str) -> Cgroup | None:
-    """A container's cgroup, if it runs on this machine. Runtimes name it after its id."""
+    """A container's cgroup, if it runs on this machine. Runtimes end its name with its id."""
     mounts = Hierarchy.find()
-    found = (p for p in mounts.cpu.rglob(f"*{container_id}*") if "conmon" not in p.name)
-    folder = next(found, None)
+    ends = (container_id, f"{container_id}.scope")
+    named = mounts.cpu.rglob(f"*{container_id}*")
+    folder = next((p for p in named if p.name.endswith(ends) and "conmon" not in p.name), None)
     return None if folder is None else Cgroup(folder, mounts)
 
 

@@ -41,7 +41,7 @@ class Ggsn:
     """A running user plane with one UE attached.
 
     Attributes:
-        host: Its cgroup and TUN device, for ``LivePlant``.
+        host: Its cgroup and TUN device, for ``HostPlant``.
         downlink: Sends to the UE, through the user plane.
         radio: Where the UE's packets come out, as GTP-U. It need not be read.
     """

@@ -7,8 +7,6 @@ from pydantic import Field, model_validator
 
 from sliceloop.core.config import Config
 from sliceloop.hosts.cgroup import Cgroup
-from sliceloop.hosts.docker import Container
-from sliceloop.hosts.kubernetes import Pod
 from sliceloop.hosts.systemd import SystemdUnit
 from sliceloop.hosts.target import Target
 
@@ -24,10 +22,12 @@ class Host(Config):
         unit: A systemd unit.
         container: A Docker container's name or id.
         pod: ``NAMESPACE/POD`` or ``NAMESPACE/POD/CONTAINER``.
+        lower_request: Lets a pod's request fall with its limit, which frees the CPU for other
+            pods. They may then keep it. Otherwise the limit stays above the request.
         tun: The user plane's TUN device, whose counters give throughput and demand.
         tun_pid: A process in the TUN device's network namespace, if that is not ours.
         elastic: Senders slow down when packets are lost, as TCP and QUIC do. Demand is then
-            hidden while the process is throttled. False suits constant-rate UDP.
+            hidden while the process is throttled. False suits a constant-rate UDP downlink.
         prometheus: The URL of a metrics page that counts sessions.
         mbps_per_session: Each session's target throughput. Sessions times this is the demand,
             wherever no TUN device reveals it.
@@ -43,6 +43,7 @@ class Host(Config):
     pod: str | None = None
     docker_socket: Path = Path("/var/run/docker.sock")
     kubeconfig: Path | None = None
+    lower_request: bool = False
     tun: str | None = None
     tun_pid: int | None = Field(default=None, gt=0)
     elastic: bool = True
@@ -69,9 +70,13 @@ class Host(Config):
         if self.unit is not None:
             return SystemdUnit(self.unit)
         if self.container is not None:
-            return Container(self.container, self.docker_socket)
+            from sliceloop.hosts.docker import DockerContainer
+
+            return DockerContainer(self.container, self.docker_socket)
         if self.pod is not None:
-            return Pod(self.pod, self.kubeconfig)
+            from sliceloop.hosts.kubernetes import Pod
+
+            return Pod(self.pod, self.kubeconfig, self.lower_request)
         return Cgroup(self.cgroup or Path("/"))
 
     def address_of(self, target: Target) -> dict[str, str]:

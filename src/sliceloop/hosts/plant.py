@@ -9,22 +9,24 @@ from contextlib import ExitStack, closing
 from typing import Protocol, Self, TypeVar
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.userplane import SATURATED, CpuCommand, CpuObservation, CpuSpec
+from sliceloop.core.userplane import LEAST_LIMIT, SATURATED, CpuCommand, CpuObservation, CpuSpec
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.keeper import LimitKeeper
 from sliceloop.hosts.lease import lease
 from sliceloop.hosts.signals import SessionGauge, TunCounters
-from sliceloop.hosts.target import Target
+from sliceloop.hosts.target import Target, TargetGoneError
 from sliceloop.system.signals import Stop
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _POLL_S = 0.25
+#: With less of its traffic in the uplink than this, a TUN device's drops show a plane's losses.
+_SLIGHT_UPLINK = 0.05
 
 
 class _Meter(Protocol):
     def read(self) -> list[float]:
-        """Bytes per second offered and served since the last reading."""
+        """Bytes per second offered, served, and served uplink, since the last reading."""
 
 
 class _Rates:
@@ -32,22 +34,28 @@ class _Rates:
 
     def __init__(self, totals: Callable[[], Sequence[float]]) -> None:
         self._totals = totals
-        self._last = time.monotonic(), totals()
+        self._time, self._before = time.monotonic(), totals()
 
     def read(self) -> list[float]:
-        (then, before), self._last = self._last, (time.monotonic(), self._totals())
-        now, after = self._last
-        rates = [(new - old) / (now - then) for old, new in zip(before, after, strict=True)]
-        if any(rate < 0 for rate in rates):
+        # A reading that fails leaves no totals, since a mean over the gap would be too low.
+        then, before, self._before = self._time, self._before, ()
+        self._time, self._before = time.monotonic(), self._totals()
+        gains = [new - old for old, new in zip(before, self._before, strict=False)]
+        if min(gains, default=-1) < 0:
             raise OSError("a counter was reset")
-        return rates
+        return [gain / (self._time - then) for gain in gains]
 
 
-class LivePlant:
+class HostPlant:
     """Measures a real process each period and, with ``host.control``, sets its CPU limit.
 
     Use it in a ``with`` block, which owns the target and restores its limit at the end. While any
-    signal is lost, the limit is ``spec.high`` whatever the controller asks.
+    signal is lost, the limit is ``spec.high`` whatever the controller asks. If the target ends for
+    good, so do the observations, and leaving the block raises ``TargetGoneError``.
+
+    Attributes:
+        spec: Once entered, the one to build controllers with. Unless ``high`` was given, it is
+            the target's own limit, or else all of its host's cores.
 
     Args:
         seconds: How long to run, or None to run until ``stop``.
@@ -62,25 +70,27 @@ class LivePlant:
         start: float | None = None,
         stop: Stop | None = None,
     ) -> None:
-        self._host, self._spec = host, spec
-        self._start = spec.high if start is None else spec.snap(start)
+        self._host, self.spec = host, spec
+        self._start = math.inf if start is None else start
         self._seconds = math.inf if seconds is None else seconds
         #: Calling this ends the run, from a signal handler or any thread.
         self.stop = stop or Stop()
         self._lost: set[str] = set()
+        self._gone: TargetGoneError | None = None
         self._due = 0
 
     def __enter__(self) -> Self:
         host = self._host
         with ExitStack() as stack:
             try:
-                target = stack.enter_context(closing(host.open_target()))
+                self._target = target = stack.enter_context(closing(host.open_target()))
                 self.name, self._keeper = target.name, LimitKeeper(target)
                 if host.control:
                     stack.enter_context(lease(host, target))
                 self._open_signals(target)
                 self._began = time.monotonic()
                 self._keeper.refresh(self._began)
+                self.spec = _fit_range(self.spec, target, self._keeper.limit)
                 self._ask(self._start)
             except OSError as error:
                 if error.filename:
@@ -89,8 +99,10 @@ class LivePlant:
             self._close = stack.pop_all().close
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         self._close()
+        if self._gone and kind is None:
+            raise TargetGoneError(f"{self._gone}, so the run has stopped")
 
     @property
     def counts(self) -> Counter[str]:
@@ -109,15 +121,19 @@ class LivePlant:
         if self.stop.asked:
             return None
         used, periods, throttled = self._try("usage", self._cpu.read, [math.nan] * 3)
-        offered = served = users = math.nan
+        offered = served = uplink = users = math.nan
         if self._traffic is not None:
-            rates = self._try("throughput", self._traffic.read, [math.nan] * 2)
-            offered, served = (8e-6 * rate for rate in rates)
+            rates = self._try("throughput", self._traffic.read, [math.nan] * 3)
+            offered, served, uplink = (8e-6 * rate for rate in rates)
         if self._sessions is not None:
             users = self._try("sessions", self._sessions.read, math.nan)
         self._try("limit", lambda: self._keeper.refresh(now), None)
+        if self._gone:
+            return None
         throttled = min(throttled / periods, 1.0) if periods else 0.0
-        if self._host.elastic and throttled >= SATURATED:
+        # Elastic senders slow down, and uplink packets are lost before any counter sees them.
+        hidden = self._host.elastic or not uplink < _SLIGHT_UPLINK * served
+        if hidden and throttled >= SATURATED:
             offered = math.nan
         if math.isnan(offered) and self._host.mbps_per_session:
             offered = users * self._host.mbps_per_session
@@ -131,8 +147,7 @@ class LivePlant:
         )
 
     def apply(self, command: CpuCommand) -> None:
-        stale = self._lost - {"write"}
-        wanted = self._spec.high if stale else self._spec.snap(command.millicores)
+        wanted = self.spec.high if self._lost - {"write"} else command.millicores
         self._try("write", lambda: self._ask(wanted), None)
 
     def _open_signals(self, target: Target) -> None:
@@ -153,11 +168,15 @@ class LivePlant:
 
     def _ask(self, millicores: float) -> None:
         if self._host.control:
-            self._keeper.ask(millicores, time.monotonic())
+            wanted = min(self.spec.snap(millicores), 1000 * self._target.cores)
+            self._keeper.ask(wanted, time.monotonic())
 
     def _try(self, what: str, action: Callable[[], _T], otherwise: _T) -> _T:
         try:
             result = action()
+        except TargetGoneError as error:
+            self._gone = self._gone or error
+            return otherwise
         except OSError as error:
             if what not in self._lost:
                 _log.warning("%s: %s failed: %s", self.name, what, error)
@@ -167,3 +186,19 @@ class LivePlant:
             _log.info("%s: %s works again", self.name, what)
             self._lost.remove(what)
         return result
+
+
+def _fit_range(spec: CpuSpec, target: Target, own_limit: float) -> CpuSpec:
+    """Take the ends of the range that were not given from the target."""
+    given, step = spec.given(), target.resolution
+    high = given.get("high", min(own_limit, 1000 * target.cores) // step * step)
+    low = max(given.get("low", min(spec.low, high / 2)), target.least, LEAST_LIMIT)
+    if low >= high:
+        raise UserError(
+            f"{target.name}: its limit may not exceed {high:g} millicores, nor fall below "
+            f"{low:g}; raise --high or lower --low"
+        )
+    return spec.changed(low=low, high=high)
+
+
+LivePlant = HostPlant

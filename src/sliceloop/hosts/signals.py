@@ -24,8 +24,8 @@ class TunCounters:
         self._sent = self._packets = self._dropped = 0
         self._packet_bytes, self._dropped_bytes = 1400.0, 0.0
 
-    def totals(self) -> tuple[float, float]:
-        """Bytes offered and served so far. Dropped packets count as the size of their peers."""
+    def totals(self) -> tuple[float, float, float]:
+        """Bytes offered, served, and served uplink. A dropped packet has its peers' size."""
         rows = (line.rpartition(":") for line in self._table.read_text().splitlines()[2:])
         devices = {name.strip(): counts for name, _, counts in rows}
         if self._device not in devices:
@@ -35,7 +35,7 @@ class TunCounters:
             self._packet_bytes = (sent - self._sent) / (packets - self._packets)
         self._dropped_bytes += (dropped - self._dropped) * self._packet_bytes
         self._sent, self._packets, self._dropped = sent, packets, dropped
-        return received + sent + self._dropped_bytes, received + sent
+        return received + sent + self._dropped_bytes, received + sent, received
 
 
 class SessionGauge:

@@ -7,14 +7,14 @@ from typing import Any
 
 from sliceloop.core.radio import Status
 from sliceloop.hosts.cgroup import Cgroup
-from sliceloop.hosts.target import CpuCounters, TargetGoneError, boot_id
+from sliceloop.hosts.target import CpuCounters, Target, TargetGoneError, boot_id
 from sliceloop.system.programs import require, run_program
 
 _DROP_IN = "50-CPUQuota.conf"
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
 
 
-class SystemdUnit:
+class SystemdUnit(Target):
     """Sets the limit through systemd, because ``daemon-reload`` erases direct cgroup writes.
 
     The limit and usage are read from the unit's cgroup. The unit may restart during a run.
@@ -65,9 +65,6 @@ class SystemdUnit:
         if ours:
             run_program("systemctl", "daemon-reload")
 
-    def close(self) -> None:
-        pass
-
     def _cgroup(self) -> Cgroup:
         self._path = self._path or self._show("ControlGroup").get("ControlGroup")
         if not self._path:
@@ -75,7 +72,8 @@ class SystemdUnit:
         return Cgroup(Path(self._path))
 
     def _set(self, percent: float | None) -> None:
-        quota = "" if percent is None else f"{percent:.2f}%"
+        # Older versions of systemd refuse two decimals, and the oldest refuse one.
+        quota = "" if percent is None else f"{percent:.2f}".rstrip("0").rstrip(".") + "%"
         run_program("systemctl", "set-property", "--runtime", "--", self._unit, f"CPUQuota={quota}")
 
     def _show(self, *names: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """What every kind of CPU limit offers: a cgroup, a systemd unit, a container or a pod."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -28,12 +29,16 @@ class Target(Protocol):
         instance: Differs for a target made anew under the same name.
         folder: Its cgroup's folder, where that is on this machine.
         resolution: Limits are multiples of this many millicores.
+        least: The least limit that it can safely be given.
+        cores: Its host's cores, above which a limit gives nothing and may be refused.
     """
 
     name: str
     instance: str
     folder: Path | None
-    resolution: float
+    resolution: float = 1.0
+    least: float = 0.0
+    cores: int = os.cpu_count() or 1
 
     def read(self) -> tuple[float, Status]:
         """The limit in millicores, infinite if there is none, and how it is known."""
@@ -44,11 +49,13 @@ class Target(Protocol):
     def counters(self) -> CpuCounters: ...
 
     def snapshot(self) -> dict[str, Any]:
-        """The limit as ``restore`` needs it, in values that JSON can hold."""
+        """The limit as ``restore`` needs it, in plain JSON. Refuses a target that control harms."""
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None: ...
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """Put the limit back. Raises unless it is then in force."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release what the target holds open, which for most is nothing."""
 
 
 def boot_id() -> str:

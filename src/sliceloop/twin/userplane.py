@@ -7,13 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sliceloop.core.arrays import Floats, jit
-from sliceloop.core.userplane import (
-    CpuCommand,
-    CpuObservation,
-    CpuSpec,
-    SlicesObservation,
-    share_budget,
-)
+from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec, SlicesObservation
 from sliceloop.twin.workload import Load, Workload
 
 #: How far a 100 ms CFS period's work strays from its second's mean, as a logistic scale.
@@ -124,3 +118,23 @@ def least_limits(workload: Workload, load: Load, spec: CpuSpec) -> list[float]:
         (workload.overhead + cost * spec.required_mbps(mbps, users)) * (1 + 1e-9)
         for mbps, users, cost in seconds
     ]
+
+
+def share_budget(asked: Sequence[float], spec: CpuSpec, budget: float) -> list[float]:
+    """Allowed limits that fit ``budget``, which must cover ``low`` for every slice.
+
+    Each slice gives up a like share of what it asked for above ``low``.
+    """
+    limits = [spec.snap(millicores) for millicores in asked]
+    if sum(limits) <= budget:
+        return limits
+    least = spec.low * len(limits)
+    share = (budget - least) / (sum(limits) - least)
+    excess = [(limit - spec.low) * share for limit in limits]
+    if spec.step:
+        steps = [part // spec.step for part in excess]
+        spare = int((budget - least) // spec.step - sum(steps))
+        for index in sorted(range(len(steps)), key=lambda i: -(excess[i] % spec.step))[:spare]:
+            steps[index] += 1
+        excess = [count * spec.step for count in steps]
+    return [min(spec.low + part, limit) for part, limit in zip(excess, limits, strict=True)]

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.config import Config
+from sliceloop.core.userplane import Cost
 
 #: Ten days of seconds.
 LONGEST = 864_000
@@ -40,12 +41,12 @@ class Workload(Config):
     burst_every_s: float = Field(default=200, ge=0)
     burst_s: float = Field(default=12, ge=1)
     session_s: float = Field(default=20, ge=1, le=3600)
-    bitrate: float = Field(default=15, gt=0)
+    bitrate: float = Field(default=15, ge=1e-6, le=1e6)
     buffer_s: float = Field(default=3, ge=0)
-    cost: float = Field(default=1.3, gt=0)
-    overhead: float = Field(default=0, ge=0)
+    cost: Cost = 1.3
+    overhead: float = Field(default=0, ge=0, le=1e6)
     noise: float = Field(default=0.07, ge=0, le=1)
-    cost_jump: float = Field(default=1, gt=0)
+    cost_jump: float = Field(default=1, ge=1e-3, le=1e3)
     load: Path | None = None
 
     @model_validator(mode="after")

@@ -19,7 +19,7 @@ from sliceloop.experiment.cpu.compare import Outcome, summarise
 from sliceloop.experiment.cpu.trial import Purpose, draw_trials
 from sliceloop.experiment.cpu.tuning import tune
 from sliceloop.hosts.ggsn import Ggsn, running_ggsn
-from sliceloop.hosts.plant import LivePlant
+from sliceloop.hosts.plant import HostPlant
 from sliceloop.hosts.video import play
 from sliceloop.loop.cpu_live import LiveResult, run_live
 from sliceloop.loop.cpu_setup import Setup
@@ -140,7 +140,7 @@ def _drive(
     """One run, or None if it was stopped."""
     if stop.asked:
         return None
-    plant, over = LivePlant(ggsn.host, spec, len(rates), stop=stop), Stop()
+    plant, over = HostPlant(ggsn.host, spec, len(rates), stop=stop), Stop()
     with plant, ThreadPoolExecutor(1) as pool:
         sending = pool.submit(list, play([ggsn.downlink], rates, over))
         try:

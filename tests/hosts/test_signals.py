@@ -9,7 +9,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuCommand, CpuSpec
 from sliceloop.hosts.capture import GrowingCapture
 from sliceloop.hosts.host import Host
-from sliceloop.hosts.plant import LivePlant
+from sliceloop.hosts.plant import HostPlant
 from sliceloop.hosts.signals import SessionGauge, TunCounters
 
 METRIC = "fivegs_upffunction_upf_sessionnbr"
@@ -49,7 +49,7 @@ def test_a_page_without_a_count_is_a_lost_signal(metrics, text):
 def test_a_lost_signal_raises_the_limit_until_it_returns(metrics, confine):
     group, _ = confine("sleep", "3600")
     host = Host(cgroup=group.path, prometheus=metrics.url, mbps_per_session=5, control=True)
-    with LivePlant(host, CpuSpec(low=20, high=400), start=20) as plant:
+    with HostPlant(host, CpuSpec(low=20, high=400), start=20) as plant:
         good, metrics.text = metrics.text, ""
         assert plant.observe().stale
         plant.apply(CpuCommand(20))
@@ -65,7 +65,7 @@ def test_a_lost_signal_raises_the_limit_until_it_returns(metrics, confine):
 def test_a_missing_signal_stops_the_start_and_changes_nothing(confine):
     group, _ = confine("sleep", "3600")
     with pytest.raises(UserError, match="no network device ogstun7"):
-        LivePlant(Host(cgroup=group.path, tun="ogstun7", control=True), CpuSpec()).__enter__()
+        HostPlant(Host(cgroup=group.path, tun="ogstun7", control=True), CpuSpec()).__enter__()
     assert group.read()[0] == 150
 
 
@@ -73,7 +73,7 @@ def test_dropped_packets_count_as_demand(tmp_path):
     counters = TunCounters("ogstun")
     counters._table = tmp_path / "dev"
     counters._table.write_text("\n\n  ogstun:500 5 0 0 0 0 0 0 10000 10 0 4 0 0 0 0\n")
-    assert counters.totals() == (500 + 14_000, 500 + 10_000)
+    assert counters.totals() == (500 + 14_000, 500 + 10_000, 500)
 
 
 @pytest.mark.parametrize("writer", [dpkt.pcap.Writer, dpkt.pcapng.Writer])
@@ -93,3 +93,25 @@ def test_a_growing_capture_gives_throughput_and_goes_stale(tmp_path, writer):
     assert capture.read()[1] == pytest.approx(100_000)
     with pytest.raises(OSError, match="no new packets"):
         capture.read()
+
+
+@pytest.mark.parametrize(("up", "down"), [(10**6, 0), (10**6, 10**6), (0, 10**6)])
+def test_a_starved_uplink_is_degraded_though_the_tun_device_drops_nothing(
+    confine, monkeypatch, tmp_path, up, down
+):
+    """Uplink packets are lost in the GTP socket, so the device counts only those forwarded."""
+    table, real = tmp_path / "dev", TunCounters.totals
+
+    def totals(self):
+        self._table = table
+        return real(self)
+
+    monkeypatch.setattr(TunCounters, "totals", totals)
+    group, _ = confine("sh", "-c", "while :; do :; done")
+    host = Host(cgroup=group.path, tun="ogstun", elastic=False, control=True)
+    table.write_text("\n\nogstun:0 0 0 0 0 0 0 0 0 0 0 0\n")
+    with HostPlant(host, CpuSpec(low=20, high=400), start=20) as plant:
+        table.write_text(f"\n\nogstun:{up} {up // 1000} 0 0 0 0 0 0 {down} {down // 1000} 0 0\n")
+        seen = plant.observe()
+    assert seen.throttled >= 0.5
+    assert plant.spec.degraded(seen) == bool(up)

@@ -11,7 +11,7 @@ from sliceloop.core.userplane import CpuCommand, CpuSpec
 from sliceloop.hosts.cgroup import Hierarchy
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.lease import restore_all
-from sliceloop.hosts.plant import LivePlant
+from sliceloop.hosts.plant import HostPlant
 from sliceloop.hosts.systemd import SystemdUnit
 
 SPEC = CpuSpec(low=20, high=400, delay=0)
@@ -48,21 +48,21 @@ def test_this_is_cgroup_v2():
 @pytest.mark.parametrize(("quota", "original"), [("", math.inf), ("150%", 1500)])
 def test_a_limit_survives_a_reload_and_the_original_returns(service, quota, original):
     unit = service(quota)
-    with LivePlant(HOST, SPEC) as plant:
+    with HostPlant(HOST, SPEC) as plant:
         plant.observe()
         plant.apply(CpuCommand(335))
         systemctl("daemon-reload")
         seen = plant.observe()
         assert (seen.limit, seen.status, seen.stale) == (340, "applied", False)
         with pytest.raises(UserError, match="another sliceloop"):
-            LivePlant(Host(cgroup=unit.folder, control=True), SPEC).__enter__()
+            HostPlant(Host(cgroup=unit.folder, control=True), SPEC).__enter__()
     assert unit.read()[0] == original
     assert service("30%").read()[0] == 300, "a drop-in was left to override the unit's file"
 
 
 def test_a_stopped_unit_is_a_lost_signal_until_it_is_back(service):
     service("15%")
-    with LivePlant(HOST, SPEC, start=50) as plant:
+    with HostPlant(HOST, SPEC, start=50) as plant:
         systemctl("stop", UNIT)
         assert plant.observe().stale
         plant.apply(CpuCommand(20))

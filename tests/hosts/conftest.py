@@ -10,13 +10,6 @@ from sliceloop.hosts.cgroup import Cgroup
 from sliceloop.hosts.sandbox import private_cgroup
 
 
-@pytest.fixture(autouse=True)
-def state(tmp_path, monkeypatch):
-    """Keeps records of original limits away from the machine's own."""
-    monkeypatch.setenv("SLICELOOP_STATE", str(tmp_path / "state"))
-    return tmp_path / "state"
-
-
 @pytest.fixture(scope="session")
 def root():
     if os.geteuid():
