@@ -90,7 +90,7 @@ def test_values_that_no_arithmetic_survives_are_refused(odd):
 
 @pytest.mark.parametrize("cost", [1e-6, 1e6])
 def test_the_default_runs_at_the_ends_of_what_is_allowed(cost):
-    setup = describe_setup(Workload(cost=cost), limits={"beta": 1e-8}, seconds=50)
+    setup = describe_setup(Workload(cost=cost), limits={"beta": 1e-6}, seconds=50)
     (trial,) = draw_trials(setup, Purpose.TEST, 5, 1)
     result = run_trial(setup, trial, lambda *_: load_cpu_controller("default", setup.spec))
     assert result.beta == (cost > 1)
@@ -161,3 +161,10 @@ def test_names_and_settings_are_checked():
         load_cpu_controller("default", WIDE, setting=2)
     static = load_cpu_controller("static", WIDE, setting=700)
     assert static.decide(CpuObservation(0, 1, 1), 0).millicores == 700
+
+
+def test_throttling_too_mild_for_beta_is_reported_beside_it():
+    tally = CpuTally(CpuSpec())
+    tally(CpuObservation(1, 500, 400, served=30, throttled=0.4))
+    tally(CpuObservation(2, 500, 100, served=10, throttled=0))
+    assert (tally.result().beta, tally.result().throttled_share) == (0, 0.3)

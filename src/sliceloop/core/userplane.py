@@ -17,8 +17,6 @@ SATURATED = 0.5
 LEAST_LIMIT = 10.0
 #: Millicores per Mbps, from far below any real user plane's cost to far above it.
 Cost = Annotated[float, Field(ge=1e-6, le=1e6)]
-#: A target for β. A year has too few seconds to show that a lower one was kept.
-Beta = Annotated[float, Field(ge=1e-8, le=0.5)]
 
 
 @dataclass(slots=True)
@@ -104,7 +102,7 @@ class CpuSpec(Config):
     low: float = Field(default=500, ge=LEAST_LIMIT)
     high: float = Field(default=4000, le=1_024_000)
     step: float = Field(default=0, ge=0)
-    beta: Beta = 0.01
+    beta: float = Field(default=0.01, ge=1e-6, le=0.5)
     delay: int = Field(default=1, ge=0, le=60)
     served_share: float = Field(default=0.95, gt=0, lt=1)
     floor_mbps: float | None = Field(default=None, gt=0, le=1e6)
@@ -139,16 +137,7 @@ class CpuSpec(Config):
         shortfall = self.required_mbps(seen.offered, seen.users) - seen.served
         return seen.throttled >= SATURATED if math.isnan(shortfall) else shortfall > 0
 
-    def load_estimate(self, seen: CpuObservation) -> float:
-        """RL-Loop's d: the load, scaled so that 1 is the load that nominally needs ``high``."""
-        unmetered = math.isnan(seen.offered) and math.isnan(seen.served)
-        return min((seen.usage if unmetered else self.cost * seen.traffic) / self.high, 1.0)
-
-    def paper_limit(self, share: float) -> float:
-        """The millicores that RL-Loop's a stands for, and is rewarded on."""
-        millicores = min(max(share, 0.0), 1.0) * self.high
-        return self.snap(millicores) if self.step else millicores
-
     def reward(self, millicores: float, seen: CpuObservation) -> float:
-        """RL-Loop's equation 1 for one slice: ``1 - |a - d|``, where a is the share of ``high``."""
-        return 1 - abs(millicores / self.high - self.load_estimate(seen))
+        unmetered = math.isnan(seen.offered) and math.isnan(seen.served)
+        load = min((seen.usage if unmetered else self.cost * seen.traffic) / self.high, 1.0)
+        return 1 - abs(millicores / self.high - load)

@@ -113,7 +113,7 @@ class Autothrottle:
         return CpuCommand(self._limit)
 
 
-class Clairvoyant:
+class Oracle:
     """Knows the least limit of every period, and gives up a random ``share`` of the periods."""
 
     def __init__(self, spec: CpuSpec, needs: Sequence[float], share: float, seed: int) -> None:

@@ -1,6 +1,7 @@
 """``sliceloop/Cpu-v0``: RL-Loop's task on the simulated user plane."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuCommand, CpuSpec, SlicesObservation
 from sliceloop.cpu.ppo import paper_state
+from sliceloop.cpu.reward import paper_limit, reward
 from sliceloop.loop.cpu_setup import Setup, describe_setup
 from sliceloop.twin.userplane import SimulatedHost
 from sliceloop.twin.workload import Workload, draw_load
@@ -83,11 +85,11 @@ class CpuEnv(gymnasium.Env[_State, Any]):
         shares = np.ravel(action).tolist()
         if len(shares) != self.setup.slices or math.isnan(sum(shares)):
             raise UserError(f"an action is {self.setup.slices} numbers in [0, 1], not {action!r}")
-        asked = [spec.paper_limit(share) for share in shares]
+        asked = [paper_limit(spec, share) for share in shares]
         seen = self._advance(asked)
-        reward = sum(map(spec.reward, asked, seen.slices)) / len(asked)
+        earned = sum(map(partial(reward, spec), asked, seen.slices)) / len(asked)
         state, info = self._describe(seen)
-        return state, reward, False, seen.time > self.setup.seconds, info
+        return state, earned, False, seen.time > self.setup.seconds, info
 
     def _advance(self, limits: list[float]) -> SlicesObservation:
         if self._host is not None and limits:

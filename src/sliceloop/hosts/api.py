@@ -30,6 +30,5 @@ class Api:
             message = answer.text.strip() or answer.reason_phrase
         if answer.status_code == 404:
             raise TargetGoneError(message)
-        raise (OSError if answer.is_server_error or answer.status_code == 429 else UserError)(
-            message
-        )
+        passing = answer.is_server_error or answer.status_code == 429
+        raise (OSError if passing else UserError)(message)

@@ -98,7 +98,7 @@ class Cgroup(Target):
             else:
                 used = int((self._accounting / "cpuacct.usage").read_text()) / 1e9
             occupied = bool(self._members())
-        # Version 1 lists no process of another PID namespace, so an empty list alone proves nothing.
+        # Version 1 lists no process of another PID namespace, so an empty list is no proof.
         if not occupied and (self._occupied or used == self._used):
             if self._pid:
                 raise TargetGoneError(f"process {self._pid} has ended")

@@ -123,7 +123,7 @@ class Pod(Target):
         self._opened.close()
 
     def _in_force(self, cpu: Mapping[str, str]) -> bool:
-        """Whether the kubelet has granted this request and limit. The API server only notes them."""
+        """Whether the kubelet has granted this request and limit. The API server cannot."""
         found = self._get()
         status, generation = found["status"], found["metadata"].get("generation", 0)
         reported = self._resources(status.get("containerStatuses", []))

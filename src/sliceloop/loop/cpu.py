@@ -36,6 +36,8 @@ class CpuResult:
         beta: The traffic-weighted share of degraded periods.
         stall_share: The share of users' playing time lost to empty buffers.
         shortfall_share: The share of demand that was not served in its own period.
+        throttled_share: The traffic-weighted share of CFS periods in which the quota ran out. Mild
+            throttling slows TCP without making a period degraded, so read this beside β.
     """
 
     periods: int
@@ -44,6 +46,7 @@ class CpuResult:
     beta: float
     stall_share: float
     shortfall_share: float
+    throttled_share: float
 
 
 class CpuTally:
@@ -52,7 +55,7 @@ class CpuTally:
     def __init__(self, spec: CpuSpec) -> None:
         self._degraded = spec.degraded
         self._periods = self._measured = 0
-        self._limit = self._usage = self._traffic = self._bad = 0.0
+        self._limit = self._usage = self._traffic = self._bad = self._throttled = 0.0
         self._watched = self._stalled = self._offered = self._short = 0.0
 
     def __call__(self, seen: CpuObservation, command: object = None) -> None:
@@ -64,6 +67,7 @@ class CpuTally:
         if (traffic := seen.traffic) > 0:
             self._traffic += traffic
             self._bad += traffic * self._degraded(seen)
+            self._throttled += traffic * seen.throttled
         if seen.stalled >= 0:
             self._watched += seen.users
             self._stalled += seen.users * seen.stalled
@@ -81,4 +85,5 @@ class CpuTally:
             ratio(self._bad, self._traffic) if self._traffic else 0.0,
             ratio(self._stalled, self._watched),
             ratio(self._short, self._offered),
+            ratio(self._throttled, self._traffic),
         )

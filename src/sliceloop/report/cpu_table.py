@@ -20,12 +20,13 @@ def comparison_table(controllers: Mapping[str, Mapping[str, Any]]) -> _Table:
             f"{row['beta_min']:.3f}–{row['beta_max']:.3f}",
             number(row["stall_share"], ".2%"),
             number(row["shortfall_share"], ".2%"),
+            number(row.get("throttled_share"), ".0%"),
             "" if name == first else _interval(row["saving"], row["saving_ci95"], ".1%"),
             row["setting"],
         ]
         for name, row in controllers.items()
     ]
-    return [*header, f"{first} saves", "tuned to"], rows
+    return [*header, "throttled", f"{first} saves", "tuned to"], rows
 
 
 def run_table(summary: Mapping[str, Any]) -> _Table:
@@ -35,6 +36,7 @@ def run_table(summary: Mapping[str, Any]) -> _Table:
         ["mean limit read back, mc", number(summary["mean_millicores"], ".0f")],
         ["mean usage, mc", number(summary["mean_usage"], ".0f")],
         ["β", number(summary["beta"], ".3f")],
+        ["CFS periods throttled", number(summary.get("throttled_share"), ".1%")],
         ["demand unserved", number(summary["shortfall_share"], ".2%")],
         ["controller's own usage, mc", number(summary["controller_millicores"], ".1f")],
         ["commands", counts or "none sent"],

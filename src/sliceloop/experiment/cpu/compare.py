@@ -117,7 +117,8 @@ def summarise(outcomes: Mapping[str, Outcome]) -> dict[str, dict[str, Any]]:
 
 
 def _means(trials: Sequence[CpuResult]) -> dict[str, float]:
-    names = ("mean_millicores", "beta", "stall_share", "mean_usage", "shortfall_share")
+    names: tuple[str, ...] = ("mean_millicores", "beta", "stall_share", "mean_usage")
+    names += ("shortfall_share", "throttled_share")
     return {name: float(np.mean([getattr(trial, name) for trial in trials])) for name in names}
 
 

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec, CpuWatcher
 from sliceloop.cpu.load import load_cpu_controller, load_ppo
+from sliceloop.cpu.reward import reward
 from sliceloop.experiment.cpu.trial import Purpose, draw_trial, draw_trials
 from sliceloop.experiment.cpu.tuning import tune
 from sliceloop.loop.cpu import CpuResult, CpuTally
@@ -53,7 +54,7 @@ def run_paper(seed: int = 0, learn: bool | None = None) -> PaperRun:
 
     def follow(seen: CpuObservation, command: CpuCommand) -> None:
         if allocations:
-            rewards.append(spec.reward(allocations[-1], seen))
+            rewards.append(reward(spec, allocations[-1], seen))
         allocations.append(spec.snap(command.millicores))
 
     def run(controller: CpuController, *watchers: CpuWatcher) -> tuple[CpuResult, float]:

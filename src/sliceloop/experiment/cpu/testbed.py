@@ -14,7 +14,7 @@ from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuController, CpuObservation, CpuSpec, CpuWatcher
 from sliceloop.cpu.baselines import Static
-from sliceloop.cpu.load import load_cpu_controller
+from sliceloop.cpu.load import load_cpu_controller, model_files
 from sliceloop.experiment.cpu.compare import Outcome, summarise
 from sliceloop.experiment.cpu.trial import Purpose, draw_trials
 from sliceloop.experiment.cpu.tuning import tune
@@ -69,17 +69,20 @@ def run_testbed(
     stop, names = stop or Stop(), list(dict.fromkeys(testbed.controllers))
     for name in names:
         load_cpu_controller(name, CpuSpec(beta=testbed.beta))
-    with running_ggsn() as ggsn:
-        folder = Run.create(out, "cpu testbed", testbed.model_dump(), force=force)
+    with (
+        running_ggsn() as ggsn,
+        Run.create(out, "cpu testbed", testbed.model_dump(), model_files(names), force) as folder,
+    ):
         results: dict[str, list[LiveResult]] = {name: [] for name in names}
         summary: dict[str, Any] = {"beta_target": testbed.beta, "controllers": {}, "runs": []}
-        if (setup := _calibrate(ggsn, testbed, out, stop)) is not None:
+        if (setup := _calibrate(ggsn, testbed, folder, stop)) is not None:
             summary["setup"] = setup.model_dump()
             trials = draw_trials(setup, Purpose.TEST, testbed.seed, testbed.runs)
             tuned = {name: tune(name, setup, trials) for name in names}
             for run, trial in enumerate(trials, 1):
                 for index, name in enumerate(names, 1):
-                    log = out / f"run{run}-{index}-{re.sub(r'[^-a-zA-Z0-9]', '_', name)[-40:]}.csv"
+                    label = re.sub(r"[^-a-zA-Z0-9]", "_", name)[-40:]
+                    log = folder.file(f"run{run}-{index}-{label}.csv")
                     controller = tuned[name].make(trial.loads[0], trial.seeds[0])
                     result = _drive(ggsn, trial.loads[0].mbps, controller, setup.spec, log, stop)
                     if result is None:
@@ -93,17 +96,17 @@ def run_testbed(
             whole = min(map(len, results.values()))
             outcomes = {n: Outcome(tuned[n].describe(), results[n][:whole]) for n in names}
             summary["controllers"] = summarise(outcomes) if whole else {}
-    summary["interrupted"] = stop.asked
-    folder.write_summary(summary)
+        summary["interrupted"] = stop.asked
+        folder.write_summary(summary)
     return summary
 
 
-def _calibrate(ggsn: Ggsn, testbed: Testbed, out: Path, stop: Stop) -> Setup | None:
+def _calibrate(ggsn: Ggsn, testbed: Testbed, folder: Run, stop: Stop) -> Setup | None:
     """The simulator fitted to this machine, with RL-Loop's range scaled to the measured cost."""
     _log.info("measuring the CPU cost for %d s", testbed.calibration_s)
     rates = testbed.bitrate * np.linspace(*_SWEEP_USERS, testbed.calibration_s)
     rows: list[CpuObservation] = []
-    log, controller = out / "calibration.csv", Static(_UNBOUND.high)
+    log, controller = folder.file("calibration.csv"), Static(_UNBOUND.high)
     if not _drive(ggsn, rates, controller, _UNBOUND, log, stop, lambda seen, _: rows.append(seen)):
         return None
     workload = fit_cost(_hastened(testbed), rows)

@@ -7,8 +7,9 @@ from functools import cache, partial
 import numpy as np
 
 from sliceloop.core.userplane import CpuController
-from sliceloop.cpu.baselines import Clairvoyant, Static
-from sliceloop.cpu.load import Variant, gain_variant, variants
+from sliceloop.cpu.baselines import Oracle, Static
+from sliceloop.cpu.load import variants
+from sliceloop.cpu.variants import Variant, gain_variant
 from sliceloop.experiment.cpu.trial import Maker, Purpose, Trial, draw_trial, run_trial
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.loop.runner import run_loop
@@ -55,7 +56,7 @@ def forms(name: str, setup: Setup, seed: int) -> list[Form]:
 
         def foresee(share: float, load: Load, seed: int) -> CpuController:
             needs = least_limits(setup.workload, load, setup.spec)
-            return Clairvoyant(setup.spec, needs, share, seed)
+            return Oracle(setup.spec, needs, share, seed)
 
         return [Form(foresee, "skipped share", (1, 0))]
     found = [_profile_microopt(setup, seed)] if name == "microopt" else variants(name, setup.spec)
