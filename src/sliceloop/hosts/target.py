@@ -56,6 +56,7 @@ class Target(Protocol):
 
     def close(self) -> None:
         """Release what the target holds open, which for most is nothing."""
+        return
 
 
 def boot_id() -> str:
