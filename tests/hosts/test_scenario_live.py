@@ -20,7 +20,7 @@ def test_both_loops_run_and_act_only_with_control(confine, start_cli, wait_for, 
         [controllers]
         policy = "2,6,9"
         cpu = "static"
-        cpu_setting = [100, 200, 300]
+        cpu_setting = [100, 120, 300]
         [slices.urllc]
         headroom = 1
         [radio]
@@ -46,6 +46,6 @@ def test_both_loops_run_and_act_only_with_control(confine, start_cli, wait_for, 
 
     sizes = set(read_log(out).table["slice_prb"])
     assert (6 in sizes or 18 in sizes) == control
-    assert pl.read_csv(out / "cpu-urllc.csv")["limit_millicores"][-1] == (200 if control else 150)
+    assert pl.read_csv(out / "cpu-urllc.csv")["limit_millicores"][-1] == (120 if control else 150)
     assert group.read() == (150, "applied")
     assert json.loads((out / "summary.json").read_text())["user_planes"]["urllc"]["periods"] > 0
