@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 
 from sliceloop.core.errors import UserError
 from sliceloop.files.blocks import Blocks, write_blocks
-from sliceloop.files.grids import read_grid
 from sliceloop.files.tables import Column, read_table
 
 COLUMNS = [Column("time", required=True), Column("rate", ("Rate [Mbps]",)), Column("count")]
@@ -30,6 +30,8 @@ SAVED = {
     "quoted commas": 'time,rate,count\n0,"1,5",1200\n1,N/A,7\n2,"-2,5E-1",3\n',
     "thousands": CLEAN.replace("1200", '"1,200"'),
     "total": CLEAN + "Total,1.25,1210\n",
+    "total labelled last": "time,rate,count,run\n0,1.5,1200,a\n1,,7,b\n2,-0.25,3,c\n3,1,1210,Sum\n",
+    "a column of means": "stat,time,rate,count\nmean,0,1.5,1200\nmean,1,,7\nmean,2,-0.25,3\n",
     "later header": "time,rate,count\n0,1.5,1200\ncount,time,rate\n7,1,\n3,2,-0.25\n",
 }
 
@@ -48,18 +50,13 @@ def save(tmp_path):
 def test_files_as_users_save_them(save, name, pack):
     path = save(SAVED[name], pack)
     assert read_table(path, COLUMNS).frame.rows() == ROWS
-    np.testing.assert_array_equal(read_grid(path, COLUMNS).values, np.array(ROWS, float))
 
 
 def test_damaged_rows_are_counted_and_keep_their_places(save):
     path = save("time,rate,count\n0,1,2\n1,2\n\n2,3,4\n3,43,4,5\n4,oops,6\n5,6")
-    table, grid = read_table(path, COLUMNS), read_grid(path, COLUMNS)
-    assert table.skipped == grid.skipped == {"wrong number of fields": 2, "cut last line": 1}
-    assert (grid.positions.tolist(), grid.input_rows, grid.unreadable) == (
-        [0, 2, 4],
-        6,
-        {"rate": 1},
-    )
+    table = read_table(path, COLUMNS)
+    assert table.skipped == {"wrong number of fields": 2, "cut last line": 1}
+    assert (table.positions.tolist(), table.damaged) == ([0, 2, 4], [3, 6, 8])
     with pytest.raises(UserError, match="line 7 has no number for rate"):
         table.numbers("rate")
 
@@ -68,7 +65,9 @@ def test_damaged_rows_are_counted_and_keep_their_places(save):
     ("text", "cause"),
     [
         ("", "empty"),
-        ("a,b\n1,2\n", "no header found"),
+        ('{"rate": [1, 2]}', "is JSON"),
+        ('time,rate\n0,"1\n1,2\n', "quote"),
+        ("a,b\n1,2\n", "no known column .it starts 'a,b'"),
         ("rate,count\n1,2\n", "no time column"),
         ("time,rate,Rate\n1,2,3\n", "two columns"),
         ('time,count\n1,"1,234"\n', "decimals or thousands"),
@@ -95,22 +94,44 @@ numbers = st.builds(
 
 
 @given(st.lists(st.tuples(numbers, numbers | st.just(""), numbers), min_size=1, max_size=3))
-def test_grid_rounds_exactly_as_python_does(tmp_path_factory, rows):
+def test_numbers_round_exactly_as_python_does(tmp_path_factory, rows):
     path = tmp_path_factory.mktemp("grid") / "a.csv"
     path.write_text("time,rate,count\n" + "".join(",".join(row) + "\n" for row in rows))
     expected = [[float(cell or "nan") for cell in row] for row in rows]
-    np.testing.assert_array_equal(read_grid(path, COLUMNS).values, expected)
+    np.testing.assert_array_equal(read_table(path, COLUMNS).frame.to_numpy(), expected)
 
 
 @given(st.text('0123456789.,;-+eE"\r\n x', max_size=60))
-def test_both_readers_agree_on_any_text(tmp_path_factory, body):
+def test_any_text_is_read_or_refused(tmp_path_factory, body):
     path = tmp_path_factory.mktemp("any") / "a.csv"
     path.write_bytes(b"time,rate,count\n" + body.encode())
     try:
         table = read_table(path, COLUMNS)
     except UserError:
         return
-    np.testing.assert_array_equal(read_grid(path, COLUMNS).values, table.frame.to_numpy())
+    assert len(table.frame) == len(table.lines) <= len(body.splitlines())
+
+
+@given(st.lists(st.lists(st.text('ab ,"\n', max_size=4), min_size=1, max_size=3), max_size=5))
+def test_cells_and_damaged_rows_agree_with_pythons_writer(tmp_path_factory, rows):
+    rows = [["1", *row] for row in rows]
+    path = tmp_path_factory.mktemp("quoted") / "a.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([["time", "first", "second"], *rows])
+    table = read_table(path, [Column("time"), Column("second", kind="text")])
+    kept = dict(zip(table.positions.tolist(), table.frame["second"], strict=True))
+    for index, row in enumerate(rows):
+        if len(row) == 3:
+            assert kept[index] == (row[2].strip() or None)
+        elif len(row) == 2 or row[3].strip():
+            assert index not in kept
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_other_encodings_are_refused(tmp_path, encoding):
+    (path := tmp_path / "a.csv").write_text("time,rate,month\n0,1,März\n", encoding=encoding)
+    with pytest.raises(UserError, match="is not UTF-8 text"):
+        read_table(str(path), COLUMNS)
 
 
 def test_gzip_members_follow_each_other_and_a_cut_keeps_the_rest(tmp_path):

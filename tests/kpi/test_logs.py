@@ -11,6 +11,7 @@ from sliceloop.files.labels import data_files
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
+from sliceloop.kpi.scores import scored_classes
 from sliceloop.kpi.write import SCOPE_HEADER, scope_rows
 
 EPOCH, IMSI = 1_700_000_000_123, 1010123456002
@@ -195,3 +196,75 @@ def test_real_cell_keeps_its_stale_rows_apart(data):
     log = read_log(data / "tractor/logs/Multi-UE/Trial3/multi7")
     counts = [len(observation.ues) for observation in LogPlant(log)]
     assert (sum(counts), max(counts), max(counts[:5342])) == (len(log), 7, 1)
+
+
+def sliced(folder, *prbs):
+    for index, count in enumerate(prbs):
+        kpis = rows(range(4), IMSI + index, slice_id=index, slice_prb=count)
+        if count:
+            save(folder / f"{IMSI + index}_metrics.csv", kpis)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("prbs", "size", "split"),
+    [
+        ((1, 2, 3), 6, (1, 2, 3)),
+        ((4, 8, 2), 15, (2, 4, 1)),
+        ((4, 8, 13), 25, (2, 4, 7)),
+        ((0, 15, 26), 50, (3, 5, 9)),
+        ((12, 24, 39), 75, (3, 6, 10)),
+        ((20, 32, 48), 100, (5, 8, 12)),
+        ((21, 29), 50, (7, 10)),
+        ((21, 27, 0), 50, (7, 9, 1)),
+        ((6, 12, 15, 17), 50, (2, 4, 5, 6)),
+    ],
+)
+def test_a_log_shows_its_cell(tmp_path, prbs, size, split):
+    seen = LogPlant(read_log(sliced(tmp_path, *prbs))).observe()
+    assert (seen.cell.prbs, seen.split, seen.cell.is_paper) == (size, split, len(split) == 3)
+
+
+def test_a_size_in_doubt_gives_no_split_until_it_is_named(tmp_path):
+    plant = LogPlant(read_log(sliced(tmp_path, 6, 12)))
+    assert (plant.observe().split, "25 or 50 PRBs" in plant.doubt) == (None, True)
+    assert LogPlant(read_log(tmp_path, prbs=25)).observe().split == (3, 6, 4)
+    with pytest.raises(UserError, match="do not fit 15 PRBs"):
+        LogPlant(read_log(tmp_path, prbs=15))
+
+
+def test_named_slices_are_scored_by_their_names(tmp_path):
+    seen = LogPlant(read_log(sliced(tmp_path, 21, 29), numbering="eMBB,urllc")).observe()
+    assert (seen.cell.names, scored_classes(seen).tolist()) == (("embb", "urllc"), [EMBB, URLLC])
+    assert scored_classes(LogPlant(read_log(tmp_path)).observe()).tolist() == [UNKNOWN] * 2
+
+
+def test_attaching_ues_and_srsrans_other_logs_are_no_ues(cli, tmp_path):
+    save(tmp_path / "70_metrics.csv", rows([0, 1], 70, rnti=70))
+    assert len(read_log(tmp_path)) == 2
+    save(tmp_path / f"{IMSI}_metrics.csv", rows([2, 3, 4], rnti=70))
+    (tmp_path / "ue2.csv").write_text("time,earfcn,dl_mcs,ul_mcs\n0,3400,9,9\n")
+    facts = cli("kpi", "info", tmp_path, "--json").json
+    assert (facts["ue_ids"], facts["skipped"]) == ([IMSI], {"UE still attaching": 2})
+    assert "srsUE" in cli("kpi", "info", tmp_path / "ue2.csv").err
+
+
+def test_unreadable_times_need_a_period(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Timestamp,dl_cqi\n1.2_10.16.30,9\n1.2_10.16.31,9\n")
+    with pytest.raises(UserError, match="cannot read the times"):
+        read_log(path)
+    assert lengths(read_log(path, period_ms=1000)) == [2]
+
+
+@pytest.mark.parametrize(
+    ("folder", "ues", "prbs"),
+    [
+        ("outside/coloran-folder", 4, 50),
+        ("outside/commag-15prb", 3, 15),
+        ("scope_enb/cell25_wrong_prbs", 2, 25),
+        ("scope_enb/reattach_storm", 4, 50),
+    ],
+)
+def test_real_cells(cli, data, folder, ues, prbs):
+    facts = cli("kpi", "info", data / folder, "--json").json
+    assert (facts["ues"], facts["prbs"]) == (ues, prbs)

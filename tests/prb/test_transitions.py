@@ -75,7 +75,7 @@ def test_a_dataset_is_cut_into_trials(tmp_path, cli, separator):
     assert summary["coverage"]["jumps"] == 1
     rows = pl.read_csv(tmp_path / "out.csv").select("trial", "action", "reward").rows()
     assert rows == [(0, 6, 0.5), (0, 0, 0.7), (1, 2, 0.8), (2, 0, 0.9)]
-    assert "--force" in cli("prb", "transitions", tmp_path, "-o", tmp_path / "out.csv").err
+    assert "being read" in cli("prb", "transitions", tmp_path, "-o", tmp_path / "out.csv").err
 
 
 def test_a_run_folder_gives_the_split_that_was_applied(tmp_path, cli):

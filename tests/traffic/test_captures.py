@@ -142,7 +142,7 @@ def test_absurd_record_length_stops_the_walk(save):
         (b.pcap([]), "no records"),
         (b.pcap(frames(), link=127), "unsupported link type 127"),
         (b.pcap(frames(), snap=20), "snap length"),
-        (bytes(range(256)) * 9, "no known header"),
+        (bytes(range(256)) * 9, "is not UTF-8 text"),
         (b"\x1f\x8b" + bytes(range(99)), "damaged gzip"),
     ],
     ids=range(6),

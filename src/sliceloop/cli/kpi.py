@@ -1,22 +1,26 @@
 """``sliceloop kpi``."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from sliceloop.cli.common import Force, Json, print_json, print_table
-from sliceloop.files.output import refuse_overwrite
+from sliceloop.files.output import check_output
 
 app = typer.Typer(no_args_is_help=True)
 
 Log = Annotated[Path, typer.Argument(help="A KPI log, a folder of them, or a run folder.")]
 Numbering = Annotated[
-    Literal["tractor", "coloran"] | None,
+    str | None,
     typer.Option(
-        help="Whose slice ids the log has. By default coloran inside a slices_bs* folder, "
-        "and else tractor."
+        metavar="NAMES",
+        help="The slices from id 0 up, as in embb,urllc; or tractor, or coloran. By default "
+        "coloran inside a slices_bs* folder, and else tractor.",
     ),
+]
+Prbs = Annotated[
+    int | None, typer.Option(min=6, max=275, help="The cell's size, if the logs do not show it.")
 ]
 Period = Annotated[
     int | None,
@@ -26,13 +30,17 @@ Period = Annotated[
 
 @app.command()
 def info(
-    log: Log, numbering: Numbering = None, period_ms: Period = None, json: Json = False
+    log: Log,
+    numbering: Numbering = None,
+    period_ms: Period = None,
+    prbs: Prbs = None,
+    json: Json = False,
 ) -> None:
     """Count rows, UEs and gap-free segments, and say what had to be skipped."""
     from sliceloop.kpi.describe import describe
     from sliceloop.kpi.read import read_log
 
-    facts = describe(read_log(log, numbering=numbering, period_ms=period_ms, once=True))
+    facts = describe(read_log(log, numbering=numbering, period_ms=period_ms, prbs=prbs))
     (print_json if json else _print)(facts)
 
 
@@ -52,10 +60,8 @@ def plot(
     from sliceloop.kpi.read import read_log
     from sliceloop.report.logs import write_log_page
 
-    refuse_overwrite(out, force)
-    write_log_page(
-        read_log(log, numbering=numbering, period_ms=period_ms, once=True), out, kpi or ()
-    )
+    check_output(out, [log], force)
+    write_log_page(read_log(log, numbering=numbering, period_ms=period_ms), out, kpi or ())
     print_json({"page": out}) if json else print(out)
 
 
@@ -74,7 +80,7 @@ def convert(
     from sliceloop.kpi import convert as writer
     from sliceloop.kpi.read import read_log
 
-    loaded = read_log(log, numbering=numbering, period_ms=period_ms, once=True)
+    loaded = read_log(log, numbering=numbering, period_ms=period_ms)
     files = writer.convert(loaded, out, force)
     if json:
         print_json({"files": files, "rows": len(loaded), "skipped": dict(loaded.skipped)})

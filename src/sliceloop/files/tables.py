@@ -1,30 +1,28 @@
 """CSV files as users save them, read by column name.
 
 Any of four separators, any letter case and column order, titles above the header, empty rows,
-repeated headers, decimal commas and gzip all give the clean file's table. A clean file goes
-straight through Polars; the rest are walked row by row.
+repeated headers, decimal commas and gzip all give the clean file's table.
 """
 
-import csv
-import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from sliceloop.core.arrays import Floats, Ints
+from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.errors import UserError
-from sliceloop.files.cells import is_clock, to_numbers, to_times
-from sliceloop.files.csv_text import Column, CsvText, Header, NoHeaderError, locate, open_csv, width
+from sliceloop.files.blocks import Blocks
+from sliceloop.files.layout import Column, Header, Layout, NoHeaderError, settle_layout, split_line
+from sliceloop.files.values import MILLICORES, PERCENT, is_clock, to_numbers, to_times, usual_units
 
-__all__ = ["Column", "NoHeaderError", "Table", "parse_table", "read_table"]
+__all__ = ["Column", "NoHeaderError", "Table", "read_table"]
 
-_BATCH_ROWS = 20_000
-_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+MAX_BYTES = 2 << 30
+_TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "avg", "mean")
+_FOOTER_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -33,18 +31,20 @@ class Table:
 
     Attributes:
         frame: An empty cell is null; text where a number belongs is NaN.
-        header: The file's own header.
+        header: The file's own first header.
         lines: The line number of each row.
         damaged: The line numbers of rows left out for having the wrong number of fields.
         skipped: Lines left out, counted by cause. Empty ones are not counted.
+        with_unit: The columns whose unit the file names. They are scaled by its factor.
     """
 
     path: Path
     frame: pl.DataFrame
-    header: Sequence[str]
+    header: Header
     lines: Ints
-    damaged: Sequence[int] = ()
-    skipped: Counter[str] = field(default_factory=Counter)
+    damaged: Sequence[int]
+    skipped: Counter[str]
+    with_unit: Collection[str]
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -57,145 +57,198 @@ class Table:
         """Each row's index among the file's data rows, damaged ones included."""
         return np.arange(len(self)) + np.searchsorted(self.damaged, self.lines)
 
+    def heading(self, name: str) -> str:
+        """What the file calls a column."""
+        return self.header.cells[self.header.places[name]].strip()
+
     def numbers(self, name: str) -> Floats:
         """A column that must hold a finite number in every row."""
         values = self.frame[name].to_numpy()
         if (bad := ~np.isfinite(values)).any():
             line = self.lines[bad.argmax()]
-            raise UserError(f"{self.path}: line {line} has no number for {name}; mend or delete it")
+            raise UserError(
+                f"{self.path}: line {line} has no number for {name}; correct or delete it"
+            )
         return values
 
 
-def read_table(path: Path, columns: Sequence[Column], *, short_rows: bool = False) -> Table:
-    """Read ``columns`` from a CSV file, gzipped or not.
+def read_table(path: Path | str, columns: Sequence[Column], *, short_rows: bool = False) -> Table:
+    """Read ``columns`` from a UTF-8 CSV file, gzipped or not.
 
     Args:
         short_rows: Whether a row may leave off its last cells, as hand-written files do.
             Otherwise such a row counts as damaged.
     """
-    return parse_table(open_csv(path, columns, short_rows), columns, short_rows)
+    path = Path(path)
+    layout, body, cut = _open(path, columns, short_rows)
+    cells, lines, fields = _split(path, body, layout)
+    del body
+    first = layout.headers[0]
+    heads = [header.line for header in layout.headers]
+    section = np.searchsorted(heads, lines, "right") - 1
+    widths = np.array([header.width for header in layout.headers])[section]
+
+    blank, totals = _blank_and_total_rows(cells)
+    totals &= any(column.kind != "text" for column in columns)
+    data = ~blank & ~totals & ~np.isin(lines, heads)
+    # Rows may all end in spare separators, but one that alone has more is two rows run together.
+    usual = np.median(fields[data]) if data.any() else 0
+    wrong = fields > max(usual, *(len(header.cells) for header in layout.headers))
+    wrong |= (fields < widths) & (not short_rows)
+    for width in {header.width for header in layout.headers}:
+        if (beyond := cells.to_series(width)).count():
+            wrong |= (widths == width) & (beyond.str.strip_chars().fill_null("") != "").to_numpy()
+    damaged = lines[data & wrong].tolist()
+    counts = {
+        "repeated header": len(heads) - 1,
+        "total row": int(totals.sum()),
+        "wrong number of fields": len(damaged),
+        "cut last line": int(cut),
+    }
+    if cut:
+        damaged.append(int(lines[-1] if len(lines) else first.line) + 1)
+
+    kept = data & ~wrong
+    texts = _wanted(cells if kept.all() else cells.filter(kept), layout, section[kept], columns)
+    frame, with_unit = _typed(path, texts, layout, columns)
+    return Table(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit)
 
 
-def parse_table(text: CsvText, columns: Sequence[Column], short_rows: bool = False) -> Table:
-    path, data, header = text.path, text.data, text.header
-    table = _read_clean(path, data, header, columns)
-    if table is None:
-        table = _read_untidy(path, data, header, columns, short_rows)
-    if not text.cut:
-        return table
-    damaged = [*table.damaged, data.count(b"\n") + 1]
-    skipped = table.skipped + Counter({"cut last line": 1})
-    return Table(path, table.frame, table.header, table.lines, damaged, skipped)
-
-
-def _read_clean(path: Path, data: bytes, header: Header, columns: Sequence[Column]) -> Table | None:
-    """The table, if every row is whole and every number plain."""
-    places = locate(header.cells, columns)
-    kinds = {places[column.name]: column.kind for column in columns if column.name in places}
-    first = data[header.end : header.end + 4096].decode(errors="replace").splitlines()[:1]
-    cells = enumerate(next(csv.reader(first, delimiter=header.separator), []))
-    clocks = {index for index, cell in cells if kinds.get(index) == "time" and ":" in cell}
-    numeric = {index for index, kind in kinds.items() if kind != "text"} - clocks
-    if not numeric:
-        return None  # nothing would reveal a repeated header
-    names = [f"_{index}" for index in range(len(header.cells))]
-    schema = {name: pl.Float64 if i in numeric else pl.String for i, name in enumerate(names)}
-    body = data[header.end :]
+def _open(path: Path, columns: Sequence[Column], short_rows: bool) -> tuple[Layout, bytes, bool]:
+    """The layout, the whole lines after the header, and whether a cut one followed them."""
+    blocks, data = Blocks(path), bytearray()
+    for block in blocks:
+        data += block
+        if len(data) > MAX_BYTES:
+            raise UserError(f"{path}: over {MAX_BYTES >> 30} GiB of text; split the file")
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if cut := blocks.cut and not data.endswith(b"\n"):
+        del data[data.rfind(b"\n") + 1 :]
     try:
-        frame = pl.read_csv(
-            body, has_header=False, separator=header.separator, schema=schema, encoding="utf8-lossy"
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        cause = f"is not UTF-8 text (line {line})"
+        raise NoHeaderError(path, cause, "save it as CSV in UTF-8") from None
+    del data
+    layout = settle_layout(path, text, columns)
+    body, newline, last = text[layout.body :].rpartition("\n")
+    short = len(split_line(last, layout.separator)) < layout.headers[-1].width and not short_rows
+    if last.strip() and (short or last.count('"') % 2):
+        cut, last = True, ""
+    return layout, "".join([body, newline, last, "\n" * bool(last)]).encode(), cut
+
+
+def _split(path: Path, body: bytes, layout: Layout) -> tuple[pl.DataFrame, Ints, Ints]:
+    """Each row's cells as text, its line number, and its count of fields."""
+    separator, first = layout.separator.encode(), layout.headers[0].line + 1
+    quoted = b'"' in body and (body[:1] == b'"' or b'\n"' in body or separator + b'"' in body)
+    # Polars pads a short row without a word, so fields are counted here.
+    chars = np.frombuffer(body, np.uint8)
+    ends, marks = np.flatnonzero(chars == ord("\n")), chars == ord(separator)
+    lines = np.arange(len(ends)) + first
+    if quoted:
+        outside = ~np.logical_xor.accumulate(chars == ord('"'))
+        ends, lines, marks = ends[outside[ends]], lines[outside[ends]], marks & outside
+    fields = np.diff(np.searchsorted(np.flatnonzero(marks), ends), prepend=0) + 1
+    width = max(header.width for header in layout.headers) + 1  # one more shows a row too long
+    stray_quote = UserError(f"{path}: has a quote that does not enclose a whole cell; remove it")
+    try:
+        cells = pl.read_csv(
+            body,
+            has_header=False,
+            separator=layout.separator,
+            quote_char='"' if quoted else None,
+            schema=dict.fromkeys(map(str, range(width)), pl.String),
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+            raise_if_empty=False,
         )
-    except pl.exceptions.PolarsError:
-        return None
-    if frame[names[-1]].has_nulls():  # Polars pads short and empty rows without a word
-        whole = body.count(header.separator.encode()) == len(frame) * (len(names) - 1)
-        if not whole or frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
-            return None
-    wanted = {}
-    for name, index in places.items():
-        values = frame[names[index]]
-        if index in clocks:
-            if not is_clock(values):
-                return None
-            values = to_times(path, values)
-        wanted[name] = _tidy(values) if kinds[index] == "text" else values
-    return Table(path, pl.DataFrame(wanted), header.cells, np.arange(len(frame)) + header.line + 1)
+    except pl.exceptions.ComputeError as error:
+        raise stray_quote from error
+    if len(cells) != len(lines):
+        raise stray_quote
+    return cells, lines, fields
 
 
-def _tidy(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().replace("", None)
+def _blank_and_total_rows(cells: pl.DataFrame) -> tuple[Bools, Bools]:
+    """A total's label is its row's first cell, or any cell of one of the last rows."""
+    lead = pl.coalesce(pl.all()).fill_null("").str.strip_chars(" \t:")
+    flags = cells.select(blank=lead == "", total=lead.str.to_lowercase().is_in(_TOTALS))
+    blank, totals = (flag.to_numpy(writable=True) for flag in flags)
+    if blank.any():
+        whole = pl.concat_str(pl.all(), ignore_nulls=True).str.strip_chars()
+        blank[blank] = cells.filter(blank).select(whole == "").to_series().to_numpy()
+    rows = np.flatnonzero(~blank)
+    ends = [*rows[:1].tolist(), *rows[-_FOOTER_ROWS:].tolist()]
+    for end in ends:
+        totals[end] = any(cell.strip(" \t:").lower() in _TOTALS for cell in cells.row(end) if cell)
+    return blank, totals & ~totals[ends].all()  # a label on every row names a kind of data
 
 
-class _Walk:
-    """Yields each whole row's wanted cells, following any later header to its new layout."""
+def _wanted(
+    cells: pl.DataFrame, layout: Layout, section: Ints, columns: Sequence[Column]
+) -> dict[str, pl.Series]:
+    """The wanted columns by name, with each row following the header above it."""
+    found, texts = {}, cells.get_columns()
+    for column in columns:
+        places = [header.places.get(column.name, -1) for header in layout.headers]
+        if max(places) >= 0:
+            found[column.name] = texts[max(places)]
+            for place in set(places) - {max(places)}:
+                rows = pl.Series(np.array(places)[section] == place)
+                found[column.name] = texts[place].zip_with(rows, found[column.name])
+    return found
 
-    def __init__(self, header: Header, columns: Sequence[Column], short_rows: bool) -> None:
-        self.header, self.columns, self.short_rows = header, columns, short_rows
-        self.found: set[str] = set()
-        self.lines: list[int] = []
-        self.damaged: list[int] = []
-        self.skipped: Counter[str] = Counter()
-        self._follow(header.cells)
 
-    def _follow(self, cells: Sequence[str]) -> None:
-        places = locate(cells, self.columns)
-        self.found.update(places)
-        self.width = width(cells)
-        self.picks = [places.get(column.name, -1) for column in self.columns]
-        self.enough = min(3, len(places))
-        self.spellings = {cells[i].strip().lower() for i in places.values()}
-
-    def _is_header(self, cells: Sequence[str]) -> bool:
-        if not any(cell.strip("\ufeff ").lower() in self.spellings for cell in cells[:3]):
-            return False
-        return len(locate(cells, self.columns)) >= self.enough
-
-    def rows(self, body: bytes) -> Iterator[list[str]]:
-        text = io.TextIOWrapper(io.BytesIO(body), "utf-8", errors="replace", newline="")
-        reader = csv.reader(text, delimiter=self.header.separator, skipinitialspace=True)
-        for cells in reader:
-            if not (filled := width(cells)):
+def _typed(
+    path: Path, cells: dict[str, pl.Series], layout: Layout, columns: Sequence[Column]
+) -> tuple[pl.DataFrame, set[str]]:
+    """Text, times and numbers in each column's own unit, and the columns that named a unit."""
+    found, with_unit = {}, set()
+    for column in (column for column in columns if column.name in cells):
+        name, text = column.name, cells[column.name]
+        unit, *others = {h.units.get(name, "") for h in layout.headers if name in h.places}
+        if others:
+            raise UserError(f"{path}: its headers give {name} in different units; use one")
+        if column.kind == "text":
+            found[name] = text.str.normalize("NFKC").str.strip_chars().replace("", None)
+            continue
+        values, suffixes = text.cast(pl.Float64, strict=False), None
+        if layout.decimal == "," or values.null_count() > text.null_count():
+            if column.kind == "time" and is_clock(text):
+                found[name] = to_times(path, text, unit)
                 continue
-            line = self.header.line + reader.line_num
-            if self._is_header(cells):
-                self.skipped["repeated header"] += 1
-                self._follow(cells)
-            elif cells[0].strip(" :").lower() in _TOTALS:
-                self.skipped["total row"] += 1
-            elif filled > self.width or (len(cells) < self.width and not self.short_rows):
-                self.skipped["wrong number of fields"] += 1
-                self.damaged.append(line)
-            else:
-                cells += [""] * (1 + max(0, self.width - len(cells)))  # -1 picks an empty cell
-                self.lines.append(line)
-                yield [cells[pick] for pick in self.picks]
+            values, suffixes = to_numbers(text, layout.decimal)
+            if not column.units:
+                values = values.set((suffixes != "%").fill_null(False), np.nan)
+        if column.units and (unit or (suffixes is not None and suffixes.is_not_null().any())):
+            values = _scaled(path, column, values, suffixes, unit)
+            with_unit.add(name)
+        found[name] = values
+    return pl.DataFrame([values.alias(name) for name, values in found.items()]), with_unit
 
 
-def _read_untidy(
-    path: Path, data: bytes, header: Header, columns: Sequence[Column], short_rows: bool
-) -> Table:
-    walk = _Walk(header, columns, short_rows)
-    rows = walk.rows(data[header.end :])
-    schema = {column.name: pl.String for column in columns}
-    batches = [pl.DataFrame(schema=schema)]
-    try:
-        while batch := list(islice(rows, _BATCH_ROWS)):
-            batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
-    except csv.Error as error:
-        line = walk.lines[-1] if walk.lines else header.line
-        raise UserError(f"{path}: {error} after line {line}; look for a stray quote") from error
-    text = pl.concat(batches)
-    parsed, numeric = {}, []
-    for column in (column for column in columns if column.name in walk.found):
-        cells = text[column.name]
-        if column.kind == "time" and is_clock(cells):
-            parsed[column.name] = to_times(path, cells)
-        elif column.kind == "text":
-            parsed[column.name] = _tidy(cells.str.normalize("NFKC"))
-        else:
-            numeric.append(column.name)
-    if numeric:
-        parsed |= to_numbers(path, text.select(numeric)).to_dict()
-    frame = pl.DataFrame({name: parsed[name] for name in schema if name in parsed})
-    lines = np.array(walk.lines, np.int64)
-    return Table(path, frame, header.cells, lines, walk.damaged, walk.skipped)
+def _scaled(
+    path: Path, column: Column, values: pl.Series, suffixes: pl.Series | None, unit: str
+) -> pl.Series:
+    """Values in the column's own unit. A unit in a cell overrides the header's."""
+    units = pl.repeat(unit, len(values), eager=True)
+    if suffixes is not None and not (unit.startswith("%") and column.factor(unit)):
+        units = suffixes.fill_null(unit)
+    named = units.filter(values.is_finite() & (values != 0)).unique(maintain_order=True)
+    factors = {name: _factor(path, column, name) for name in named}
+    return values * units.replace_strict(factors, default=1.0, return_dtype=pl.Float64)
+
+
+def _factor(path: Path, column: Column, unit: str) -> float:
+    if (factor := column.factor(unit)) is not None:
+        return float(factor)
+    cause = f"is in {unit!r}, which is no known unit" if unit else "lacks a unit in places"
+    if unit.lower() in PERCENT and column.units is MILLICORES:
+        cause = "is in percent, of one core or of all"
+    raise UserError(
+        f"{path}: {column.name} {cause}; end its header with {usual_units(column.units)}"
+    )

@@ -1,4 +1,4 @@
-"""Timestamps: their unit, their period, and mending those that a spreadsheet rounded or lost."""
+"""Timestamps: their unit, their period, and repairing those that a spreadsheet rounded or lost."""
 
 from itertools import pairwise
 
@@ -35,7 +35,7 @@ def find_period(steps: Floats) -> int | None:
     return period if 10 <= period <= 10_000 else None
 
 
-def mend(stamps: Floats, rntis: Floats, period: int) -> tuple[Floats, Bools]:
+def repair(stamps: Floats, rntis: Floats, period: int) -> tuple[Floats, Bools]:
     """One UE's timestamps with the damaged ones rebuilt, and which those were.
 
     Rebuilt rows are one period apart. They still break where the rounded stamps step back or
@@ -55,16 +55,16 @@ def mend(stamps: Floats, rntis: Floats, period: int) -> tuple[Floats, Bools]:
     coarse = np.zeros_like(missing)
     for start, end in _runs(whole | missing):
         coarse[start:end] = 3 * np.count_nonzero(repeats[start : end - 1]) >= end - start
-    mended = stamps.copy()
+    repaired = stamps.copy()
     for start, end in _runs(coarse):
         part = stamps[start:end]
         filled = part[np.maximum.accumulate(np.where(np.isnan(part), 0, np.arange(len(part))))]
         filled[np.isnan(filled)] = np.nanmin(part)
-        before = mended[start - 1] if start else -np.inf
-        mended[start:end] = _rebuild(filled, rntis[start:end], period, before)
+        before = repaired[start - 1] if start else -np.inf
+        repaired[start:end] = _rebuild(filled, rntis[start:end], period, before)
     for start, end in _runs(missing & ~coarse):
-        mended[start:end] = _between(mended, start, end, period)
-    return mended, (coarse | missing) & np.isfinite(mended)
+        repaired[start:end] = _between(repaired, start, end, period)
+    return repaired, (coarse | missing) & np.isfinite(repaired)
 
 
 def _runs(flags: Bools) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """Writes a log again, clean: in SCOPE's layout for other tools, or as Parquet for analysis."""
 
+import io
 import logging
 from itertools import chain
 from pathlib import Path
@@ -11,7 +12,7 @@ from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
 from sliceloop.files.blocks import write_blocks
 from sliceloop.files.labels import stem, suffix
-from sliceloop.files.output import refuse_overwrite, replacing
+from sliceloop.files.output import check_output
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.read import COLORAN_FOLDER
 from sliceloop.kpi.schema import Kpi
@@ -23,21 +24,25 @@ PARQUET_VERSION = 1
 _BATCH = 100_000
 
 
-def convert(log: KpiLog, out: Path, force: bool = False) -> list[Path]:
+def convert(log: KpiLog, out: Path | str, force: bool = False) -> list[Path]:
     """Write one ``.csv``, ``.csv.gz`` or ``.parquet`` file, or else a folder like the log's own.
 
     Slice ids are written in our numbering, and bad values as empty cells.
     """
+    out, sources = Path(out), {file.path.resolve() for file in log.files}
     if suffix(out) == ".parquet":
-        refuse_overwrite(out, force)
+        check_output(out, sources, force)
         _write_parquet(log, out)
         return [out]
     if suffix(out) == ".csv":
-        files = {out: np.ones(len(log), bool)}
+        files = {out: slice(None)}
     elif out.suffix and not out.is_dir():
         raise UserError(f"{out}: unknown format; end it with .csv or .parquet, or name a folder")
     else:
-        files = {_mirrored(log, f.path, out): log.file_index == i for i, f in enumerate(log.files)}
+        edges = np.searchsorted(log.file_index, np.arange(len(log.files) + 1))
+        files = {
+            _mirrored(log, f.path, out): slice(*edges[i : i + 2]) for i, f in enumerate(log.files)
+        }
         if len(files) < len(log.files):
             raise UserError(f"{log.path}: two logs differ only in their suffix; rename one")
     for path in files:
@@ -45,11 +50,9 @@ def convert(log: KpiLog, out: Path, force: bool = False) -> list[Path]:
             raise UserError(
                 f"{path}: would be read with ColO-RAN's slice ids; choose another folder"
             )
-        if any(path.exists() and path.samefile(file.path) for file in log.files):
-            raise UserError(f"{path}: is the log being read; choose another name")
-        refuse_overwrite(path, force)
+        check_output(path, {log.path} | ({path.resolve()} & sources), force)
     for path, rows in files.items():
-        kpis, ues = log.kpis[rows], log.ues[rows]
+        kpis, ues = log.kpis[rows].copy(), log.ues[rows]
         if (ues != ues[0]).any():
             kpis[:, Kpi.IMSI] = ues  # a log with no IMSI would lose track of its UEs
         _write_csv(path, kpis)
@@ -73,5 +76,6 @@ def _write_csv(path: Path, kpis: Floats) -> None:
 def _write_parquet(log: KpiLog, path: Path) -> None:
     names = pl.Series([str(file.path) for file in log.files])
     table = log.table.with_columns(segment=log.segment_ids(), file=names.gather(log.file_index))
-    with replacing(path) as draft:
-        table.write_parquet(draft, metadata={"sliceloop_kpi_format": str(PARQUET_VERSION)})
+    content = io.BytesIO()  # Polars would report a full disk as an error of its own
+    table.write_parquet(content, metadata={"sliceloop_kpi_format": str(PARQUET_VERSION)})
+    write_blocks(path, [content.getvalue()])

@@ -8,6 +8,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats
 from sliceloop.kpi.log import KpiLog, Segment
+from sliceloop.kpi.logged_cell import logged_cell
 from sliceloop.kpi.schema import NAMES, Kpi
 
 
@@ -17,6 +18,7 @@ def describe(log: KpiLog) -> dict[str, Any]:
     ids = np.unique(log.ues).tolist()
     by_ue = groupby(segments, key=lambda segment: (segment.file.path, segment.ue))
     reported = frozenset.union(*(file.reported for file in log.files))
+    found, sliced = logged_cell(log), log.kpis[:, Kpi.SLICING_ENABLED] != 0
     return {
         "path": str(log.path),
         "files": len(log.files),
@@ -24,6 +26,12 @@ def describe(log: KpiLog) -> dict[str, Any]:
         "ue_ids": ids,
         **_figures(segments),
         "period_ms": log.period_ms,
+        "prbs": None if found.doubt else found.cell.prbs,
+        "by_slice": [
+            {"slice": name, "rows": len(kpis), **_mean_rates(kpis)}
+            for index, name in enumerate(found.cell.names)
+            if len(kpis := log.kpis[sliced & (log.kpis[:, Kpi.SLICE_ID] == index)])
+        ],
         "skipped_rows": log.skipped.total(),
         "skipped": dict(log.skipped),
         "bad_values": dict(log.bad_values),
@@ -38,14 +46,14 @@ def describe(log: KpiLog) -> dict[str, Any]:
 
 
 def _figures(segments: Sequence[Segment]) -> dict[str, Any]:
-    def mean(kpi: Kpi) -> float | None:
-        values: Floats = np.concatenate([segment.kpis[:, kpi] for segment in segments])
-        return None if np.isnan(values).all() else float(np.nanmean(values))
-
     return {
         "rows": sum(map(len, segments)),
         "segments": len(segments),
         "logged_s": sum(len(segment) * segment.file.period_ms for segment in segments) / 1000,
-        "mean_dl_mbps": mean(Kpi.TX_BRATE),
-        "mean_ul_mbps": mean(Kpi.RX_BRATE),
+        **_mean_rates(np.concatenate([segment.kpis for segment in segments])),
     }
+
+
+def _mean_rates(kpis: Floats) -> dict[str, float | None]:
+    rates = {"mean_dl_mbps": kpis[:, Kpi.TX_BRATE], "mean_ul_mbps": kpis[:, Kpi.RX_BRATE]}
+    return {key: None if np.isnan(v).all() else float(np.nanmean(v)) for key, v in rates.items()}

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
 
-if TYPE_CHECKING:
-    import polars as pl
+ATTACHING = "UE still attaching"
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,9 @@ class KpiLog:
         positions: Each row's index among its file's ``input_rows``.
         file_index: Each row's index in ``files``.
         ignored: CSV files in the folder that are no KPI logs.
+        attaching_rows: Rows of the files left out because SCOPE named them by an RNTI.
+        prbs: The cell's size, if the reader was told it.
+        slice_names: The name of each ``slice_id``, if the reader was told them.
     """
 
     path: Path
@@ -81,22 +83,26 @@ class KpiLog:
     positions: Ints
     file_index: Ints
     ignored: Sequence[Path] = ()
+    attaching_rows: int = 0
+    prbs: int | None = None
+    slice_names: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"KpiLog({str(self.path)!r}, {len(self):,} rows, {len(np.unique(self.ues))} UEs)"
 
     def __len__(self) -> int:
         return len(self.ues)
 
     @cached_property
-    def table(self) -> "pl.DataFrame":
+    def table(self) -> pl.DataFrame:
         """The KPIs under their ``NAMES``, null where missing, and the column ``ue``."""
-        import polars as pl
-
         columns = dict(zip(NAMES, self.kpis.T, strict=True))
         return pl.DataFrame({**columns, "ue": self.ues}, nan_to_null=True)
 
     @property
     def skipped(self) -> Counter[str]:
         """Lines left out, by cause."""
-        return sum((file.skipped for file in self.files), Counter())
+        return sum((f.skipped for f in self.files), Counter({ATTACHING: self.attaching_rows}))
 
     @property
     def bad_values(self) -> Counter[str]:

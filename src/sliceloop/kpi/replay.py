@@ -13,6 +13,7 @@ from sliceloop.core.radio import Capabilities, Command, Observation
 from sliceloop.core.slices import UNKNOWN
 from sliceloop.files.labels import label_of
 from sliceloop.kpi.log import KpiLog
+from sliceloop.kpi.logged_cell import LoggedCell, logged_cell
 from sliceloop.kpi.readback import rbgs_seen, whole_split
 from sliceloop.kpi.schema import Kpi
 
@@ -25,13 +26,18 @@ class LogPlant:
     A UE is absent from the periods that it missed. Wherever the whole cell falls silent or
     another recording begins, one empty observation comes between, so no state spans a gap.
 
+    Args:
+        cell: By default the one that the log shows.
+
     Attributes:
+        doubt: Why the cell's size is not known. Then no observation has a split.
         rows: The log's row for each UE of the latest observation.
     """
 
     def __init__(self, log: KpiLog, cell: Cell | None = None) -> None:
         self.log = log
-        self.cell = cell or _likely_cell(log)
+        found = logged_cell(log) if cell is None else LoggedCell(cell, None)
+        self.cell, self.doubt = found.cell, found.doubt
         self.capabilities = Capabilities(log.reported, split=False, moves=False)
         self.rows: Ints = np.empty(0, np.int64)
         self._observations = self._walk()
@@ -60,7 +66,8 @@ class LogPlant:
                 if stamp + shift <= time:  # the next recording's clock starts earlier
                     shift = time + (1e-3 if len(self.rows) else _BETWEEN_RECORDINGS_S) - stamp
                 time = stamp + shift
-                split = _split(cell, slices[rows], kpis[:, Kpi.SLICE_PRB], split)
+                if not self.doubt:
+                    split = _split(cell, slices[rows], kpis[:, Kpi.SLICE_PRB], split)
             else:
                 time, split = time + cell.period_s / 2, None
             self.rows = rows
@@ -114,14 +121,6 @@ def _recordings(log: KpiLog) -> list[Ints]:
         spans.append((first, last, take))
         recordings[folder, take].append(rows)
     return [np.concatenate(recordings[key]) for key in sorted(recordings)]
-
-
-def _likely_cell(log: KpiLog) -> Cell:
-    """The default cell, widened if a slice has more PRBs than that."""
-    widest = int(np.nan_to_num(log.kpis[:, Kpi.SLICE_PRB]).max())
-    if widest > 100:
-        return Cell(prbs=widest, radio="nr30", period_ms=log.period_ms)
-    return Cell(prbs=100 if widest > 50 else 50, period_ms=log.period_ms)
 
 
 def _split(cell: Cell, slices: Ints, prbs: Floats, last: Split | None) -> Split | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints, inner, jit
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import EMBB, UNKNOWN, URLLC
+from sliceloop.core.slices import EMBB, SLICES, UNKNOWN, URLLC
 from sliceloop.kpi.schema import Kpi
 
 #: The paper prints 8e-9, an erratum: its scripts and its figures use this.
@@ -75,16 +75,16 @@ def score_rows(kpis: Floats, classes: Ints, period_s: float) -> Floats:
 def scored_classes(observation: Observation) -> Ints:
     """The true class where it is known, so that misclassifying earns nothing; else the slice.
 
-    Only the paper's slices stand for a class.
+    Only slices that are named as the paper's stand for a class.
     """
-    labels = observation.labels
-    if not observation.cell.is_paper:
-        return np.full(len(observation.ues), UNKNOWN)
+    labels, cell, classes = observation.labels, observation.cell, observation.slices
+    if not cell.is_paper:
+        if not set(cell.names) <= set(SLICES):
+            return np.full(len(observation.ues), UNKNOWN)
+        classes = np.array([*map(SLICES.index, cell.names), UNKNOWN])[classes]
     if labels is None:
-        return observation.slices
-    if UNKNOWN in labels.tolist():
-        return np.where(labels == UNKNOWN, observation.slices, labels)
-    return labels
+        return classes
+    return np.where(labels == UNKNOWN, classes, labels) if UNKNOWN in labels.tolist() else labels
 
 
 def period_score(observation: Observation) -> float:

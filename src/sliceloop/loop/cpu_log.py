@@ -9,6 +9,7 @@ from typing import TextIO
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
+from sliceloop.cpu.reward import reward
 
 LOG = "cpu.csv"
 
@@ -31,9 +32,9 @@ class CpuLog:
         self._writer.writerow(COLUMNS)
 
     def __call__(self, seen: CpuObservation, command: CpuCommand) -> None:
-        reward = self._spec.reward(self._requested, seen)
+        earned = reward(self._spec, self._requested, seen)
         self._requested = self._spec.snap(command.millicores)
-        numbers = [seen.time, seen.usage, seen.served, self._requested, reward, seen.limit]
+        numbers = [seen.time, seen.usage, seen.served, self._requested, earned, seen.limit]
         numbers += [seen.offered, seen.users, seen.throttled]
         cells = [round(number, 4) if math.isfinite(number) else "" for number in numbers]
         flags = int(self._spec.degraded(seen)), int(seen.stale)
@@ -47,7 +48,7 @@ def logging_to(path: Path, spec: CpuSpec) -> Iterator[CpuLog]:
         yield CpuLog(file, spec)
 
 
-def read_cpu_log(path: Path) -> list[CpuObservation]:
+def read_cpu_log(path: Path | str) -> list[CpuObservation]:
     """The rows that have CPU usage, from a log or from the run folder that holds one."""
     from sliceloop.files import seconds as s
     from sliceloop.files.tables import Column
@@ -62,8 +63,8 @@ def read_cpu_log(path: Path) -> list[CpuObservation]:
     return measured
 
 
-def log_file(path: Path) -> Path:
-    return path / LOG if path.is_dir() else path
+def log_file(path: Path | str) -> Path:
+    return Path(path, LOG) if Path(path).is_dir() else Path(path)
 
 
 class CpuReplay:

@@ -17,7 +17,8 @@ def log_table(facts: Mapping[str, Any]) -> Rows:
             f"{ue['rows']:,}",
             str(ue["segments"]),
             f"{ue['logged_s'] / 60:.1f}",
-            *("–" if ue[k] is None else f"{ue[k]:.3f}" for k in ("mean_dl_mbps", "mean_ul_mbps")),
+            _rate(ue["mean_dl_mbps"]),
+            _rate(ue["mean_ul_mbps"]),
         ]
         for ue in facts["by_ue"]
     ]
@@ -29,6 +30,9 @@ def log_notes(facts: Mapping[str, Any]) -> list[str]:
         f"Rows: {facts['rows']:,}. UEs: {facts['ues']}. Gap-free segments: {facts['segments']}. "
         f"Period: {facts['period_ms']} ms."
     ]
+    if slices := ", ".join(f"{s['slice']} {_rate(s['mean_dl_mbps'])}" for s in facts["by_slice"]):
+        size = f"{facts['prbs']} PRBs" if facts["prbs"] else "size not shown"
+        notes.append(f"Cell: {size}. Mbit/s down per UE, by slice: {slices}.")
     for title, key in (("Skipped lines", "skipped"), ("Bad values, now missing", "bad_values")):
         if counts := ", ".join(f"{cause} ({count})" for cause, count in facts[key].items()):
             notes.append(f"{title}: {counts}.")
@@ -38,3 +42,7 @@ def log_notes(facts: Mapping[str, Any]) -> list[str]:
         if facts[key]:
             notes.append(f"{title}: {', '.join(facts[key])}.")
     return notes
+
+
+def _rate(mbps: float | None) -> str:
+    return "–" if mbps is None else f"{mbps:.3f}"

@@ -1,5 +1,6 @@
 """Packet lists in CSV: our own traces, TRACTOR's, and exports from Wireshark or tshark."""
 
+import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import polars as pl
 from sliceloop.core.arrays import Array, Floats
 from sliceloop.core.errors import UserError
 from sliceloop.files.tables import Column, NoHeaderError, Table, read_table
+from sliceloop.files.values import SECONDS
 from sliceloop.traffic.packets import (
     SENT_BY_UE,
     SENT_TO_UE,
@@ -20,10 +22,14 @@ from sliceloop.traffic.packets import (
     port_hints,
 )
 
+_log = logging.getLogger(__name__)
+
 _TIMES = ("time_s", "timestamp", "frame.time_epoch", "frame.time_relative", "frame.time")
 _TITLED_TIMES = ("epoch time", "relative time", "absolute time", "utc time", "arrival time")
 _COLUMNS = (
-    Column("time", (*_TIMES, *_TITLED_TIMES, "date and time", "_ws.col.Time"), "time"),
+    Column(
+        "time", (*_TIMES, *_TITLED_TIMES, "date and time", "_ws.col.Time"), "time", units=SECONDS
+    ),
     Column("source", ("src", "ip.src", "source address", "src ip", "_ws.col.Source"), "text"),
     Column(
         "destination",
@@ -71,6 +77,12 @@ def read_export(path: Path, link_header: int = 0) -> Packets:
     addresses, numbers = _number(ends)
     tractor = 2 * (ends == TRACTOR_UE).sum() > len(frame) and TRACTOR_NETWORK in addresses
     sizes, basis = _sizes(path, frame, TRACTOR_OVERHEAD if tractor else link_header)
+    if basis == "whole frames" and "not IP" in skipped:
+        _log.warning(
+            "%s: has link-level rows, so Length includes a link header; pass --link-header 14 "
+            "for Ethernet, or export the column ip.len",
+            path,
+        )
     times = frame["time"].to_numpy()
     if "source" in table and "time" in table and not tractor and _are_deltas(path, frame):
         times = np.cumsum(times)
@@ -92,9 +104,8 @@ def _read(path: Path) -> Table:
     try:
         table = read_table(path, _COLUMNS)
     except NoHeaderError as error:
-        cause = "is empty" if "empty" in str(error)[len(str(path)) :] else "has no known header"
         raise UserError(
-            f"{path}: {cause}; give a pcap, a pcapng, or a UTF-8 CSV file with the columns "
+            f"{path}: {error.cause}; give a pcap, a pcapng, or a UTF-8 CSV file with the columns "
             "Time, Source, Destination and Length"
         ) from None
     if "connection" in table:
@@ -130,7 +141,7 @@ def _seconds(table: Table) -> Floats:
         return np.asarray((nanoseconds - nanoseconds.min()).to_numpy() / 1e9)
     if len(unreadable := (~times.is_finite()).arg_true()):
         line = table.lines[unreadable[0]]
-        raise UserError(f"{table.path}: line {line} has no readable time; mend or delete it")
+        raise UserError(f"{table.path}: line {line} has no readable time; correct or delete it")
     seconds = times.to_numpy()
     if np.nanmax(seconds, initial=0) > 1e11:
         raise UserError(f"{table.path}: times reach {np.nanmax(seconds):.3g}; give them in seconds")
@@ -207,7 +218,7 @@ def _sizes(path: Path, frame: pl.DataFrame, overhead: int) -> tuple[Array, str]:
     values = sizes.to_numpy()
     if not (sound := (values > 0) & (values < _LARGEST) & (np.floor(values) == values)).all():
         line = frame["line"][int(sound.argmin())]
-        raise UserError(f"{path}: line {line} has no possible length; mend or delete it")
+        raise UserError(f"{path}: line {line} has no possible length; correct or delete it")
     return values.astype(np.int32), basis
 
 

@@ -1,6 +1,6 @@
 """Where trials get their traffic: random stretches of a folder's traces, or the built-in models."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -38,10 +38,6 @@ class TraceLibrary:
     def files(self) -> list[Path]:
         return [entry.path for entry in self.entries]
 
-    def only(self, keep: Callable[[Labelled], bool]) -> "TraceLibrary":
-        """A library of some of the files, such as those of the held-out days."""
-        return TraceLibrary(filter(keep, self.entries), self.name)
-
     def draw(self, label: int, seconds: float, rng: np.random.Generator) -> Source:
         """A random stretch of a random file, followed by more of them if it ends too soon."""
         choices = [entry.path for entry in self.entries if entry.label == label]
@@ -60,7 +56,7 @@ class TraceLibrary:
         return Playlist(parts)
 
 
-def open_library(folder: Path | None = None) -> Library:
+def open_library(folder: Path | str | None = None) -> Library:
     """The traces in ``folder``, or the built-in models if there is none."""
     return BuiltInLibrary() if folder is None else TraceLibrary(labelled_files(folder), str(folder))
 
@@ -75,7 +71,6 @@ def draw_users(library: Library, users: UserTuple, seconds: float, seed: int) ->
 
 @lru_cache(maxsize=512)
 def _read(path: Path, modified: int, label: int) -> Trace:
-
     from sliceloop.traffic.read import read_trace
 
     return replace(read_trace(path), label=label)

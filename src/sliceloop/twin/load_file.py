@@ -14,12 +14,12 @@ _LONGEST_S = 6_048_000
 _MOST_USERS = 1_000_000
 
 
-def read_load(path: Path, bitrate: float) -> tuple[Ints, Floats]:
+def read_load(path: Path | str, bitrate: float) -> tuple[Ints, Floats]:
     """Users and Mbps in each second. Whichever the file lacks follows from ``bitrate``.
 
     Rows within one second are averaged, and seconds between rows are interpolated.
     """
-    return _read(path, bitrate, path.stat().st_mtime_ns)
+    return _read(Path(path), bitrate, Path(path).stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=2)  # every trial draws from the same file

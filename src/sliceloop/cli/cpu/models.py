@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sliceloop.cli.common import Force, Json, Seed, print_json, print_table
-from sliceloop.files.output import refuse_overwrite, write_json
+from sliceloop.files.output import check_output, write_json
 
 _Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Save it here.")]
 
@@ -23,7 +23,7 @@ def fit(
     from sliceloop.loop.cpu_setup import describe_setup
 
     if out is not None:
-        refuse_overwrite(out, force)
+        check_output(out, [log], force)
     fitted = describe_setup(fit=log).workload.model_dump(include={"cost", "overhead", "noise"})
     if out is not None:
         write_json(out, fitted)
@@ -52,7 +52,7 @@ def microopt(
     from sliceloop.experiment.cpu.microopt import check_microopt, describe_microopt, fit_microopt
 
     if out is not None:
-        refuse_overwrite(out, force)
+        check_output(out, [measurements, check], force)
     fitted = fit_microopt(measurements, threshold, beta, seed)
     files = {"fit": measurements} | ({"check": check} if check else {})
     checks = {name: check_microopt(fitted, path) for name, path in files.items()}

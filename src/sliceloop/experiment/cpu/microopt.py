@@ -13,13 +13,14 @@ from sliceloop.cpu.microopt_file import FittedMicroOpt
 from sliceloop.cpu.qos_model import QosModel
 from sliceloop.files.seconds import LIMIT, THROUGHPUT, USERS, amounts, read_rows
 from sliceloop.files.tables import Column
+from sliceloop.files.values import MBPS
 from sliceloop.loop.cpu_log import log_file
 
-_BANDWIDTH = Column("bandwidth_mbps", ("bw", "bandwidth"))
-_QOS = Column("qos_mbps", ("qos",))
+_BANDWIDTH = Column("bandwidth_mbps", ("bw", "bandwidth"), units=MBPS)
+_QOS = Column("qos_mbps", ("qos",), units=MBPS)
 
 
-def read_measurements(path: Path) -> tuple[Floats, Floats]:
+def read_measurements(path: Path | str) -> tuple[Floats, Floats]:
     """Rows of users, millicores and any bandwidth, and each row's throughput per user."""
     table = read_rows(log_file(path), [USERS, LIMIT, _BANDWIDTH, _QOS, THROUGHPUT])
     measured = _QOS if _QOS.name in table else THROUGHPUT
@@ -36,7 +37,7 @@ def read_measurements(path: Path) -> tuple[Floats, Floats]:
 
 
 def fit_microopt(
-    path: Path, threshold_mbps: float = 1.0, beta: float = 0.1, seed: int = 0
+    path: Path | str, threshold_mbps: float = 1.0, beta: float = 0.1, seed: int = 0
 ) -> FittedMicroOpt:
     """The defaults are RL-Loop's threshold and β."""
     CpuSpec(beta=beta, floor_mbps=threshold_mbps)  # the same promise, so the same bounds
@@ -47,7 +48,7 @@ def fit_microopt(
         raise UserError(f"{path}: {error}; measure more") from None
 
 
-def check_microopt(fitted: FittedMicroOpt, path: Path) -> dict[str, Any]:
+def check_microopt(fitted: FittedMicroOpt, path: Path | str) -> dict[str, Any]:
     """How well the model predicts a file's measurements.
 
     Returns:

@@ -1,8 +1,9 @@
 """Trials from what was recorded: run folders, KPI logs and TRACTOR+'s ``rl_dataset.csv``."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -35,8 +36,13 @@ _PERIOD_FIELDS = pl.Schema(
 )
 
 
-def read_transitions(path: Path) -> list[Transitions]:
-    """Each trial in a file or anywhere under a folder. No transition spans a gap or two trials."""
+def read_transitions(path: Path | str, **reading: Any) -> list[Transitions]:
+    """Each trial in a file or anywhere under a folder. No transition spans a gap or two trials.
+
+    Args:
+        reading: Options of ``read_log``, such as ``prbs`` and ``numbering``.
+    """
+    path = Path(path)
     runs = sorted(path.rglob(PERIODS)) if path.is_dir() else []
     trials = [trial for run in runs for trial in _from_run(run)]
     tables = data_files(path, TABLE_SUFFIXES) if path.is_dir() else [path]
@@ -50,7 +56,13 @@ def read_transitions(path: Path) -> list[Transitions]:
             logs.append(table)
     others_found = runs or len(logs) < len(loose)
     if not others_found or any(map(_is_log, logs)):
-        trials += [Transitions.observed(periods) for periods in logged_trials(path, folders)]
+        for periods in logged_trials(path, folders, **reading):
+            if not (cell := periods[0].cell).is_paper:
+                raise UserError(
+                    f"{path}: its cell has {len(cell.names)} slices ({', '.join(cell.names)}), and "
+                    "TRACTOR+'s transitions need mmtc, urllc and embb; use --method default"
+                )
+            trials.append(Transitions.observed(periods))
     if not any(trials):
         raise UserError(
             f"{path}: no two periods in a row have a known split and score; use logs of a sliced "
@@ -59,22 +71,27 @@ def read_transitions(path: Path) -> list[Transitions]:
     return [trial for trial in trials if trial]
 
 
-def logged_trials(path: Path, skipped: set[Path] | None = None) -> Iterator[list[Observation]]:
+def logged_trials(
+    path: Path | str, skipped: Collection[Path] = (), **reading: Any
+) -> Iterator[list[Observation]]:
     """The periods of each trial in KPI logs. A new folder or a long pause starts another."""
-    log = read_log(path)
+    log = read_log(path, **reading)
     log.require(*SCORE_INPUTS, Kpi.SLICE_ID)
     plant = LogPlant(log)
+    occupied = np.unique(log.kpis[log.kpis[:, Kpi.SLICE_PRB] > 0, Kpi.SLICE_ID])
+    if plant.doubt and len(occupied) > 1:
+        raise UserError(f"{path}: {plant.doubt}; give one cell's logs, and its size with --prbs")
     trial: list[Observation] = []
     place = None
-    for seen in filter(lambda seen: len(seen.ues), plant):
+    for observation in filter(lambda observation: len(observation.ues), plant):
         folder = log.files[log.file_index[plant.rows[0]]].path.parent
-        if skipped and folder in skipped:
+        if folder in skipped:
             continue
-        if trial and (folder != place or seen.time - trial[-1].time > _PAUSE_S):
+        if trial and (folder != place or observation.time - trial[-1].time > _PAUSE_S):
             yield trial
             trial = []
         place = folder
-        trial.append(seen)
+        trial.append(observation)
     if trial:
         yield trial
 

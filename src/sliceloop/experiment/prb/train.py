@@ -12,7 +12,7 @@ import polars as pl
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.prb.methods import METHODS, MethodName, lowest_error
-from sliceloop.files.output import refuse_overwrite, replacing
+from sliceloop.files.output import check_output, replacing
 from sliceloop.prb.transitions import Transitions
 
 _log = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ _STATE = [*(f"{name}_users" for name in SLICES), "mmtc_rbgs", "urllc_rbgs"]
 
 
 def train(
-    sources: Sequence[Path],
-    out: Path,
+    sources: Sequence[Path | str],
+    out: Path | str,
     method: MethodName = "paper",
     choose: str | None = None,
     seed: int = 0,
@@ -37,7 +37,7 @@ def train(
         sources: Run folders, KPI logs, ``rl_dataset.csv`` files, or folders of any of them.
         choose: Save this candidate, whatever its error.
     """
-    refuse_overwrite(out, force)
+    check_output(Path(out), sources, force)
     learner = METHODS[method]
     trials, summary = read_trials(sources, method)
     order = np.random.default_rng(seed).permutation(len(trials)).tolist()
@@ -49,18 +49,18 @@ def train(
         raise unknown("candidate", chosen, candidates)
     if math.isnan(candidates[chosen].error):
         _log.warning("no held-out trial meets what was learnt, so it is untested; add more trials")
-    candidates[chosen].model.save(out)
+    candidates[chosen].model.save(Path(out))
     errors = {name: candidate.error for name, candidate in candidates.items()}
     selection = {"error": learner.error, "errors": errors, "selected": chosen}
     return {**summary, "validation_trials": held, **selection, "model": out}
 
 
 def export_transitions(
-    sources: Sequence[Path], out: Path | None = None, force: bool = False
+    sources: Sequence[Path | str], out: Path | str | None = None, force: bool = False
 ) -> dict[str, Any]:
     """Say what the transitions in ``sources`` cover and, with ``out``, write them as CSV."""
     if out:
-        refuse_overwrite(out, force)
+        check_output(Path(out), sources, force)
     trials, summary = read_trials(sources)
     if out:
         data = Transitions.join(trials)
@@ -71,16 +71,16 @@ def export_transitions(
             "reward": data.rewards,
             **{f"next_{name}": row for name, row in zip(_STATE, data.next_states.T, strict=True)},
         }
-        with replacing(out) as draft:
+        with replacing(Path(out)) as draft:
             pl.DataFrame(columns).write_csv(draft)
     return summary
 
 
 def read_trials(
-    sources: Sequence[Path], method: MethodName = "paper"
+    sources: Sequence[Path | str], method: MethodName = "paper"
 ) -> tuple[list[Any], dict[str, Any]]:
     """The trials that a method can learn from, and what they cover."""
-    trials = [trial for source in sources for trial in METHODS[method].read(source)]
+    trials = [trial for source in sources for trial in METHODS[method].read(Path(source))]
     if not trials:
         raise UserError(f"{sources[0]}: no period has a known split; use logs of a sliced cell")
     coverage = METHODS[method].coverage(trials)
