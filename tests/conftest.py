@@ -1,5 +1,6 @@
 import json
 import os
+import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,18 @@ def state(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("SLICELOOP_STATE", str(folder))
     return folder
+
+
+@pytest.fixture
+def released(tmp_path):
+    """Run folders and ``models`` that version 0.1.0 made from built-in traffic.
+
+    Their pages are cut down to the head, and their working folder is renamed to /lab.
+    """
+    with tarfile.open(Path(__file__).parent / "fixtures/version-0.1.0.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path / "released")
+    return tmp_path / "released"
 
 
 @dataclass

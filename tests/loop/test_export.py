@@ -1,7 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 from ran.scope.rig import IMSI, Station, Xapp, dial, lines, row
 
+from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.experiment.scenario.simulated import record_simulated
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.export import export_run
@@ -63,3 +67,45 @@ def test_nothing_is_overwritten_and_the_key_stays_out(run, tmp_path):
     for target, key in ((run, None), (tmp_path, None), (out, out / "key"), (out, run / "run.json")):
         with pytest.raises(ValueError, match="choose a new"):
             export_run(run, target, key)
+
+
+def test_each_arm_keeps_its_own_logs(released, tmp_path):
+    run = Run.open(released / "run")
+    copy = run.export(tmp_path / "shared", tmp_path / "key.csv")
+    real = dict(line.split(",") for line in (tmp_path / "key.csv").read_text().split())
+    assert not re.search("alice|bob|carol", everything(copy.path))
+    for arm, figures in copy.summary["arms"].items():
+        for cell, found in figures["cells"].items():
+            assert found == run.summary["arms"][real[arm]]["cells"][real[cell]]
+            ours, theirs = copy.recordings[arm, cell], run.recordings[real[arm], real[cell]]
+            assert ours.periods.drop("ues").equals(theirs.periods.drop("ues"))
+    assert len(copy.recordings) == 4
+
+
+def test_names_without_a_dot_are_withheld_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "alice_home_log").write_text("time_s,cqi\n0,9\n1,10\n")
+    ues = [{"slice": "alicebots", "traffic": "call", "channel": "alice_home_log"}]
+    scenario = Scenario(
+        seconds=2,
+        slices={"alicebots": {"snssai": "2:0a11ce", "downlink": {"mbps": 1}}, "Alice2": {}},
+        cells=[{"name": "alice-home", "radio": "nr30", "prbs": 51, "sharing": True, "ues": ues}],
+        user_plane={"plant": "twin"},
+    )
+
+    def alice_policy(observation, now):
+        return [(0.5, 1), (0, 1)]
+
+    copy = record_simulated(scenario.changed(policy=alice_policy)).export("shared")
+    assert not re.search("alice|a11ce", everything(copy.path), re.IGNORECASE)
+    names = [one["name"] for one in copy.config["slices"]]
+    assert copy.slices["slice"].to_list() == names == ["slice1", "slice2"]
+    assert set(copy.ues["slice"]) == {copy.config["cells"][0]["ues"][0]["slice"]} == {"slice1"}
+    assert set(copy.cpu["slice"]) == {"slice1", "slice2"}
+
+
+def test_an_export_of_built_in_traffic_can_be_repeated(cli, tmp_path):
+    cli("simulate", "--users", "1,1,1", "--seconds", 2, "-o", tmp_path / "run")
+    assert cli("export", tmp_path / "run", "-o", tmp_path / "shared").code == 0
+    again = cli("rerun", tmp_path / "shared", "-o", tmp_path / "again", "--json")
+    assert again.json == {"same": True, "different": []}

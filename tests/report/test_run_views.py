@@ -9,8 +9,10 @@ import pytest
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import Resources, run_simulated
+from sliceloop.loop.recording import Recording
 from sliceloop.report.dashboard import serving
-from sliceloop.report.recording import read_recording
+from sliceloop.report.page import Chart
+from sliceloop.report.views import history, latest_state
 
 LAPTOP, PHONE = 1280, 375
 SCENARIO = Scenario(seconds=10, cells=[{"users": [1, 1, 1]}])
@@ -48,7 +50,7 @@ def test_a_report_compares_runs_and_keeps_names_as_text(cli, page, tmp_path):
     assert "--force" in cli("report", *runs, "--out", tmp_path / "both.html").err
     page.goto((tmp_path / "both.html").as_uri())
     page.locator("figure .main-svg").last.wait_for()
-    assert page.locator("figure").count() == 12
+    assert page.locator("figure").count() == 14
     assert page.locator("img").count() == 0
     results = page.locator("table").first.inner_text()
     assert runs[0].name in results
@@ -90,11 +92,39 @@ def test_the_dashboard_only_serves_its_own_views(tmp_path):
             pass
 
 
-def test_long_and_cut_recordings_are_read_in_bounded_parts(tmp_path):
+def charts(blocks):
+    return {block.caption: block.figure for block in blocks if isinstance(block, Chart)}
+
+
+def test_long_and_cut_recordings_are_drawn_in_bounded_parts(tmp_path):
     run_simulated(SCENARIO.changed(seconds=1500), tmp_path)
     for name in ("periods.jsonl", "cpu-embb.csv"):
         os.truncate(tmp_path / name, (tmp_path / name).stat().st_size - 20)
-    whole, latest = read_recording(tmp_path), read_recording(tmp_path, latest_s=60)
-    assert (whole.stride, len(whole.periods), len(whole.cpu["embb"])) == (3, 2000, 1499)
-    assert [latest.periods[0]["time"], latest.periods[-1]["time"]] == [1440, 1499.75]
-    assert len(latest.cpu["urllc"]) == 60
+    whole = charts(history(Recording(tmp_path)))
+    latest = charts(history(Recording(tmp_path), latest_s=60))
+    assert len(whole["Downlink queues, kB"].data[0].x) == 2000
+    assert list(latest["Downlink queues, kB"].data[0].x[[0, -1]]) == [1439.75, 1499.5]
+    cpu = "CPU limit (line) and use (shaded), millicores"
+    assert {trace.name: len(trace.x) for trace in whole[cpu].data}["embb"] == 1499
+    assert {len(trace.x) for trace in latest[cpu].data} == {60}
+
+
+@pytest.mark.parametrize("count", [1, 4, 16])
+@pytest.mark.parametrize("policy", ["configured", "none"])
+def test_the_views_name_the_users_own_slices(tmp_path, count, policy):
+    names = [f"tenant{number}" for number in range(count)]
+    ues = [{"slice": name, "traffic": "call"} for name in names]
+    scenario = Scenario(
+        seconds=2,
+        slices={name: {"min_share": 0.05} for name in names},
+        cells=[{"radio": "nr30", "prbs": 106, "sharing": True, "ues": ues}],
+    )
+    run_simulated(scenario.changed(policy=policy), tmp_path)
+    drawn = charts(history(Recording(tmp_path)))
+    rates = drawn["Downlink rate, Mbit/s"].data
+    assert [trace.name for trace in rates] == names
+    assert len({trace.line.color for trace in rates}) == count
+    state, *_, table = latest_state(Recording(tmp_path))
+    assert [row[3] for row in table.rows] == names
+    assert ("Each UE's slice" in drawn) == (policy != "none")
+    assert ("No slicing" if policy == "none" else "tenant0 5% to 100%") in state

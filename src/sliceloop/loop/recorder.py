@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -11,10 +11,12 @@ import polars as pl
 from sliceloop.core.arrays import Array
 from sliceloop.core.radio import Command, Observation, Service
 from sliceloop.core.slices import UNKNOWN
+from sliceloop.files.output import naming, write_json
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.kpi.scores import score_rows, scored_classes
 from sliceloop.kpi.write import append_logs
-from sliceloop.loop.folder import PERIODS
+from sliceloop.loop.layout import CELL, PERIODS
+from sliceloop.loop.recording import SCHEMA
 
 _FLUSH_S = 0.7  # with 250 ms periods, a hard kill loses less than a second
 _MOST_ROWS = 50_000
@@ -51,10 +53,13 @@ class Recorder:
             return
         ues = np.concatenate([seen.ues for seen, _ in batch])
         kpis = np.concatenate([seen.kpis.reshape(-1, len(NAMES)) for seen, _ in batch])
-        if self._kpi_logs and len(ues):
-            append_logs(self._folder, ues, kpis)
-        with (self._folder / PERIODS).open("ab") as file:
-            file.write(_periods(batch, ues, kpis).write_ndjson().encode())
+        if not (self._folder / CELL).exists():
+            write_json(self._folder / CELL, batch[0][0].cell.model_dump(mode="json"))
+        with naming(self._folder):
+            if self._kpi_logs and len(ues):
+                append_logs(self._folder, ues, kpis)
+            with (self._folder / PERIODS).open("ab") as file:
+                file.write(_periods(batch, ues, kpis).write_ndjson().encode())
 
 
 def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) -> pl.DataFrame:
@@ -76,26 +81,34 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
         "mbps": kpis[:, Kpi.TX_BRATE].round(3),
         "queue_bytes": kpis[:, Kpi.DL_BUFFER],
     }
+    if any(seen.homes is not None for seen, _ in batch):
+        per_ue["homes"] = gather(lambda seen, _: seen.homes, UNKNOWN)
     if measured := [seen.service for seen, _ in batch if seen.service is not None]:
         service = np.concatenate(measured).astype(np.int64)
         per_ue["delay_max_ms"] = service[:, Service.DELAY_MAX_MS]
         per_ue["offered"], per_ue["late"] = service[:, Service.OFFERED], service[:, Service.LATE]
     period = np.repeat(np.arange(len(batch)), counts)
     lists = pl.DataFrame({"period": period, **per_ue}, nan_to_null=True).group_by("period").all()
+    repeating: dict[str, list[Any]] = {
+        "split": [seen.split for seen, _ in batch],
+        "status": [seen.status for seen, _ in batch],
+        "asked": [sent.split for _, sent in batch],
+        "pending": [seen.pending for seen, _ in batch],
+    }
+    if any(seen.shares or sent.shares for seen, sent in batch):
+        repeating["shares"] = [seen.shares for seen, _ in batch]
+        repeating["asked_shares"] = [sent.shares for _, sent in batch]
     whole = {
         "period": np.arange(len(batch)),
         "time": [seen.time for seen, _ in batch],
-        "split": _lists([seen.split for seen, _ in batch], pl.Int64),
-        "status": [seen.status for seen, _ in batch],
-        "asked": _lists([sent.split for _, sent in batch], pl.Int64),
-        "pending": _lists([seen.pending for seen, _ in batch], pl.String),
+        **{key: _column(values, SCHEMA[key]) for key, values in repeating.items()},
     }
     joined = pl.DataFrame(whole).join(lists, "period", "left", maintain_order="left")
     return joined.drop("period").with_columns(pl.col(list(per_ue)).fill_null([]))
 
 
-def _lists(values: list[tuple[int, ...] | None] | list[tuple[str, ...]], kind: type) -> pl.Series:
+def _column(values: list[Any], kind: pl.DataType) -> pl.Series:
     # Polars builds lists from Python slowly, and most periods repeat an earlier value.
     index = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    distinct = pl.Series([None if v is None else list(v) for v in index], dtype=pl.List(kind))
-    return distinct.gather([index[value] for value in values])
+    distinct = [None if value is None else np.array(value).tolist() for value in index]
+    return pl.Series(distinct, dtype=kind).gather([index[value] for value in values])

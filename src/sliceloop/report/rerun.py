@@ -3,7 +3,7 @@
 import contextlib
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from sliceloop import __version__
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.executor import Executor
 from sliceloop.files.output import to_json
-from sliceloop.loop.folder import Run, sha256
+from sliceloop.loop.folder import Run, differences, sha256
 
 _log = logging.getLogger(__name__)
 
@@ -34,17 +34,10 @@ def rerun(run: Path, out: Path, force: bool = False) -> list[str]:
     with contextlib.chdir(folder.directory if folder.directory.is_dir() else Path.cwd()):
         _RUNNERS[folder.kind](folder.config, out, force)
     first = to_json(folder.summary).replace(to_json(folder.path)[1:-1], to_json(out)[1:-1])
-    return list(_differences(json.loads(first), Run.open(out).summary))
-
-
-def _differences(first: Any, second: Any, key: str = "") -> Iterator[str]:
-    if isinstance(first, dict) and isinstance(second, dict):
-        for name in sorted((first | second).keys() - _TIMINGS):
-            yield from _differences(first.get(name), second.get(name), f"{key}.{name}".lstrip("."))
-    elif isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
-        yield from _differences(dict(enumerate(first)), dict(enumerate(second)), key)
-    elif first != second:
-        yield key
+    # An export has no directory, and pseudonyms in place of its UEs.
+    ignored = _TIMINGS | ({"ues"} if folder.directory == Path() else set())
+    found = differences(json.loads(first), Run.open(out).summary)
+    return sorted(key for key, *_ in found if ignored.isdisjoint(key.split(".")))
 
 
 def _simulate(config: Mapping[str, Any], out: Path, force: bool) -> None:

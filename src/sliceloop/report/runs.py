@@ -6,8 +6,8 @@ from typing import Any
 
 from sliceloop.core.errors import UserError
 from sliceloop.loop.folder import Run
+from sliceloop.loop.recording import find_recordings
 from sliceloop.report.page import Block, Heading, Table, write_page
-from sliceloop.report.recording import find_recordings, read_recording
 from sliceloop.report.tables import figure_table, headline_rows
 from sliceloop.report.views import history
 
@@ -50,7 +50,7 @@ def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block]
     write_page(page, f"sliceloop: {' and '.join(names)}", blocks)
 
 
-def _own_blocks(folder: Run, summary: dict[str, Any]) -> list[Block]:
+def _own_blocks(folder: Run, summary: Mapping[str, Any]) -> list[Block]:
     """Comparisons and training rounds have pages of their own."""
     match folder.kind if summary else None:
         case "prb compare":
@@ -85,7 +85,7 @@ def _recordings(run: str, folder: Run, summary: Mapping[str, Any]) -> list[Block
     for name in drawn:
         title = _join(run, "" if name == "." else name)
         blocks += [Heading(f"Over time: {title}" if title else "Over time")]
-        blocks += history(read_recording(found[name]))
+        blocks += history(found[name])
     if len(found) > len(drawn):
         blocks.append(f"{len(drawn)} of {len(found)} recordings are drawn; --dashboard shows any.")
     return blocks

@@ -16,8 +16,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from plotly.offline import get_plotlyjs
 
+from sliceloop.loop.recording import find_recordings
 from sliceloop.report.page import Block, Chart, document, render, styled
-from sliceloop.report.recording import find_recordings, first_time, read_recording
 from sliceloop.report.views import history, latest_state
 
 _SHOWN_S = 120
@@ -36,9 +36,8 @@ def view(run: Path, wanted: str) -> dict[str, Any]:
     found = find_recordings(run)
     if not found:
         return {"recordings": [], "blocks": [_block("Waiting for the first period.")]}
-    name = wanted if wanted in found else max(found, key=lambda name: _written(found[name]))
-    recording = read_recording(found[name], _SHOWN_S)
-    blocks = [*latest_state(recording), *history(recording, first_time(found[name]))]
+    name = wanted if wanted in found else max(found, key=lambda name: _written(found[name].folder))
+    blocks = [*latest_state(found[name]), *history(found[name], _SHOWN_S)]
     return {"recordings": list(found), "shown": name, "blocks": list(map(_block, blocks))}
 
 

@@ -1,180 +1,247 @@
-"""The views of one recording, which reports and the dashboard share."""
+"""The views of one recording, which reports, notebooks and the dashboard share."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
-from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
-from plotly.colors import hex_to_rgb
+import polars as pl
+from plotly.colors import hex_to_rgb, qualitative
+from plotly.subplots import make_subplots
 
-from sliceloop.core.slices import CLASSES, SLICES
-from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Table
-from sliceloop.report.recording import Recording
-from sliceloop.report.tables import number
+from sliceloop.core.arrays import Floats
+from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES, UNKNOWN
+from sliceloop.loop.folder import Run
+from sliceloop.loop.recording import Period, Recording
+from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Table, render, styled
+from sliceloop.report.tables import figure_table, number
 
-Period = dict[str, Any]
+#: Each slice's or class's colour, in the order of their indices.
+Colours = Mapping[str, str]
 
+_MOST_PERIODS = 2400
 _MOST_UES = 40
 _HEIGHT = 220
+_UNSLICED = "No slicing: all UEs share the whole cell, and are shown by the slice they belong in."
 
 
 def latest_state(recording: Recording) -> list[Block]:
-    """The last period: its split, the commands still open, and each UE."""
+    """The last period: how the PRBs are shared, the commands still open, and each UE."""
     blocks: list[Block] = []
-    for name, rows in recording.cpu.items():
-        if rows:
-            last = rows[-1]
-            limit, usage = (_number(last[f"{key}_millicores"]) for key in ("limit", "usage"))
-            title = f"{name} user plane".strip()
-            blocks.append(
-                f"{title}: limit {limit:.0f} millicores ({last['status']}), use {usage:.0f}."
-            )
-    if not recording.periods:
+    for plane in _planes(recording, latest=8):
+        last = plane.row(-1, named=True)
+        limit, usage = (number(last[f"{key}_millicores"], ".0f") for key in ("limit", "usage"))
+        title = f"{last['slice']} user plane".strip()
+        blocks.append(f"{title}: limit {limit} millicores ({last['status']}), use {usage}.")
+    if not (periods := list(recording.each_period(latest=64))):
         return blocks
-    now = recording.periods[-1]
-    split = f"{_split(now['split'])} RBGs ({now['status']})" if now["split"] else "not known"
-    waiting = "; ".join(now["pending"]) or "none"
-    header = ["UE", "Class", "Confidence", "Slice", "Mbit/s", "Queue, kB", "Delay, ms"]
-    delays = now.get("delay_max_ms") or [None] * len(now["ues"])
-    keys = ("ues", "classes", "confidence", "slices", "mbps", "queue_bytes")
-    lines = [
-        [
-            ue,
-            _name(label),
-            number(sure, ".0%"),
-            _name(place),
-            number(mbps, ".2f"),
-            number(queue and queue / 1000, ".1f"),
-            number(delay, "d"),
-        ]
-        for ue, label, sure, place, mbps, queue, delay in zip(
-            *(now[k] for k in keys), delays, strict=True
+    now, names = periods[-1], recording.slice_names
+    state = _UNSLICED
+    if recording.cell["sliced"]:
+        in_force = _allocation(names, now["split"], now.get("shares"))
+        in_force = f"{in_force} ({now['status']})" if in_force else "not known"
+        state = (
+            f"In force: {in_force}. "
+            f"Wanted: {_allocation(names, now['asked'], now.get('asked_shares')) or 'no change'}. "
+            f"Commands not yet confirmed: {'; '.join(now['pending']) or 'none'}."
         )
-    ]
-    return [
-        f"Split: {split}. Wanted: {_split(now['asked'])}. Commands not yet confirmed: {waiting}.",
-        *blocks,
-        Table(header, lines[:_MOST_UES]),
-    ]
+    columns = {
+        "UE": now["ues"],
+        "Class": [_name(CLASSES, label) for label in now["classes"]],
+        "Confidence": [number(sure, ".0%") for sure in now["confidence"]],
+        "Slice": [_name(names, index) for index in _slices(recording, now, guess=False)],
+        "Mbit/s": [number(mbps, ".2f") for mbps in now["mbps"]],
+        "Queue, kB": [number(queue, ".1f", 1e-3) for queue in now["queue_bytes"]],
+    }
+    if "delay_max_ms" in now:
+        columns["Delay, ms"] = [number(delay, "d") for delay in now["delay_max_ms"]]
+    rows = list(zip(*columns.values(), strict=True))
+    return [state, *blocks, Table(list(columns), rows[:_MOST_UES])]
 
 
-def history(recording: Recording, start: float | None = None) -> list[Block]:
-    """Charts over time, in seconds from ``start``; by default, from the first period."""
+def history(recording: Recording, latest_s: float | None = None) -> list[Block]:
+    """Charts in seconds from the first period: of the whole run, or of its latest seconds."""
     blocks: list[Block] = []
-    if periods := recording.periods:
-        times = np.array([period["time"] for period in periods])
-        times = (times - (times[0] if start is None else start)).round(2)
-        if recording.stride > 1:
-            blocks.append(f"The run is long, so one period in {recording.stride} is drawn.")
-        blocks += [
-            Chart("Each UE's class", _by_ue(periods, times, "classes", CLASSES)),
-            Chart("Each UE's slice", _by_ue(periods, times, "slices", SLICES)),
-            Chart("PRB split in force, RBGs", _splits(periods, times)),
-            Chart("Downlink queues, kB", _by_slice(periods, times, "queue_bytes", sum, 1e-3)),
-        ]
-        if "delay_max_ms" in periods[0]:
-            delays = _by_slice(periods, times, "delay_max_ms", max, 1)
-            blocks.append(
-                Chart(
-                    "Longest downlink delay in each period, ms",
-                    delays.update_yaxes(type="log", dtick=1),
-                )
-            )
-        if any(period["pending"] for period in periods):
-            waiting = _figure().add_scatter(
-                x=times, y=[len(p["pending"]) for p in periods], line_shape="hv"
-            )
-            blocks.append(Chart("Commands not yet confirmed", waiting))
-    if any(recording.cpu.values()):
-        blocks.append(Chart("CPU limit (line) and use (shaded), millicores", _cpu(recording)))
+    latest = None if latest_s is None else _MOST_PERIODS
+    step = 1 if latest else max(math.ceil(recording.count_periods() / _MOST_PERIODS), 1)
+    if periods := list(recording.each_period(latest, step)):
+        periods = [p for p in periods if p["time"] > periods[-1]["time"] - (latest_s or math.inf)]
+        if step > 1:
+            blocks.append(f"The run is long, so one period in {step} is drawn.")
+        if not (recording.cell["sliced"] or latest):
+            blocks.append(_UNSLICED)
+        blocks += _radio(recording, periods)
+    planes = [
+        rows.filter(pl.col("time_s") > pl.col("time_s").last() - (latest_s or math.inf))
+        for rows in _planes(recording, latest)
+    ]
+    if planes:
+        figure = _cpu(planes, _colours(recording.slice_names))
+        blocks.append(Chart("CPU limit (line) and use (shaded), millicores", figure))
     return blocks
 
 
-def _by_ue(periods: Sequence[Period], times: Any, key: str, names: Sequence[str]) -> go.Figure:
-    ues = sorted({ue for period in periods for ue in period["ues"]})[:_MOST_UES]
-    row_of = {ue: row for row, ue in enumerate(ues)}
-    grid = np.full((len(ues), len(periods)), np.nan, np.float32)
+def overview(recording: Recording) -> go.Figure:
+    """The charts of ``history`` as one figure, with one time axis."""
+    charts = [block for block in history(recording) if isinstance(block, Chart)]
+    heights = [chart.figure.layout.height for chart in charts]
+    titles = [chart.caption for chart in charts]
+    figure = make_subplots(
+        len(charts),
+        shared_xaxes=True,
+        subplot_titles=titles,
+        row_heights=heights,
+        vertical_spacing=50 / sum(heights),
+    )
+    listed = set()
+    for row, chart in enumerate(charts, 1):
+        for trace in chart.figure.data:
+            if trace.name and trace.showlegend is not False:
+                trace.update(showlegend=trace.name not in listed, legendgroup=trace.name)
+                listed.add(trace.name)
+            figure.add_trace(trace, row, 1)
+        figure.update_yaxes(chart.figure.layout.yaxis, row=row)
+    figure.update_xaxes(title="Time, s", row=len(charts))
+    return styled(figure.update_layout(height=sum(heights) + 60))
+
+
+def notebook_html(run: Run) -> str:
+    """What a notebook shows of a run: its headline figures, and each slice's."""
+    arms = run.arms
+    slices = {
+        " / ".join(filter(None, (row.get("arm"), row.get("cell"), row["slice"]))): row
+        for row in run.slices.iter_rows(named=True)
+    }
+    tables = [Table(*figure_table("", arms)), Table(*figure_table("Slice", slices))]
+    state = "" if run.summary.get("complete", bool(run.summary)) else ", not finished"
+    title = f"Run of `{run.kind}` in {run.path}{state}"
+    return render(title) + "".join(render(table) for table in tables if len(table.header) > 1)
+
+
+def _radio(recording: Recording, periods: Sequence[Period]) -> Iterable[Block]:
+    start = next(recording.each_period())["time"]
+    times = np.array([period["time"] - start for period in periods]).round(2)
+    colours = _colours(recording.slice_names)
+    ues = sorted({ue for period in periods for ue in period["ues"]})
+    if len(ues) > _MOST_UES:
+        yield f"The first {_MOST_UES} of {len(ues)} UEs have a row of their own."
+    if any(label != UNKNOWN for period in periods for label in period["classes"]):
+        yield Chart("Each UE's class", _by_ue(periods, times, ues, "classes", _colours(CLASSES)))
+    if recording.cell["sliced"]:
+        yield Chart("Each UE's slice", _by_ue(periods, times, ues, "slices", colours))
+        if any(period["split"] for period in periods):
+            yield Chart("PRB split in force, RBGs", _splits(periods, times, colours))
+        if any(period.get("shares") and not period["split"] for period in periods):
+            caption = "Least (line) and greatest (dots) share of the PRBs in force"
+            yield Chart(caption, _shares(periods, times, colours))
+    places = [_slices(recording, period, guess=True) for period in periods]
+
+    def by_slice(key: str, pool: Callable[[list[float]], float]) -> go.Figure:
+        values: dict[int, list[list[float]]] = {}
+        for column, period in enumerate(periods):
+            for index, value in zip(places[column], period.get(key, ()), strict=False):
+                if value is not None:
+                    if index not in values:
+                        values[index] = [[] for _ in periods]
+                    values[index][column].append(value)
+        figure = _figure()
+        for index, columns in sorted(values.items()):
+            name = _name(list(colours), index, "unknown slice")
+            series = [round(pool(column), 2) if column else None for column in columns]
+            line = {"color": colours.get(name, CLASS_COLOURS["ctrl"]), "width": 1}
+            figure.add_scatter(x=times, y=series, name=escape(name), line=line, mode="lines")
+        return figure
+
+    yield Chart("Downlink rate, Mbit/s", by_slice("mbps", sum))
+    yield Chart("Downlink queues, kB", by_slice("queue_bytes", lambda queues: sum(queues) / 1000))
+    if any("delay_max_ms" in period for period in periods):
+        delays = by_slice("delay_max_ms", max).update_yaxes(type="log", dtick=1)
+        yield Chart("Longest downlink delay in each period, ms", delays)
+    if any(waiting := [len(period["pending"]) for period in periods]):
+        figure = _figure().add_scatter(x=times, y=waiting, line_shape="hv", showlegend=False)
+        yield Chart("Commands not yet confirmed", figure)
+
+
+def _slices(recording: Recording, period: Period, guess: bool) -> list[int]:
+    """The slice that each UE is in or, in a cell without slicing, belongs in.
+
+    Args:
+        guess: Where a base station hides the slice, let the UE's home or class stand in.
+    """
+    sliced = recording.cell["sliced"]
+    if sliced and not guess:
+        return list(period["slices"])
+    by_class = (*SLICE_OF_CLASS, UNKNOWN) if recording.slice_names == SLICES else None
+    sources = [period["slices"]] * sliced + [period.get("homes") or [UNKNOWN] * len(period["ues"])]
+    if by_class:
+        sources += [[by_class[label] for label in period[key]] for key in ("labels", "classes")]
+    return [next((i for i in one if i != UNKNOWN), UNKNOWN) for one in zip(*sources, strict=True)]
+
+
+def _by_ue(
+    periods: Sequence[Period], times: Floats, ues: list[int], key: str, colours: Colours
+) -> go.Figure:
+    row_of = {ue: row for row, ue in enumerate(ues[:_MOST_UES])}
+    grid = np.full((len(row_of), len(periods)), np.nan, np.float32)
     for column, period in enumerate(periods):
         for ue, value in zip(period["ues"], period[key], strict=True):
-            if ue in row_of and 0 <= value < len(names):
+            if ue in row_of and 0 <= value < len(colours):
                 grid[row_of[ue], column] = value
     steps = [
-        ((index + edge) / len(names), CLASS_COLOURS[name])
-        for index, name in enumerate(names)
+        ((index + edge) / len(colours), colour)
+        for index, colour in enumerate(colours.values())
         for edge in (0, 1)
     ]
-    figure = _figure(110 + 16 * len(ues))
-    figure.add_heatmap(
-        x=times,
-        y=list(range(len(ues))),
-        z=grid,
-        zmin=-0.5,
-        zmax=len(names) - 0.5,
-        colorscale=steps,
-        showscale=False,
-        ygap=2,
-        hoverinfo="x",
-    )
-    for name in names:
-        marker = {"color": CLASS_COLOURS[name], "symbol": "square", "size": 12}
-        figure.add_scatter(x=[None], y=[None], mode="markers", name=name, marker=marker)
-    labels = [f"…{str(ue)[-4:]}" if ue > 99_999 else str(ue) for ue in ues]
-    figure.update_yaxes(
-        tickvals=list(range(len(ues))), ticktext=labels, autorange="reversed", showgrid=False
-    )
+    rows = list(row_of.values())
+    figure = _figure(110 + 16 * len(rows))
+    scale = {"zmin": -0.5, "zmax": len(colours) - 0.5, "colorscale": steps, "showscale": False}
+    figure.add_heatmap(x=times, y=rows, z=grid, ygap=2, hoverinfo="x", **scale)
+    for name, colour in colours.items():
+        marker = {"color": colour, "symbol": "square", "size": 12}
+        figure.add_scatter(x=[None], y=[None], mode="markers", name=escape(name), marker=marker)
+    labels = [f"…{str(ue)[-4:]}" if ue > 99_999 else str(ue) for ue in row_of]
+    figure.update_yaxes(tickvals=rows, ticktext=labels, autorange="reversed", showgrid=False)
     return figure.update_xaxes(showgrid=False)
 
 
-def _splits(periods: Sequence[Period], times: Any) -> go.Figure:
-    figure = _figure()
-    for index in range(max(len(period["split"] or ()) for period in periods)):
+def _splits(periods: Sequence[Period], times: Floats, colours: Colours) -> go.Figure:
+    figure = _figure().update_layout(legend_traceorder="normal")
+    for index, (name, colour) in enumerate(colours.items()):
         sizes = [period["split"][index] if period["split"] else None for period in periods]
-        style = {"line": {"width": 0, "shape": "vh"}, "fillcolor": _colour(_name(index))}
-        figure.add_scatter(x=times, y=sizes, name=_name(index), stackgroup="split", **style)
+        style = {"line": {"width": 0, "shape": "vh"}, "fillcolor": colour}
+        figure.add_scatter(x=times, y=sizes, name=escape(name), stackgroup="split", **style)
     return figure
 
 
-def _by_slice(
-    periods: Sequence[Period],
-    times: Any,
-    key: str,
-    pool: Callable[[Iterable[float]], float],
-    scale: float,
-) -> go.Figure:
-    """Where a base station hides a UE's slice, its class stands in."""
-    values: list[list[list[float]]] = [[[] for _ in periods] for _ in SLICES]
-    for column, period in enumerate(periods):
-        for place, label, value in zip(
-            period["slices"], period["classes"], period[key], strict=True
-        ):
-            if value is not None:
-                values[(place if place >= 0 else max(label, 0)) % len(SLICES)][column].append(value)
-    figure = _figure()
-    for name, columns in reversed(list(zip(SLICES, values, strict=True))):
-        series = [round(pool(column) * scale, 1) if column else None for column in columns]
-        figure.add_scatter(x=times, y=series, name=name, line={"color": _colour(name), "width": 1})
+def _shares(periods: Sequence[Period], times: Floats, colours: Colours) -> go.Figure:
+    figure = _figure().update_yaxes(tickformat=".0%", range=[-0.05, 1.05])
+    for index, (name, colour) in enumerate(colours.items()):
+        common = {"x": times, "name": escape(name), "legendgroup": name, "mode": "lines"}
+        for bound, dash in enumerate(("solid", "dot")):
+            shares = [p["shares"][index][bound] if p.get("shares") else None for p in periods]
+            line = {"color": colour, "width": 1.5, "shape": "vh", "dash": dash}
+            figure.add_scatter(y=shares, line=line, showlegend=not bound, **common)
     return figure
 
 
-def _cpu(recording: Recording) -> go.Figure:
+def _planes(recording: Recording, latest: int | None) -> list[pl.DataFrame]:
+    table = recording.cpu(latest)
+    planes = table.partition_by("slice") if table.height else []
+    return [rows.gather_every(math.ceil(rows.height / _MOST_PERIODS)) for rows in planes]
+
+
+def _cpu(planes: Sequence[pl.DataFrame], colours: Colours) -> go.Figure:
     figure = _figure(_HEIGHT + 40)
-    for name, rows in recording.cpu.items():
-        times, limit, usage = (
-            [_number(row[key]) for row in rows]
-            for key in ("time_s", "limit_millicores", "usage_millicores")
-        )
+    for rows in planes:
+        name, times = rows["slice"][0], rows["time_s"].to_list()
+        colour = colours.get(name, PALETTE[0])
         common = {"x": times, "name": escape(name or "user plane"), "legendgroup": escape(name)}
-        shade = {
-            "fill": "tozeroy",
-            "fillcolor": f"rgba{(*hex_to_rgb(_colour(name)), 0.25)}",
-            "mode": "none",
-        }
-        figure.add_scatter(y=usage, showlegend=False, **shade, **common)
-        figure.add_scatter(
-            y=limit, line={"color": _colour(name), "width": 1.5, "shape": "vh"}, **common
-        )
+        shade = {"fill": "tozeroy", "fillcolor": f"rgba{(*hex_to_rgb(colour), 0.25)}"}
+        usage, limit = (rows[f"{key}_millicores"].to_list() for key in ("usage", "limit"))
+        figure.add_scatter(y=usage, showlegend=False, mode="none", **shade, **common)
+        line = {"color": colour, "width": 1.5, "shape": "vh"}
+        figure.add_scatter(y=limit, line=line, mode="lines", **common)
     return figure
 
 
@@ -183,17 +250,21 @@ def _figure(height: int = _HEIGHT) -> go.Figure:
     return go.Figure(layout={**layout, "uirevision": "kept"})
 
 
-def _colour(name: str) -> str:
-    return CLASS_COLOURS.get(name, PALETTE[0])
+def _colours(names: Sequence[str]) -> Colours:
+    """The paper's slices have the colours of their classes."""
+    if set(names) <= CLASS_COLOURS.keys():
+        return {name: CLASS_COLOURS[name] for name in names}
+    return dict(zip(names, (*PALETTE, *qualitative.Light24), strict=False))
 
 
-def _name(index: int) -> str:
-    return CLASSES[index] if 0 <= index < len(CLASSES) else "–"
+def _name(names: Sequence[str], index: int, unknown: str = "–") -> str:
+    return names[index] if 0 <= index < len(names) else unknown
 
 
-def _split(split: Sequence[int] | None) -> str:
-    return ", ".join(map(str, split)) if split else "no change"
-
-
-def _number(cell: str) -> float:
-    return float(cell) if cell else math.nan
+def _allocation(
+    names: Sequence[str], split: Sequence[int] | None, shares: Sequence[Sequence[float]] | None
+) -> str:
+    if split:
+        return ", ".join(f"{n} {rbgs}" for n, rbgs in zip(names, split, strict=True)) + " RBGs"
+    pairs = zip(names, shares or (), strict=False)
+    return ", ".join(f"{name} {least:.0%} to {most:.0%}" for name, (least, most) in pairs)

@@ -18,7 +18,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.slices import PAPER_TUPLES, UserTuple
 from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.prb.compare import Comparison, compare
-from sliceloop.experiment.prb.journal import Record, open_run, record_trial
+from sliceloop.experiment.prb.journal import Record, record_trial
 from sliceloop.experiment.prb.methods import METHODS, MethodName, lowest_error
 from sliceloop.experiment.prb.train import VALIDATION_EVERY
 from sliceloop.experiment.prb.trials import (
@@ -31,6 +31,7 @@ from sliceloop.experiment.prb.trials import (
 )
 from sliceloop.experiment.stats import estimate
 from sliceloop.files.output import replacing, write_json
+from sliceloop.loop.folder import Run
 
 _log = logging.getLogger(__name__)
 
@@ -91,13 +92,13 @@ def improve(
     inputs = twin.check([plan.start or METHODS[plan.method].start], tuples)
     parts = {"plan": plan, "testbed": testbed.config}
     config = {key: part.model_dump(mode="json") for key, part in parts.items()}
-    folder = open_run(out, config, inputs, force)
-    run = _Run(plan, testbed, twin, out.resolve(), executor or Executor(workers=1), progress)
-    for number in range(1, plan.rounds + 1):
-        run.play(number)
-        if len(folder.summary.get("rounds", ())) <= number:
-            folder.write_summary(run.summary())
-            run.publish()
+    with Run.resume(out, "prb improve", config, inputs, force, growing=["rounds"]) as folder:
+        run = _Run(plan, testbed, twin, out.resolve(), executor or Executor(workers=1), progress)
+        for number in range(1, plan.rounds + 1):
+            run.play(number)
+            if len(folder.summary.get("rounds", ())) <= number:
+                folder.write_summary(run.summary())
+                run.publish()
     return run.summary()
 
 
