@@ -5,13 +5,25 @@ from collections.abc import Mapping
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.cell import Cell, Split
+from sliceloop.core.slices import EMBB, MMTC, URLLC
+
+#: For each of SCOPE's slice ids in turn, which of the paper's slices it is.
+NUMBERINGS = {"tractor": (MMTC, URLLC, EMBB), "coloran": (EMBB, MMTC, URLLC)}
+
+
+def prbs_seen(slices: Ints, prbs: Floats) -> dict[int, int]:
+    """The PRBs of each slice that holds a UE."""
+    pairs = zip(slices.tolist(), prbs.tolist(), strict=True)
+    return {index: int(count) for index, count in pairs if index >= 0 and count >= 1}
+
+
+def as_rbgs(cell: Cell, prbs: Mapping[int, int]) -> dict[int, int]:
+    return {index: math.ceil(count / cell.rbg_size) for index, count in prbs.items()}
 
 
 def rbgs_seen(cell: Cell, slices: Ints, prbs: Floats) -> dict[int, int]:
     """The RBGs of each slice that holds a UE."""
-    pairs = zip(slices.tolist(), prbs.tolist(), strict=True)
-    latest = {index: count for index, count in pairs if index >= 0 and count > 0}
-    return {index: math.ceil(count / cell.rbg_size) for index, count in latest.items()}
+    return as_rbgs(cell, prbs_seen(slices, prbs))
 
 
 def whole_split(cell: Cell, seen: Mapping[int, int]) -> Split | None:

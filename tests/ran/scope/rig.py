@@ -59,7 +59,10 @@ class Xapp:
 
     def __init__(self, out, scope=None, cells=1, **live):
         settings = scope or {"listen": "127.0.0.1:0", "dialect": "paper", "gap_ms": 0}
-        self.plants = [ScopePlant(ScopeConfig(**settings), f"cell{n}") for n in range(cells)]
+        self.plants = [
+            ScopePlant(ScopeConfig(**settings), f"cell{n}", live.get("control", False))
+            for n in range(cells)
+        ]
         self.plant, self.out, self.seen, self.summary = self.plants[0], out, [], None
         config = LiveConfig(**{"stale_s": 600} | live)
         self.run = LiveRun(Stack("xapp scope", self.plants), config, out)

@@ -4,16 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from ran.scope.rig import Xapp, free_address, until
+from ran.scope.rig import Xapp, dial, free_address, row, until
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Service
 from sliceloop.core.slices import MMTC, URLLC
 from sliceloop.experiment.gnb import Gnb, run_gnb
 from sliceloop.experiment.simulate import Simulation
+from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally
+from sliceloop.ran.scope.plant import ScopeConfig, ScopePlant
 from sliceloop.ran.scope.station import ConnectorStation, FileStation, Quirks
 from sliceloop.system.signals import Stop
 from sliceloop.traffic.models import Application
@@ -75,6 +77,28 @@ def test_the_command_speaks_scope_unless_told_otherwise(cli, tmp_path):
     assert xapp.summary["counts"]["duplicate rows"] == 3 * (2 * 39 - 20)
     for log in (tmp_path / "gnb").glob("*_metrics.csv"):
         assert np.array_equal(numbers(log), numbers(tmp_path / "xapp" / log.name), equal_nan=True)
+
+
+def test_stock_scope_gives_the_classes_that_the_fork_gives(cli, tmp_path):
+    classes = {}
+    for dialect in ("fork", "stock"):
+        with Xapp(tmp_path / dialect) as xapp:
+            traffic = [word for ue in UES for word in ("--ue", ue)]
+            options = ("--dialect", dialect, "--placed", "--seconds", 30, "--speed", 1000)
+            assert cli("gnb", "--connect", xapp.address, *traffic, *options).code == 0
+        decided = {round(seen.kpis[0, 0]): command.classes for seen, command in xapp.seen}
+        classes[dialect] = list(decided.values())[-80:]
+    assert xapp.summary["counts"]["idle rows supplied"] > 80
+    assert np.mean(np.equal(classes["fork"], classes["stock"])) > 0.9
+
+
+def test_a_stock_cell_whose_ues_are_all_idle_is_not_stale():
+    config = ScopeConfig(listen="127.0.0.1:0", dialect="stock", cell=Cell(period_ms=20))
+    with ScopePlant(config) as plant, dial(plant.route.address) as link:
+        link.sendall(row(0, mbps=2).replace(b",,0,0,,", b",,9,9,,"))
+        assert [plant.observe().kpis[0, Kpi.TX_BRATE] for _ in range(4)] == [2, 0, 0, 0]
+        link.close()
+        until(lambda: not (plant.wait(0.2) and plant.observe()))
 
 
 def numbers(log):

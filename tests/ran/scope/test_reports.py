@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ran.scope.rig import EPOCH, IMSI, row
 
+from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.scope.periods import Periods
 from sliceloop.ran.scope.reports import ACK, MAX_LINE_BYTES, Lines, Rows, chunks
 
@@ -35,6 +36,7 @@ def periods_of(pieces):
     lines, rows, periods = Lines(counts), Rows(counts), Periods(250, counts)
     for piece in pieces:
         for parsed in rows.read(lines.feed(piece)):
+            periods.omits_idle = rows.omits_idle
             periods.add(parsed, 0.0)
         periods.close_whole()
     whole = len(periods.ready)
@@ -116,6 +118,27 @@ def test_a_joining_ue_is_waited_for_and_a_silent_one_is_dropped():
     pieces = [row(0), row(1, 0, 2), row(1, 1, 2), row(2, 0, 2), row(3, 0, 2)]
     periods, _ = periods_of(pieces)
     assert [len(period.rows) for period in periods] == [1, 2, 1, 1]
+
+
+def stock(period, ue=0, ues=2, granted=b"40"):
+    line = row(period, ue, ues, mbps=2).replace(b",,0,0,,", b",,0,%s,," % granted)
+    return line.replace(b",,", b",")
+
+
+def test_the_rows_that_stock_scope_leaves_out_are_supplied():
+    periods, _ = periods_of([stock(0), stock(0, 1), stock(1, 1), stock(4)])
+    rates = [[p.rows[IMSI + ue][Kpi.TX_BRATE] for ue in (0, 1)] for p in periods]
+    assert rates == [[2, 2], [0, 2], [0, 0], [0, 0], [2, 0]]
+    idle = periods[2].rows[IMSI]
+    assert idle[[Kpi.TIMESTAMP, Kpi.DL_CQI, Kpi.RNTI]].tolist() == [EPOCH + 500, 9.5, 70]
+    assert math.isnan(idle[Kpi.SLICE_PRB]), "an old value must not pass for a reading"
+
+
+def test_no_row_is_supplied_for_a_ue_that_has_left_or_by_a_sender_of_idle_rows():
+    periods, _ = periods_of([stock(0), stock(0, 1), stock(1, 1, ues=1), stock(1000, 0)])
+    assert [list(p.rows) for p in periods[1:]] == [[IMSI + 1]] * 241 + [[IMSI]]
+    periods, _ = periods_of([stock(0) + stock(0, 1, granted=b"0"), stock(4)])
+    assert [len(period.rows) for period in periods] == [2, 1]
 
 
 def test_a_late_row_is_kept_but_starts_no_period():

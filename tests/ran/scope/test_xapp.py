@@ -168,30 +168,6 @@ def test_cells_have_their_own_folders_and_metrics_name_no_ue(tmp_path):
     assert [len(read_log(tmp_path / name)) for name in xapp.summary["cells"]] == [1, 2]
 
 
-def test_files_are_followed_from_their_end_and_put_back(tmp_path):
-    root, out = tmp_path / "scope_config", tmp_path / "run"
-    (root / "slicing").mkdir(parents=True)
-    (root / "metrics" / "csv").mkdir(parents=True)
-    masks = [root / "slicing" / f"slice_allocation_mask_tenant_{n}.txt" for n in range(3)]
-    before = ["1010\n0101\n", "0000100\n", "0000011"]
-    for mask, text in zip(masks, before, strict=True):
-        mask.write_text(text)
-    (root / "slicing" / "slice_scheduling_policy.txt").write_text("0::2\n")
-    log = root / "metrics" / "csv" / f"{IMSI}_metrics.csv"
-    log.write_bytes(row(0) + row(1)[:20])
-    with Xapp(out, {"files": root}, **ALL_URLLC) as xapp:
-        with log.open("ab") as file:
-            file.write(row(1)[20:])
-        until(lambda: xapp.seen)
-        assert masks[0].read_text().startswith("1110")
-        assert (root / "slicing" / "ue_imsi_slice.txt").read_text() == "001010123456002::1\n"
-        log.unlink()
-        log.write_bytes(b"Timestamp,num_ues,IMSI,RNTI\n" + row(2))
-        until(lambda: len(xapp.seen) == 2)
-    assert [mask.read_text() for mask in masks] == before
-    assert xapp.summary["rows"] == 2
-
-
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

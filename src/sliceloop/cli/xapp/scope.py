@@ -29,7 +29,15 @@ def command(
     dialect: Annotated[
         Dialect | None, typer.Option(help="The E2 termination's; --control needs it.")
     ] = None,
-    prbs: Annotated[int, typer.Option(help="The cell's PRBs: 25, 50 or 100.")] = 50,
+    prbs: Annotated[int, typer.Option(help="The cell's PRBs: 6, 15, 25, 50, 75 or 100.")] = 50,
+    numbering: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Which slices have the ids 0, 1 and so on: tractor (mmtc,urllc,embb), coloran "
+            "(embb,mmtc,urllc), or your slices' names.",
+        ),
+    ] = None,
     period_ms: Annotated[int, typer.Option(help="Time between a UE's rows.")] = 250,
     gap_ms: Annotated[float, typer.Option(help="Least time between two control messages.")] = 50,
 ) -> Stack:
@@ -44,14 +52,15 @@ def command(
             files=folder,
             dialect=dialect,
             cell=Cell(prbs=prbs, period_ms=period_ms),
+            numbering=numbering,
             gap_ms=gap_ms,
             resting_split=parse_split(safe_split),
         )
         for address, folder in routes or [(f"{LOOPBACK}:4200", None)]
     ]
-    for config in configs if control else ():
-        config.check_controllable()
     names = [f"cell{n + 1}" for n in range(len(configs))] if len(configs) > 1 else ["scope"]
-    plants = [ScopePlant(config, name) for config, name in zip(configs, names, strict=True)]
+    plants = [
+        ScopePlant(config, name, control) for config, name in zip(configs, names, strict=True)
+    ]
     settings = {plant.name: plant.config.model_dump(mode="json") for plant in plants}
     return Stack("xapp scope", plants, settings)

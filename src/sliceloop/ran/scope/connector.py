@@ -36,6 +36,11 @@ class ConnectorRoute:
         address: Once open, with the port in use, which matters if 0 was given.
     """
 
+    hints = (
+        "check the dialect, and that slicing is enabled",
+        "check the dialect, and that ue_imsi_slice.txt lists the UE",
+    )
+
     def __init__(self, address: str, dialect: Dialect | None, counts: Counter[str]) -> None:
         self.address, self._dialect, self._counts = address, dialect, counts
         self.most_moves = 0 if dialect == "stock" else 1
@@ -52,6 +57,7 @@ class ConnectorRoute:
         self._listener.setblocking(False)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
+        host = f"[{host}]" if ":" in host else host
         self.address = f"{host}:{self._listener.getsockname()[1]}"
         log.info("listening on %s", self.address, extra={"event": "listening"})
 
@@ -104,6 +110,11 @@ class ConnectorRoute:
     def connected(self) -> bool:
         return self._talker in self._peers
 
+    @property
+    def reporting(self) -> bool:
+        """Whether more rows can come over the link that brought the last."""
+        return self._talker is not None and self._talker.reading
+
     def send(self, control: Control) -> bool:
         peer = self._talker
         if peer is None or not self.connected or self._dialect is None:
@@ -124,9 +135,6 @@ class ConnectorRoute:
             self._talker = None
             return False
         return True
-
-    def put_back(self) -> bool:
-        return False
 
     def _accept(self) -> None:
         with suppress(OSError):  # the peer has gone already

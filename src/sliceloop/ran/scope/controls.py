@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from sliceloop.core.cell import Split
@@ -12,7 +13,10 @@ Dialect = Literal["paper", "fork", "stock"]
 
 #: The connector makes one control request of each read of at most this many bytes.
 READ_BYTES = 256
+#: The base station's ``MAX_SLICING_TENANTS``, and what every E2 termination writes.
+MAX_SLICES = 10
 
+_MASK_WIDTH = 25
 _MESSAGE = re.compile(r"\n*([012](?:,[012])*)\n+(\d+(?:,\d+)*)(?:\n+(\d+)::(\d))?(\n*)")
 
 
@@ -27,6 +31,13 @@ class Control(NamedTuple):
     schedulers: tuple[int, ...]
     split: Split
     moves: Mapping[int, int] = {}
+
+
+def masks_of(split: Split) -> list[tuple[int, str]]:
+    """Each slice with its mask, one character per RBG. The slices lie side by side."""
+    pairs = zip(accumulate(split, initial=0), split, strict=False)
+    masks = (("0" * start + "1" * rbgs).ljust(_MASK_WIDTH, "0") for start, rbgs in pairs)
+    return list(enumerate(masks))
 
 
 def move_line(imsi: int, target: int) -> str:

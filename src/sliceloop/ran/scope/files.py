@@ -31,13 +31,16 @@ class FileRoute:
     """Follows ``metrics/csv`` from where it ends now, and writes ``slicing``."""
 
     most_moves = MAX_UES
-    connected = True
+    connected = reporting = True
     descriptor = None
+    hints = (
+        "check that slicing is enabled, and that nothing else writes the slicing files",
+        "stock SCOPE reads a UE's slice only when it attaches, so give --dialect stock there",
+    )
 
     def __init__(self, root: Path, slices: int, counts: Counter[str]) -> None:
         self.address, self._root, self._counts = str(root), root, counts
-        self._slicing = SlicingFiles(root, slices)
-        self._saved: dict[Path, str] = {}
+        self.slicing = SlicingFiles(root, slices)
         self._tails: dict[str, _Tail] = {}
         self._held: deque[list[bytes]] = deque()
 
@@ -88,21 +91,12 @@ class FileRoute:
 
     def send(self, control: Control) -> bool:
         try:
-            self._saved = self._saved or self._slicing.save()
-            self._slicing.write(control)
+            self.slicing.write(control)
         except OSError as error:
             if first_of(self._counts, "blocked controls"):
                 log.warning("%s: %s; controls wait", self._root / SLICING, error.strerror)
             return False
         return True
-
-    def put_back(self) -> bool:
-        """Restore the masks as they were, even those that no split describes."""
-        try:
-            self._slicing.restore(self._saved)
-        except OSError:
-            return False
-        return all(self._saved.values())
 
     def _logs(self) -> dict[str, os.stat_result]:
         logs = {}

@@ -7,12 +7,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from sliceloop.core.arrays import Floats
+from sliceloop.core.arrays import Bools, Floats
+from sliceloop.kpi.health import attaching
 from sliceloop.kpi.schema import SCOPE_SPACERS, SCOPE_WIDTH, Kpi
 
 log = logging.getLogger(__name__)
 
 ACK = b"Indication ACK\n"
+STOCK_MARKER = b"mJQCx"
 CHUNK_BYTES = 300
 MAX_LINE_BYTES = 4096
 
@@ -30,10 +32,16 @@ _spacers = itemgetter(*SCOPE_SPACERS)
 _kpis = itemgetter(*(field for field in range(SCOPE_WIDTH) if field not in SCOPE_SPACERS))
 
 
-def chunks(report: bytes) -> list[bytes]:
-    """Cut a report as the fork does: anywhere, with ``m`` before every piece but the last."""
+def chunks(report: bytes, marker: bytes = b"m") -> list[bytes]:
+    """Cut a report as SCOPE does: anywhere, with a marker before every piece but the last."""
     pieces = [report[start : start + CHUNK_BYTES] for start in range(0, len(report), CHUNK_BYTES)]
-    return [b"m" + piece for piece in pieces[:-1]] + pieces[-1:]
+    return [marker + piece for piece in pieces[:-1]] + pieces[-1:]
+
+
+def is_idle(kpis: Floats) -> Bools:
+    """Whether stock SCOPE leaves a row out: no PRB was requested or granted."""
+    idle: Bools = (kpis[..., Kpi.SUM_REQUESTED_PRBS] == 0) & (kpis[..., Kpi.SUM_GRANTED_PRBS] == 0)
+    return idle
 
 
 class Lines:
@@ -47,7 +55,7 @@ class Lines:
     def feed(self, data: bytes) -> list[bytes]:
         text = (self._rest + data).replace(ACK, b"")
         end = text.rfind(b"\n") + 1
-        lines = text[:end].replace(b"mJQCx", b"").replace(b"m", b"").split(b"\n")[:-1]
+        lines = text[:end].replace(STOCK_MARKER, b"").replace(b"m", b"").split(b"\n")[:-1]
         self._rest = text[end:]
         if lines and self._overlong:
             lines, self._overlong = lines[1:], False
@@ -65,12 +73,21 @@ class Lines:
 
 
 class Rows:
-    """Turns lines into rows, each (IMSI, timestamp) once, in the order of their first arrival."""
+    """Turns lines into rows, each (IMSI, timestamp) once, in the order of their first arrival.
 
-    def __init__(self, counts: Counter[str]) -> None:
-        self._counts = counts
+    Args:
+        stock: They are known to come through stock SCOPE's E2 termination.
+    """
+
+    def __init__(self, counts: Counter[str], stock: bool = False) -> None:
+        self._counts, self._stock, self._idle_seen = counts, stock, False
         self._recent: set[tuple[bytes, ...]] = set()
         self._older: set[tuple[bytes, ...]] = set()
+
+    @property
+    def omits_idle(self) -> bool:
+        """Whether idle UEs go unreported. The fork can send 31 fields too, but omits no row."""
+        return self._stock and not self._idle_seen
 
     def read(self, lines: list[bytes]) -> list[Row]:
         rows = []
@@ -82,7 +99,13 @@ class Rows:
                 self._counts["duplicate rows"] += 1
             elif row := _parse(text):
                 self._recent.add(key)
+                if attaching(row[-1][None])[0]:
+                    self._counts["rows of attaching UEs"] += 1
+                    continue
                 rows.append(row)
+                if not self._idle_seen:
+                    self._idle_seen = bool(is_idle(row[-1]))
+                    self._stock |= text.count(b",") == len(Kpi) - 1
             else:
                 self._reject(line)
         if len(self._recent) >= _REMEMBERED_ROWS:

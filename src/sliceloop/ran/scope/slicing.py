@@ -1,79 +1,85 @@
 """The files in SCOPE's ``scope_config`` folder that set its slices."""
 
 import re
-import shutil
-from collections.abc import Mapping
-from itertools import accumulate
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from sliceloop.core.cell import Split
 from sliceloop.files.output import replacing
-from sliceloop.ran.scope.controls import Control, move_line
+from sliceloop.ran.scope.controls import MAX_SLICES, Control, masks_of, move_line
 
 METRICS = Path("metrics", "csv")
 SLICING = Path("slicing")
 
-_MASK_WIDTH = 25
+_SCHEDULERS, _UES = "slice_scheduling_policy.txt", "ue_imsi_slice.txt"
 _SETTING = re.compile(r"^(\d+)::(\d)[ \t\r]*$", re.MULTILINE)
+
+
+def mask_name(index: int) -> str:
+    return f"slice_allocation_mask_tenant_{index}.txt"
 
 
 class SlicingFiles:
     """Each file is replaced in one step, since the base station's reader hangs on an empty one."""
 
     def __init__(self, root: Path, slices: int) -> None:
-        folder = root / SLICING
-        self._masks = [folder / f"slice_allocation_mask_tenant_{n}.txt" for n in range(slices)]
-        self._schedulers = folder / "slice_scheduling_policy.txt"
-        self._ues = folder / "ue_imsi_slice.txt"
+        self.folder = root / SLICING
+        self._names = [*map(mask_name, range(slices)), _SCHEDULERS, _UES]
 
     def write(self, control: Control) -> None:
-        ends = accumulate(control.split)
-        for path, rbgs, end in zip(self._masks, control.split, ends, strict=True):
-            _replace(path, ("0" * (end - rbgs) + "1" * rbgs).ljust(_MASK_WIDTH, "0") + "\n")
-        schedulers = enumerate(control.schedulers)
-        _set(self._schedulers, {index: f"{index}::{code}" for index, code in schedulers})
+        for index, mask in masks_of(control.split):
+            self._replace(mask_name(index), mask + "\n")
+        schedulers = {index: f"{index}::{code}" for index, code in enumerate(control.schedulers)}
+        self._replace(_SCHEDULERS, _with_lines(self._text(_SCHEDULERS), schedulers))
         if control.moves:
-            _set(self._ues, {imsi: move_line(imsi, to) for imsi, to in control.moves.items()})
+            moves = {imsi: move_line(imsi, target) for imsi, target in control.moves.items()}
+            self._replace(_UES, _with_lines(self._text(_UES), moves))
 
-    def read_split(self) -> Split:
-        """The RBGs in each mask's first line."""
-        return tuple(_text(path).partition("\n")[0].count("1") for path in self._masks)
+    def read_masks(self) -> list[tuple[int, str]]:
+        """Every mask of every slice that SCOPE reads. It cycles through a file's lines."""
+        texts = ((index, self._text(mask_name(index))) for index in range(MAX_SLICES))
+        return [(index, mask) for index, text in texts for mask in text.split()]
 
     def read_slices(self) -> dict[int, int]:
         """The slice of each UE whose IMSI is written as SCOPE matches it."""
-        found = _SETTING.findall(_text(self._ues))
+        found = _SETTING.findall(self._text(_UES))
         return {int(a): int(b) for a, b in found if f"{a}::{b}" == move_line(int(a), int(b))}
 
-    def save(self) -> dict[Path, str]:
-        """The text of the masks and schedulers. A file that is absent has none."""
-        return {path: _text(path) for path in (*self._masks, self._schedulers)}
+    def save(self) -> dict[str, str]:
+        """The text of each file that ``write`` changes. One that is absent has none."""
+        return {name: self._text(name) for name in self._names}
 
-    def restore(self, saved: Mapping[Path, str]) -> None:
-        for path, text in saved.items():
-            if text:
-                _replace(path, text)
+    def restore(self, saved: Mapping[str, str], moved: Collection[int]) -> None:
+        """Put back what ``save`` gave, keeping what others have since set for unmoved UEs."""
+        before, now = _lines(saved[_UES]), _lines(self._text(_UES))
+        theirs = {ue: now[ue] for ue in now if ue not in moved and now[ue] != before.get(ue)}
+        ues = _with_lines(saved[_UES], theirs) if theirs else saved[_UES]
+        for name, text in saved.items():
+            if name != _UES:
+                self._replace(name, text)
+        if moved:
+            self._replace(_UES, ues)
 
+    def _text(self, name: str) -> str:
+        path = self.folder / name
+        return path.read_bytes().decode("latin-1") if path.exists() else ""
 
-def _set(path: Path, lines: dict[int, str]) -> None:
-    """Change or add ``key::value`` lines, and keep every other line."""
-    keys = set()
-
-    def change(match: re.Match[str]) -> str:
-        keys.add(int(match[1]))
-        return lines.get(int(match[1]), match[0])
-
-    text = _SETTING.sub(change, _text(path))
-    text += "\n" if text and not text.endswith("\n") else ""
-    _replace(path, text + "".join(f"{line}\n" for key, line in lines.items() if key not in keys))
-
-
-def _text(path: Path) -> str:
-    return path.read_bytes().decode("latin-1") if path.exists() else ""
-
-
-def _replace(path: Path, text: str) -> None:
-    if text != _text(path):
-        with replacing(path) as draft:
+    def _replace(self, name: str, text: str) -> None:
+        if text == self._text(name):
+            return
+        if not text:
+            (self.folder / name).unlink()
+            return
+        with replacing(self.folder / name) as draft:
             draft.write_bytes(text.encode("latin-1"))
-            if path.exists():
-                shutil.copymode(path, draft)
+
+
+def _lines(text: str) -> dict[int, str]:
+    return {int(match[1]): match[0] for match in _SETTING.finditer(text)}
+
+
+def _with_lines(text: str, lines: Mapping[int, str]) -> str:
+    """Change or add ``key::value`` lines, and keep every other line."""
+    present = _lines(text)
+    text = _SETTING.sub(lambda match: lines.get(int(match[1]), match[0]), text)
+    text += "\n" if text and not text.endswith("\n") else ""
+    return text + "".join(f"{line}\n" for key, line in lines.items() if key not in present)

@@ -6,6 +6,7 @@ import socket
 import threading
 from collections import deque
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Self
 
@@ -17,8 +18,8 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import SCHEDULERS
 from sliceloop.kpi.write import append_logs, scope_rows
-from sliceloop.ran.scope.controls import READ_BYTES, Control, Dialect, decode
-from sliceloop.ran.scope.reports import ACK, chunks
+from sliceloop.ran.scope.controls import MAX_SLICES, READ_BYTES, Control, Dialect, decode
+from sliceloop.ran.scope.reports import ACK, STOCK_MARKER, chunks, is_idle
 from sliceloop.ran.scope.slicing import METRICS, SlicingFiles
 from sliceloop.system.address import parse_address
 from sliceloop.twin.cell import Twin
@@ -35,6 +36,7 @@ class Quirks(Config):
 
     Attributes:
         dialect: Controls in any other are refused, where the real code would often crash.
+            ``stock`` also leaves out idle rows, and moves no UE that is attached.
         repeats: Reports per period. The fork sends about ten.
         slow_moves: Reread one random UE's slice per period, as the fork does.
     """
@@ -48,17 +50,22 @@ class _Scheduler:
     """The part of SCOPE that rereads its settings once per period."""
 
     def __init__(self, twin: Twin, quirks: Quirks) -> None:
-        self._twin, self._slow = twin, quirks.slow_moves
+        if len(twin.cell.slices) > MAX_SLICES:
+            raise UserError(f"SCOPE has up to {MAX_SLICES} slices, not {len(twin.cell.slices)}")
+        self._twin, self._slow, self._stock = twin, quirks.slow_moves, quirks.dialect == "stock"
         self._random = random.Random(twin.config.seed)
         self._slices: dict[int, int] = {}
         self._split = self._asked = twin.split
 
     def set(self, split: Split, moves: dict[int, int]) -> None:
-        self._slices |= {ue: to for ue, to in moves.items() if to < len(self._split)}
+        cell = self._twin.cell
+        if not self._stock:
+            self._slices |= {ue: to for ue, to in moves.items() if to < len(cell.slices)}
         if split != self._asked:
             self._asked = split
-            try:
-                self._split = self._twin.cell.check_split(split)
+            edges = (min(edge, cell.rbgs) for edge in accumulate(split, initial=0))
+            try:  # SCOPE ignores the bits of a mask that lie past its last RBG
+                self._split = cell.check_split([end - start for start, end in pairwise(edges)])
             except UserError as error:
                 log.warning("ignored: %s", error)
 
@@ -113,11 +120,15 @@ class ConnectorStation:
     def publish(self, observation: Observation, /) -> None:
         """Send each UE's last two rows, in chunks, several times over."""
         lines = scope_rows(observation.kpis).splitlines(keepends=True)
+        stock = self._quirks.dialect == "stock"
+        if stock:
+            pairs = zip(lines, is_idle(observation.kpis), strict=True)
+            lines = [b"" if idle else line.replace(b",,", b",") for line, idle in pairs]
         rows = dict(zip(observation.ues.tolist(), lines, strict=True))
         report = b"".join(self._previous.get(ue, b"") + row for ue, row in rows.items())
         self._previous = rows
         try:
-            for chunk in chunks(report) * self._quirks.repeats:
+            for chunk in chunks(report, STOCK_MARKER if stock else b"m") * self._quirks.repeats:
                 if link := self._socket:
                     link.sendall(chunk)
         except OSError:
@@ -161,7 +172,7 @@ class FileStation:
     def __init__(self, twin: Twin, root: Path, quirks: Quirks | None = None) -> None:
         self._twin, self._root = twin, root
         self._scheduler = _Scheduler(twin, quirks or Quirks())
-        self._files = SlicingFiles(root, len(twin.split))
+        self._files = SlicingFiles(root, len(twin.cell.slices))
 
     def __enter__(self) -> Self:
         if any(self._root.glob("*")) and not (self._root / _MARK).exists():
@@ -177,7 +188,11 @@ class FileStation:
         """The files stay."""
 
     def obey(self) -> None:
-        self._scheduler.set(self._files.read_split(), self._files.read_slices())
+        masks = dict(reversed(self._files.read_masks()))  # each file's first line
+        split = tuple(
+            masks.get(index, "").count("1") for index in range(len(self._twin.cell.slices))
+        )
+        self._scheduler.set(split, self._files.read_slices())
         self._scheduler.reread()
 
     def publish(self, observation: Observation, /) -> None:

@@ -1,0 +1,71 @@
+"""What an xApp is told of one SCOPE cell."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from sliceloop.core.cell import Cell, Split
+from sliceloop.core.config import Config
+from sliceloop.core.errors import UserError
+from sliceloop.core.slices import SLICES
+from sliceloop.kpi.readback import NUMBERINGS
+from sliceloop.ran.scope.controls import MAX_SLICES, Dialect
+from sliceloop.system.address import parse_address
+
+
+class ScopeConfig(Config):
+    """One SCOPE cell. Give either ``listen`` or ``files``.
+
+    Attributes:
+        listen: ``HOST:PORT`` for the connector to dial.
+        files: SCOPE's ``radio_code/scope_config`` folder.
+        dialect: That of the E2 termination. Controls need it, since a wrong one can crash it.
+        numbering: The slices that have SCOPE's ids 0, 1 and so on: ``tractor``, ``coloran``, or
+            their names joined by commas. By default, the cell's slices in their order.
+        gap_ms: Between two messages, so that the connector never reads them as one.
+        resting_split: What to leave behind if the KPIs never revealed the first split.
+    """
+
+    listen: str | None = None
+    files: Path | None = None
+    dialect: Dialect | None = None
+    cell: Cell = Cell()
+    numbering: str | None = None
+    gap_ms: float = Field(default=50, ge=0, le=10_000)
+    resting_split: Split | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        cell = self.cell
+        if (self.listen is None) == (self.files is None):
+            raise ValueError("a SCOPE cell needs either an address to listen on or its files")
+        if self.listen is not None:
+            parse_address(self.listen)
+        if cell.radio != "lte" or cell.sharing:
+            raise ValueError("SCOPE's cells are LTE, and their slices lend no PRBs to each other")
+        if len(cell.slices) > MAX_SLICES:
+            raise ValueError(f"SCOPE has up to {MAX_SLICES} slices, not {len(cell.slices)}")
+        if sorted(self.order) != list(range(len(cell.slices))):
+            raise ValueError(f"the numbering must name each of {', '.join(cell.names)} once")
+        cell.check_split(self.resting_split or cell.start_split)
+        return self
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """For each of SCOPE's slice ids, the index in ``cell.slices``."""
+        names = self.numbering.split(",") if self.numbering else self.cell.names
+        if self.numbering in NUMBERINGS:
+            names = [SLICES[index] for index in NUMBERINGS[self.numbering]]
+        return tuple(self.cell.index(name.strip()) for name in names)
+
+    def by_id(self, split: Split) -> Split:
+        """A split in the order of SCOPE's ids."""
+        return tuple(split[index] for index in self.order)
+
+    def check_controllable(self) -> None:
+        if self.listen and not self.dialect:
+            raise UserError(
+                "controls need the E2 termination's dialect; give --dialect paper, fork or stock"
+            )
