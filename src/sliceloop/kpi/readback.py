@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.cell import Cell, Split
-from sliceloop.core.slices import EMBB, MMTC, URLLC
+from sliceloop.core.slices import SLICES
 
-#: For each of SCOPE's slice ids in turn, which of the paper's slices it is.
-NUMBERINGS = {"tractor": (MMTC, URLLC, EMBB), "coloran": (EMBB, MMTC, URLLC)}
+#: The slices that have SCOPE's ids 0, 1 and 2, in TRACTOR+ and in ColO-RAN.
+NUMBERINGS = {"tractor": SLICES, "coloran": ("embb", "mmtc", "urllc")}
 
 
 def prbs_seen(slices: Ints, prbs: Floats) -> dict[int, int]:

@@ -137,9 +137,9 @@ def test_a_second_controller_of_the_files_is_refused_but_may_watch(tmp_path):
     Enb([0]).make_folder(root := tmp_path / "config")
     (tmp_path / "link").symlink_to(root)
     second = ScopeConfig(files=tmp_path / "link")
-    with ScopePlant(ScopeConfig(files=root), control=True), ScopePlant(second):
-        with pytest.raises(UserError, match="another sliceloop controls it"):
-            ScopePlant(second, control=True).__enter__()
+    refused = pytest.raises(UserError, match="another sliceloop controls it")
+    with ScopePlant(ScopeConfig(files=root), control=True), ScopePlant(second), refused:
+        ScopePlant(second, control=True).__enter__()
 
 
 def test_the_connector_gives_back_the_split_schedulers_and_ues():
@@ -279,9 +279,9 @@ def test_a_further_slice_is_refused_until_it_is_named(tmp_path):
     enb.make_folder(tmp_path)
     with pytest.raises(UserError, match=r"tenant_3\.txt: the cell has a slice with the id 3"):
         ScopePlant(ScopeConfig(files=tmp_path), control=True).__enter__()
-    with ScopePlant(connector(), control=True) as plant, enb.dialling(plant.route.address):
-        with pytest.raises(UserError, match="a slice with the id 3"):
-            drive(plant, Command((3, 5, 9)), lambda seen: False)
+    refused = pytest.raises(UserError, match="a slice with the id 3")
+    with ScopePlant(connector(), control=True) as plant, enb.dialling(plant.route.address), refused:
+        drive(plant, Command((3, 5, 9)), lambda seen: False)
     assert not enb.controls
     ScopePlant(ScopeConfig(files=tmp_path, cell=named(4)), control=True).__enter__().__exit__()
 
@@ -301,6 +301,7 @@ def test_shares_drive_any_number_of_slices(count):
     ("settings", "said"),
     [
         ({"cell": named(11)}, "up to 10 slices"),
+        ({"numbering": "colo-ran"}, "did you mean 'coloran'"),
         ({"numbering": "embb,mmtc"}, "must name each"),
         ({"numbering": "coloran", "cell": named(3)}, "unknown slice 'embb'"),
         ({"cell": Cell(sharing=True)}, "lend no PRBs"),

@@ -2,31 +2,59 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from pydantic import BeforeValidator
+
+from sliceloop.core.cell import Cell, Split
 from sliceloop.experiment.scenario.plants import Cells, RadioTable, check_one_each
 from sliceloop.loop.live.base import LivePlant
+from sliceloop.ran.scope.config import GAP_MS, ScopeConfig
 from sliceloop.ran.scope.controls import Dialect
+from sliceloop.system.address import LOOPBACK
+
+#: Where ColO-RAN's connector dials.
+CONNECTOR = f"{LOOPBACK}:4200"
+
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | Path) else value)
 
 
 class Scope(RadioTable):
-    """For each cell in order, an address for its connector to dial, or its own files."""
+    """For each cell in order, an address for its connector to dial, or its own files.
+
+    With neither, one cell listens where the connector dials. The rest is as in ``ScopeConfig``.
+
+    >>> Scope(files="scope_config", numbering="coloran").plant
+    'scope'
+    """
 
     plant: Literal["scope"] = "scope"
-    listen: tuple[str, ...] = ()
-    files: tuple[Path, ...] = ()
+    listen: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
+    files: Annotated[tuple[Path, ...], _ONE_OR_MORE] = ()
     dialect: Dialect | None = None
+    numbering: str | None = None
+    gap_ms: float = GAP_MS
+    resting_split: Split | None = None
+
+    @property
+    def routes(self) -> list[dict[str, Any]]:
+        routes: list[dict[str, Any]] = [{"listen": address} for address in self.listen]
+        return routes + [{"files": folder} for folder in self.files] or [{"listen": CONNECTOR}]
+
+    def complete(self, cell: Cell) -> Cell:
+        """The same cell, once it is known to be one that SCOPE can run."""
+        self._config(cell, self.routes[0])
+        return cell
 
     def connect(self, cells: Cells, control: bool) -> Sequence[LivePlant]:
-        from sliceloop.ran.scope.plant import ScopeConfig, ScopePlant
+        from sliceloop.ran.scope.plant import ScopePlant
 
-        routes: list[dict[str, Any]] = [{"listen": address} for address in self.listen]
-        routes += [{"files": folder} for folder in self.files]
-        check_one_each(cells, routes, "listen addresses or files folders")
-        plants = []
-        for (name, cell), route in zip(cells, routes, strict=True):
-            config = ScopeConfig(cell=cell, dialect=self.dialect, **route)
-            if control:
-                config.check_controllable()
-            plants.append(ScopePlant(config, name))
-        return plants
+        check_one_each(cells, self.routes, "listen addresses or files folders")
+        pairs = zip(cells, self.routes, strict=True)
+        return [
+            ScopePlant(self._config(cell, route), name, control) for (name, cell), route in pairs
+        ]
+
+    def _config(self, cell: Cell, route: dict[str, Any]) -> ScopeConfig:
+        shared = self.model_dump(exclude={"plant", "listen", "files"})
+        return ScopeConfig(cell=cell, **shared, **route)

@@ -8,11 +8,12 @@ from pydantic import Field, model_validator
 
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.config import Config
-from sliceloop.core.errors import UserError
-from sliceloop.core.slices import SLICES
+from sliceloop.core.errors import UserError, unknown
 from sliceloop.kpi.readback import NUMBERINGS
 from sliceloop.ran.scope.controls import MAX_SLICES, Dialect
 from sliceloop.system.address import parse_address
+
+GAP_MS = 50.0
 
 
 class ScopeConfig(Config):
@@ -33,7 +34,7 @@ class ScopeConfig(Config):
     dialect: Dialect | None = None
     cell: Cell = Cell()
     numbering: str | None = None
-    gap_ms: float = Field(default=50, ge=0, le=10_000)
+    gap_ms: float = Field(default=GAP_MS, ge=0, le=10_000)
     resting_split: Split | None = None
 
     @model_validator(mode="after")
@@ -47,6 +48,12 @@ class ScopeConfig(Config):
             raise ValueError("SCOPE's cells are LTE, and their slices lend no PRBs to each other")
         if len(cell.slices) > MAX_SLICES:
             raise ValueError(f"SCOPE has up to {MAX_SLICES} slices, not {len(cell.slices)}")
+        if (
+            self.numbering
+            and self.numbering not in (*NUMBERINGS, *cell.names)
+            and "," not in self.numbering
+        ):
+            raise unknown("slice numbering", self.numbering, [*NUMBERINGS, "NAME,NAME,..."])
         if sorted(self.order) != list(range(len(cell.slices))):
             raise ValueError(f"the numbering must name each of {', '.join(cell.names)} once")
         cell.check_split(self.resting_split or cell.start_split)
@@ -55,9 +62,8 @@ class ScopeConfig(Config):
     @cached_property
     def order(self) -> tuple[int, ...]:
         """For each of SCOPE's slice ids, the index in ``cell.slices``."""
-        names = self.numbering.split(",") if self.numbering else self.cell.names
-        if self.numbering in NUMBERINGS:
-            names = [SLICES[index] for index in NUMBERINGS[self.numbering]]
+        given = self.numbering
+        names = (NUMBERINGS.get(given) or given.split(",")) if given else self.cell.names
         return tuple(self.cell.index(name.strip()) for name in names)
 
     def by_id(self, split: Split) -> Split:
