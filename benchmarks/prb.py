@@ -16,6 +16,8 @@ from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.prb.compare import Comparison, compare
 from sliceloop.experiment.prb.improve import Rounds, improve
 from sliceloop.experiment.prb.trials import ALL_TUPLES, TwinTestbed
+from sliceloop.experiment.scenario.build import library_of
+from sliceloop.experiment.scenario.schema import CellPlan
 from sliceloop.report.prb_tables import differences, overall
 
 TUNING_DAYS = ("first", "03_03", "05_18")
@@ -78,7 +80,7 @@ def bursts():
     """URLLC is the augmented-reality capture alone, which is mostly silence and rare bursts."""
     folder = work / "bursts"
     folder.mkdir(parents=True, exist_ok=True)
-    others = TwinTestbed(traces=traces, days=TEST_DAYS).library.files
+    others = library_of(CellPlan(traces=traces, days=TEST_DAYS)).files
     capture = next((traces.parents[1] / "tractor" / "raw").glob("urllc_04_16.*"))
     for file in (capture, *(file for file in others if not file.name.startswith("urll"))):
         shutil.copyfile(file, folder / file.name)

@@ -1,23 +1,26 @@
 """A twin that changes from trial to trial, so that a few captures can train a general policy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sliceloop.core.cell import Cell
+from sliceloop.core.radio import Watcher
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.prb.trials import Trial, TwinTestbed
+from sliceloop.experiment.scenario.build import library_of
+from sliceloop.experiment.scenario.outcome import SimulatedCell
 from sliceloop.traffic.source import Source
 from sliceloop.traffic.trace import Trace
-from sliceloop.twin.cell import Twin, TwinConfig
+from sliceloop.twin.delivery import SliceService
 from sliceloop.twin.ue import Ue
 
 _OTHER_CELLS = (
-    Cell(prbs=25),
-    Cell(prbs=100),
-    Cell(prbs=51, radio="nr30"),
-    Cell(prbs=106, radio="nr15"),
-    Cell(prbs=273, radio="nr30"),
+    {"prbs": 25},
+    {"prbs": 100},
+    {"prbs": 51, "radio": "nr30"},
+    {"prbs": 106, "radio": "nr15"},
+    {"prbs": 273, "radio": "nr30"},
 )
 
 #: How often a trial, or for the last two a UE, departs from the testbed in each way.
@@ -38,26 +41,25 @@ _SIZES = (0.5, 1.4)
 class VariedTestbed(TwinTestbed):
     """Draws the cell, channel, period and command delay, and plays traces faster or thinner."""
 
-    def twin(self, trial: Trial, uplink: bool = False) -> Twin:
-        rng = np.random.default_rng([trial.seed, *trial.users])
-        cell = _OTHER_CELLS[rng.integers(len(_OTHER_CELLS))] if rng.random() < _CELL else self.cell
+    def run(self, trial: Trial, *watchers: Watcher) -> Mapping[str, SliceService]:
+        rng, scenario = np.random.default_rng([trial.seed, *trial.users]), self.scenario_of(trial)
+        plan, radio = scenario.cells[0], scenario.radio
+        if rng.random() < _CELL:
+            plan = plan.changed(**_OTHER_CELLS[rng.integers(len(_OTHER_CELLS))], sharing=False)
         if rng.random() < _SLOW_PERIOD:
-            cell = cell.changed(period_ms=_SLOW_PERIOD_MS)
-        config = TwinConfig(
-            cell=cell,
-            seconds=self.seconds,
-            seed=trial.seed,
-            channel=f"cqi{rng.integers(3, 16)}" if rng.random() < _CHANNEL else self.channel,
-            command_delay_ms=cell.period_ms if rng.random() < _LATE_COMMANDS else 0,
-            uplink=uplink,
-        )
+            plan = plan.changed(period_ms=_SLOW_PERIOD_MS)
+        if rng.random() < _CHANNEL:
+            radio = radio.changed(channel=f"cqi{rng.integers(3, 16)}")
+        if rng.random() < _LATE_COMMANDS:
+            radio = radio.changed(command_delay_ms=plan.period_ms)
         labels = np.repeat(range(len(SLICES)), trial.users).tolist()
-        return Twin([Ue(self._traffic(label, rng)) for label in labels], config)
+        ues = [Ue(self._traffic(label, rng)) for label in labels]
+        return SimulatedCell(scenario.changed(cells=[plan], radio=radio), ues).run(watchers).service
 
     def _traffic(self, label: int, rng: np.random.Generator) -> Source:
         kind = int(rng.integers(len(SLICES))) if rng.random() < _WRONG_SLICE else label
         speed, size = (float(np.exp(rng.uniform(*np.log(span)))) for span in (_SPEEDS, _SIZES))
-        source = self.library.draw(kind, self.seconds * speed, rng)
+        source = library_of(self.scenario.cells[0]).draw(kind, self.scenario.seconds * speed, rng)
         return _Rescaled(source, source.name, label, speed, size, rng.random() < _MIRRORED)
 
 

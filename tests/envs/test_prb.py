@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-import sliceloop  # noqa: F401
+import sliceloop
 
 
 @pytest.mark.filterwarnings("error")
@@ -40,21 +40,28 @@ def test_a_direct_split_shows_in_the_kpi_view():
     assert view[:, 1] * 17 == pytest.approx([1, 1, 15])
 
 
-@pytest.mark.parametrize("delay", [0, 100, 250, 600])
-def test_the_vector_form_matches_single_environments(delay):
-    task = {"seconds": 40, "observation": "kpi", "channel": "fading", "command_delay_ms": delay}
-    batch = gymnasium.make_vec("sliceloop/Prb-v0", 3, **task)
-    actions = np.random.default_rng(0).integers(7, size=(161, 3))
-    batch.reset(seed=5)
-    steps = [batch.step(action) for action in actions]
-    single = gymnasium.make("sliceloop/Prb-v0", **task)
-    single.reset(seed=6)
-    for action, (views, rewards, _, ended, infos) in zip(actions[:-1], steps, strict=False):
-        view, reward, _, truncated, info = single.step(action[1])
-        assert np.array_equal(views[1], view)
-        assert (rewards[1], ended[1]) == (pytest.approx(reward), truncated)
-        assert {key: infos[key][1] for key in info} == pytest.approx(info, nan_ok=True)
-    assert len({tuple(step[1][i] for step in steps) for i in range(3)}) == 3
-    assert steps[-2][3].all()
-    assert not steps[-1][3].any()
-    assert steps[-1][0] in batch.observation_space
+def test_a_vector_of_them_takes_numpy_seeds_and_reset_masks():
+    batch = gymnasium.make_vec("sliceloop/Prb-v0", 2, seconds=2, observation="kpi")
+    single = gymnasium.make("sliceloop/Prb-v0", seconds=2, observation="kpi")
+    views = batch.reset(seed=[np.int64(0), np.int64(1)])[0]
+    assert np.array_equal(views[0], single.reset(seed=np.int64(0))[0])
+    views = batch.step(np.array([6, 6]))[0]
+    again = batch.reset(options={"reset_mask": np.array([False, True])})[0]
+    assert np.array_equal(again[0], views[0])
+    assert not np.array_equal(again[1], views[1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "action"),
+    [("paper", -1), ("paper", 7), ("paper", 2.7), ("split", [0, np.nan, 0]), ("split", [0, 1])],
+)
+def test_an_action_outside_the_space_is_refused(kind, action):
+    env = gymnasium.make("sliceloop/Prb-v0", seconds=1, action=kind).unwrapped
+    env.reset(seed=0)
+    with pytest.raises(sliceloop.UserError, match="action space"):
+        env.step(action)
+
+
+def test_a_negative_length_is_refused():
+    with pytest.raises(sliceloop.UserError, match="seconds"):
+        gymnasium.make("sliceloop/Prb-v0", seconds=-5)

@@ -29,7 +29,7 @@ def test_with_one_seed_policies_meet_the_same_arrivals_and_channel():
         def watch(seen, _):
             rows.append([seen.service[:, Service.OFFERED], seen.kpis[:, Kpi.DL_CQI]])
 
-        run_trial(SHORT.changed(channel="fading"), Trial((1, 2, 3), seed, policy), watch)
+        run_trial(TwinTestbed(seconds=10, channel="fading"), Trial((1, 2, 3), seed, policy), watch)
         return np.array(rows)
 
     assert np.array_equal(world("random", 1), world("default", 1))
@@ -38,8 +38,9 @@ def test_with_one_seed_policies_meet_the_same_arrivals_and_channel():
 
 def test_a_policy_differs_from_itself_by_exactly_zero():
     twice = Comparison(policies=("default", str(SHIPPED["default"])), trials=2, testbed=SHORT)
-    (differences,) = compare(twice).summary["differences"].values()
-    assert list(differences.values()) == [{"mean": 0, "ci95": 0}] * 4
+    differences = compare(twice).differences.drop_nans()
+    assert len(differences) > 20
+    assert differences.select("mean", "ci95").unique().rows() == [(0, 0)]
 
 
 def test_intervals_are_those_of_a_paired_t_test():
@@ -59,7 +60,9 @@ def test_trials_are_added_only_where_an_interval_is_too_wide():
     steady, noisy = summary["tuples"].values()
     assert steady["trials"] == 3 < noisy["trials"] < plan.most_trials
     assert 2 * noisy["ci95"] <= 0.1 * noisy["score"]
-    assert summary["policies"]["expert"]["score"] == compare(plan).trials["score"].mean()
+    assert summary["policies"]["expert"]["score"] == pytest.approx(
+        compare(plan).trials["score"].mean()
+    )
 
 
 def test_best_fixed_matches_a_search_of_every_split():

@@ -127,7 +127,7 @@ def test_the_default_policy_goes_through_the_same_rounds(tmp_path, select):
 
 def test_the_papers_tables_are_drawn_beside_ours(tmp_path, monkeypatch):
     monkeypatch.setattr(paper, "_QUICK", (Rounds(trials=1, exploring=2), 2))
-    monkeypatch.setattr(paper, "TwinTestbed", lambda traces: SHORT)
+    monkeypatch.setattr(paper.TwinTestbed, "model_validate", lambda _: SHORT)
     results = paper.reproduce_prb(None, tmp_path / "rounds")
     write_page(tmp_path / "page.html", "Paper", paper_blocks(results))
     ours = results["comparison"]["tuples"]["0,1,0"]["score"]

@@ -98,8 +98,8 @@ def test_a_planner_learnt_from_nothing_beats_the_expert(samples, tmp_path):
         [run_trial(TwinTestbed(seconds=60), Trial((1, 2, 3), 100 + n, name)) for n in range(5)]
         for name in (str(path), "expert")
     )
-    assert sum(a.score - b.score for a, b in zip(ours, experts, strict=True)) > 0.1
-    late = [sum(one.deliveries["urllc"].late for one in side) for side in (ours, experts)]
+    assert sum(a.tally.score - b.tally.score for a, b in zip(ours, experts, strict=True)) > 0.1
+    late = [sum(one.service["urllc"].downlink.late for one in side) for side in (ours, experts)]
     assert late[0] < late[1]
 
 

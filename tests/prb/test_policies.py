@@ -115,9 +115,9 @@ def test_default_reads_nothing_that_only_a_twin_knows():
 def test_goals_trade_urllc_against_embb():
     def service(goals):
         trials = [Trial((1, 2, 4), seed, goals.name()) for seed in range(4)]
-        served = [run_trial(TwinTestbed(seconds=60), trial).deliveries for trial in trials]
-        urllc = sum((one["urllc"] for one in served[1:]), served[0]["urllc"])
-        return urllc.delay_ms(95), sum(one["embb"].delivered_bytes for one in served)
+        served = [run_trial(TwinTestbed(seconds=60), trial).service for trial in trials]
+        urllc = sum((one["urllc"] for one in served[1:]), served[0]["urllc"]).downlink
+        return urllc.delay_ms(95), sum(one["embb"].downlink.delivered_bytes for one in served)
 
     tight, usual, greedy = map(
         service, (Goals(delay_budget_ms=10), Goals(), Goals(weights=(1, 1, 5)))

@@ -1,14 +1,28 @@
 """``sliceloop prb``."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from sliceloop.cli import prb_options as options
-from sliceloop.cli import twin_options as twin
 from sliceloop.cli.common import Force, Json, Out, Seed, print_json, print_table, progress
+from sliceloop.cli.compare import Baseline, Exports, print_comparison
 from sliceloop.cli.prb_live import Control, Live, live_testbed
+from sliceloop.cli.twin_options import Classifier, Dask, Flags, Workers, given, with_flags
+
+if TYPE_CHECKING:
+    from sliceloop.core.slices import UserTuple
+    from sliceloop.experiment.prb.trials import TwinTestbed
+
+Sources = Annotated[
+    list[Path],
+    typer.Argument(help="Run folders, KPI logs, rl_dataset.csv files, or folders of them."),
+]
+Method = Annotated[
+    Literal["paper", "default"],
+    typer.Option(help="The paper's DQN and tabular Q-learning, or the default policy's model."),
+]
 
 app = typer.Typer()
 
@@ -19,95 +33,78 @@ def _group() -> None:
 
 
 @app.command()
+@with_flags
 def compare(
+    flags: Flags,
     policy: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Repeat for each: default, expert, random, dqn, tabular, proportional, headroom, "
+            help="Repeat for each: none, configured, priority, default, expert, random, "
+            "dqn, tabular, proportional, headroom, "
             "best-fixed, clairvoyant, a split such as 3,5,9, a model file or module:Class.  "
-            "[default: default, expert, random]",
+            "[default: default, expert, random, none]",
         ),
     ] = None,
-    traces: twin.Traces = None,
-    days: options.Days = None,
-    users: options.Tuples = None,
     trials: Annotated[int, typer.Option(help="For each tuple and policy.")] = 20,
     precision: Annotated[
         float | None,
         typer.Option(help="Add trials until each interval is within this share of its mean: 0.1."),
     ] = None,
     most_trials: Annotated[int, typer.Option(help="Where --precision stops, per tuple.")] = 200,
-    baseline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Take differences from this policy.")
-    ] = None,
-    classifier: options.Classifier = "none",
-    channel: twin.Channel = "testbed",
-    seconds: twin.Seconds = 120,
-    prbs: twin.Prbs = 50,
-    radio: twin.Radio = "lte",
-    sharing: twin.Sharing = False,
-    period_ms: options.Period = 250,
-    command_delay_ms: twin.Delay = 0,
-    seed: Seed = 0,
-    workers: options.Workers = None,
-    dask: options.Dask = None,
-    out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", metavar="DIR", help="Write a report, CSV and LaTeX there."),
-    ] = None,
+    baseline: Baseline = None,
+    classifier: Classifier = None,
+    workers: Workers = None,
+    dask: Dask = None,
+    out: Exports = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Run policies on the same simulated trials, and compare score and service."""
-    from sliceloop.core.cell import Cell
+    """Compare policies' score and service on the paper's user tuples.
+
+    Repeat --users for other tuples, or say all for the 285. UEs are placed by their true class
+    unless a --classifier is named.
+    """
     from sliceloop.experiment.executor import Executor
     from sliceloop.experiment.prb import compare as api
-    from sliceloop.experiment.prb.trials import TwinTestbed
-    from sliceloop.report.prb_tables import differences, overall
 
+    testbed, tuples = _trials(flags, classifier)
     comparison = api.Comparison(
-        policies=tuple(policy or api.Comparison().policies),
         baseline=baseline,
-        tuples=options.parse_tuples(users),
+        tuples=tuples,
         trials=trials,
-        seed=seed,
+        seed=testbed.scenario.seed,
         precision=precision,
         most_trials=most_trials,
-        testbed=TwinTestbed(
-            traces=traces,
-            days=options.parse_days(days),
-            classifier=classifier,
-            channel=channel,
-            seconds=seconds,
-            command_delay_ms=command_delay_ms,
-            cell=Cell(prbs=prbs, radio=radio, sharing=sharing, period_ms=period_ms),
-        ),
+        testbed=testbed,
+        **given(policies=policy or None),
     )
     with Executor(workers, dask) as pool, progress("Running trials") as update:
-        summary = api.compare(comparison, pool, update, out, force).summary
-    if out:
-        from sliceloop.report.prb import write_comparison
+        print_comparison(api.compare(comparison, pool, update, out, force).summary, json)
 
-        write_comparison(out, summary)
-    if json:
-        print_json(summary)
-        return
-    print_table(*overall(summary))
-    if summary["differences"]:
-        print_table(*differences(summary))
+
+def _trials(flags: Flags, classifier: str | None) -> "tuple[TwinTestbed, tuple[UserTuple, ...]]":
+    from sliceloop.core.slices import PAPER_TUPLES, parse_users
+    from sliceloop.experiment.prb.trials import ALL_TUPLES, TwinTestbed
+
+    scenario = replace(flags, users=None).build(users="1,1,1", controllers={"classifier": "none"})
+    testbed = TwinTestbed(scenario=scenario.changed(**given(classifier=classifier)))
+    if flags.users:
+        return testbed, ALL_TUPLES if "all" in flags.users else tuple(map(parse_users, flags.users))
+    return testbed, (scenario.cells[0].users,) if flags.scenario or flags.ue else PAPER_TUPLES
 
 
 @app.command()
+@with_flags
 def improve(
+    flags: Flags,
     out: Out,
-    method: options.Method = "paper",
+    method: Method = "paper",
     start: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The first policy.  [default: random, or default]"),
     ] = None,
     rounds: Annotated[int, typer.Option(help="Raise it to extend a finished run.")] = 4,
-    users: options.Tuples = None,
     trials: Annotated[int, typer.Option(help="In a round, for each tuple and policy.")] = 36,
     exploring: Annotated[int, typer.Option(help="Further trials a round, on new tuples.")] = 150,
     select: Annotated[
@@ -116,53 +113,35 @@ def improve(
     test_all: Annotated[
         bool, typer.Option("--test-all/--test-selected", help="Which candidates a round tests.")
     ] = True,
-    traces: twin.Traces = None,
-    days: options.Days = None,
-    classifier: options.Classifier = "none",
-    channel: twin.Channel = "testbed",
-    seconds: Annotated[float, typer.Option(help="A trial's length.")] = 120,
-    prbs: twin.Prbs = 50,
-    radio: twin.Radio = "lte",
-    period_ms: options.Period = 250,
-    command_delay_ms: twin.Delay = 0,
+    classifier: Classifier = None,
     plant: Annotated[
         str | None,
         typer.Option(metavar="module:Class", help="Run trials on your testbed, not on the twin."),
     ] = None,
     live: Live = None,
     control: Control = False,
-    seed: Seed = 0,
-    workers: options.Workers = None,
-    dask: options.Dask = None,
+    workers: Workers = None,
+    dask: Dask = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
     """Run train-test-improve rounds. After a stop, the same command resumes them."""
-    from sliceloop.core.cell import Cell
     from sliceloop.experiment.executor import Executor
     from sliceloop.experiment.prb import improve as api
-    from sliceloop.experiment.prb.trials import TwinTestbed, load_testbed
+    from sliceloop.experiment.prb.trials import load_testbed
     from sliceloop.report.prb_rounds import rounds_table, write_rounds
 
+    simulated, tuples = _trials(flags, classifier)
     plan = api.Rounds(
         method=method,
         start=start,
         rounds=rounds,
-        tuples=options.parse_tuples(users),
+        tuples=tuples,
         trials=trials,
         exploring=exploring,
         select=select,
         test_all=test_all,
-        seed=seed,
-    )
-    simulated = TwinTestbed(
-        traces=traces,
-        days=options.parse_days(days),
-        classifier=classifier,
-        channel=channel,
-        seconds=seconds,
-        command_delay_ms=command_delay_ms,
-        cell=Cell(prbs=prbs, radio=radio, period_ms=period_ms),
+        seed=simulated.scenario.seed,
     )
     testbed = load_testbed(plant) if plant else simulated
     with (
@@ -182,9 +161,9 @@ def improve(
 
 @app.command()
 def train(
-    sources: options.Sources,
+    sources: Sources,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The model to write.")],
-    method: options.Method = "paper",
+    method: Method = "paper",
     choose: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Save dqn, tabular or refit, whatever its error."),
@@ -208,7 +187,7 @@ def train(
 
 @app.command()
 def transitions(
-    sources: options.Sources,
+    sources: Sources,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write them as CSV.")
     ] = None,

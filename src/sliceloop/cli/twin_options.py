@@ -24,10 +24,6 @@ Traces = Annotated[
     typer.Option(metavar="DIR", help="Traces to draw from, in place of the built-in traffic."),
 ]
 Prbs = Annotated[int, typer.Option(help="The cell's PRBs.")]
-Channel = Annotated[str, typer.Option()]
-Seconds = Annotated[float, typer.Option()]
-Sharing = Annotated[bool, typer.Option("--sharing")]
-Delay = Annotated[int, typer.Option()]
 Speed = Annotated[
     float | None,
     typer.Option(help="Multiple of real time. [default: 1 with a dashboard, else unlimited]"),

@@ -28,10 +28,13 @@ _ROUNDS = (
     r"policy\.npz|round-\d+/"
     r"(selection\.json|(dqn|tabular|kept|refit)\.npz|trials/[^/]+-\d{5}\.npz)"
 )
-_TABLES = r"(trials|policies|tuples|delays)\.csv|(policies|differences|table-(iv|v))\.tex"
+_TABLES = (
+    r"(trials|policies|tuples|delays)\.csv|(policies|slices|(slice-)?differences|table-(iv|v))\.tex"
+)
 #: What each kind of run may write besides recordings, its manifest, its summary and its page.
 _BY_KIND = {
     "simulate": r"packets\.parquet",
+    "compare": _TABLES,
     "prb compare": _TABLES,
     "prb improve": _ROUNDS,
     "cpu run": r"cpu\.csv|policy\.npz",

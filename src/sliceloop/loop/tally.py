@@ -48,6 +48,11 @@ class Tally:
         return both
 
     @property
+    def score_sums(self) -> Floats:
+        """By slice, the scores of all its UEs and periods."""
+        return self._sums[:, _SCORE]
+
+    @property
     def score(self) -> float:
         """The paper's score. NaN where the plant lacks a KPI that some slice's score needs."""
         if ((self._sums[:, _SCORED] == 0) & (self._sums[:, _ROWS] > 0)).any():
@@ -78,6 +83,13 @@ def headline(service: Mapping[str, SliceService]) -> dict[str, float]:
         return {}
     figures = {name: one.figures() for name, one in service.items()}
     return {key: figures[name][figure] for key, (name, figure) in PAPER_HEADLINE.items()}
+
+
+def headline_wholes(service: Mapping[str, SliceService]) -> dict[str, float]:
+    """For each share in ``headline``, what it is a share of."""
+    wholes = {name: one.wholes() for name, one in service.items()}
+    paper = PAPER_HEADLINE.items() if tuple(service) == SLICES else ()
+    return {key: wholes[name][figure] for key, (name, figure) in paper if figure in wholes[name]}
 
 
 @jit

@@ -8,7 +8,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.loop.folder import Run
 from sliceloop.loop.recording import find_recordings
 from sliceloop.report.page import Block, Heading, Table, write_page
-from sliceloop.report.tables import figure_table, headline_rows
+from sliceloop.report.tables import by_slice, figure_table, headline_rows
 from sliceloop.report.views import history
 
 REPORT = "report.html"
@@ -34,16 +34,9 @@ def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block]
             results[_join(name if len(runs) > 1 or not part else "", part)] = result
 
     blocks: list[Block] = [*introduction]
-    if results:
-        blocks += [Heading("Results"), Table(*figure_table("", results))]
-    by_class = {
-        _join(name if len(results) > 1 else "", label): result["slices"][label]
-        for label in next(iter(results.values()), {}).get("slices", ())
-        for name, result in results.items()
-        if label in result.get("slices", ())
-    }
-    if by_class:
-        blocks += [Heading("By true class"), Table(*figure_table("", by_class))]
+    for title, rows in (("Results", results), ("By slice", by_slice(results))):
+        if len((table := figure_table("", rows))[0]) > 1:
+            blocks += [Heading(title), Table(*table)]
     for name, folder, summary in zip(names, folders, summaries, strict=True):
         blocks += _recordings(name if len(runs) > 1 else "", folder, summary)
     blocks += [Heading("Origin"), *origins]
@@ -53,8 +46,8 @@ def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block]
 def _own_blocks(folder: Run, summary: Mapping[str, Any]) -> list[Block]:
     """Comparisons and training rounds have pages of their own."""
     match folder.kind if summary else None:
-        case "prb compare":
-            from sliceloop.report.prb import comparison_blocks
+        case "compare" | "prb compare":
+            from sliceloop.report.comparison import comparison_blocks
 
             return comparison_blocks(summary)
         case "prb improve":

@@ -1,7 +1,7 @@
 """Tables of results that the terminal and HTML reports share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 #: A figure's title, format and scale, by its key in a summary.
@@ -35,19 +35,40 @@ _FIGURES = {
     "ks": ("KS distance", ".3f", 1),
 }
 
+#: The differences that a table shows for each slice. The summary has them all.
+_COMPARED = ("violation_share", "downlink_mbps", "uplink_mbps", "late_share", "p99_ms", "beta")
+
 Rows = tuple[list[str], list[list[str]]]
 
 
-def figure_table(corner: str, results: Mapping[str, Mapping[str, Any]]) -> Rows:
-    """A row for each result, and a column for each known figure that any of them has."""
-    keys = [key for key in _FIGURES if any(key in result for result in results.values())]
-    rows = [[name, *(show(key, found.get(key)) for key in keys)] for name, found in results.items()]
-    return [corner, *(_FIGURES[key][0] for key in keys)], rows
+def figure_table(
+    corner: str,
+    results: Mapping[str, Mapping[str, Any]],
+    own: Sequence[str] = (),
+    cell: Callable[[str, Any], str] | None = None,
+) -> Rows:
+    """A row for each result, and a column for each known or ``own`` figure that any of them has."""
+    cell = cell or show
+    keys = [key for key in (*_FIGURES, *own) if any(key in found for found in results.values())]
+    rows = [[name, *(cell(key, found.get(key)) for key in keys)] for name, found in results.items()]
+    return [corner, *(figure_style(key)[0] for key in keys)], rows
 
 
 def show(key: str, value: float | None) -> str:
-    _, spec, scale = _FIGURES[key]
+    _, spec, scale = figure_style(key)
     return number(value, spec, scale)
+
+
+def figure_style(key: str) -> tuple[str, str, float]:
+    """A figure's title, format and scale. A user's own is called by its key."""
+    return _FIGURES.get(key, (key, ".4g", 1))
+
+
+def show_difference(key: str, gap: Mapping[str, float | None] | None) -> str:
+    if gap is None or number(gap["mean"]) == "–":
+        return "–"
+    _, spec, scale = figure_style(key)
+    return f"{number(gap['mean'], '+' + spec, scale)} ± {number(gap['ci95'], spec, scale)}"
 
 
 def number(value: float | None, spec: str = ".3f", scale: float = 1) -> str:
@@ -55,18 +76,41 @@ def number(value: float | None, spec: str = ".3f", scale: float = 1) -> str:
     return "–" if value is None or not math.isfinite(value) else format(value * scale, spec)
 
 
-def result_tables(summary: Mapping[str, Any], corner: str = "") -> list[Rows]:
+def result_tables(summary: Mapping[str, Any]) -> list[Rows]:
     """The figures of each whole result, if it has any, and then those of its slices."""
     results = headline_rows(summary)
+    tables = figure_table("", results), figure_table("Slice", by_slice(results))
+    return [table for table in tables if len(table[0]) > 1]
+
+
+def comparison_tables(summary: Mapping[str, Any]) -> dict[str, Rows]:
+    """Each policy's figures and its paired differences, for the cell and then by slice."""
+    own, policies, gaps = summary["figures"], summary["policies"], summary["differences"]
+    less = f"Less {summary['baseline']}"
+    brief = {
+        row: {key: gap for key, gap in found.items() if key in (*_COMPARED, *own)}
+        for row, found in by_slice(gaps, named=True).items()
+    }
+    tables = {
+        "policies": figure_table("Policy", policies, own),
+        "slices": figure_table("Slice", by_slice(policies), own),
+        "differences": figure_table(less, gaps, own, show_difference),
+        "slice-differences": figure_table(less, brief, own, show_difference),
+    }
+    return {name: table for name, table in tables.items() if len(table[0]) > 1}
+
+
+def by_slice(
+    results: Mapping[str, Mapping[str, Any]], named: bool = False
+) -> dict[str, Mapping[str, Any]]:
+    """Each slice's figures under each result, which is named if there are several."""
     names = dict.fromkeys(name for found in results.values() for name in found.get("slices", ()))
-    by_slice = {
-        f"{name} / {arm}" if len(results) > 1 else name: found["slices"][name]
+    return {
+        f"{name} / {arm}" if named or len(results) > 1 else name: found["slices"][name]
         for name in names
         for arm, found in results.items()
         if name in found.get("slices", ())
     }
-    tables = figure_table(corner, results), figure_table("Slice", by_slice)
-    return [table for table in tables if len(table[0]) > 1]
 
 
 def headline_rows(summary: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:

@@ -81,6 +81,16 @@ def resolve(spec: object, method: str, built_in: Callable[[str, Settings], _Made
     return cast(_Made, SimpleNamespace(**getattr(found, "__dict__", {}) | {method: function}))
 
 
+def load_function(spec: object) -> Callable[..., Any]:
+    """A function as it is, or the one that ``module:name`` names, with any settings."""
+    if isinstance(spec, str) and is_plugin(spec):
+        name, settings = split_settings(spec)
+        spec = partial(_import(name), **settings) if callable(_import(name)) else name
+    if not callable(spec):
+        raise UserError(f"{spec!r} is no function; give one, or name one as module:function")
+    return spec
+
+
 def is_plugin(spec: object) -> bool:
     """Whether ``spec`` is a user's own code, and not a built-in name or a model file."""
     if not isinstance(spec, str | PurePath):

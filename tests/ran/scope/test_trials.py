@@ -39,7 +39,7 @@ def test_trials_follow_each_other_with_their_own_ues_in_place():
             outcome = run_trial(testbed, trial, lambda period, _, seen=seen: seen.append(period))
             assert [period.slices.tolist() for period in seen] == [slices] * 20
             assert seen[0].ues[0] == IMSI
-            assert 0 < outcome.score <= 1
+            assert 0 < outcome.tally.score <= 1
 
 
 def test_improve_runs_live_only_when_told_to_control(cli, tmp_path):

@@ -23,15 +23,18 @@ from sliceloop.experiment.prb.methods import METHODS, MethodName, lowest_error
 from sliceloop.experiment.prb.train import VALIDATION_EVERY
 from sliceloop.experiment.prb.trials import (
     ALL_TUPLES,
-    Testbed,
     Trial,
+    TrialRunner,
     Tuples,
     TwinTestbed,
-    trial_seed,
 )
+from sliceloop.experiment.scenario.build import derive_seed
+from sliceloop.experiment.scenario.outcome import check_simulated
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import estimate
 from sliceloop.files.output import replacing, write_json
 from sliceloop.loop.folder import Run
+from sliceloop.system.plugins import files_of
 
 _log = logging.getLogger(__name__)
 
@@ -75,8 +78,8 @@ class Rounds(Config):
 
 def improve(
     plan: Rounds,
-    testbed: Testbed,
-    out: Path,
+    testbed: TrialRunner | Scenario,
+    out: Path | str,
     executor: Executor | None = None,
     progress: Progress | None = None,
     force: bool = False,
@@ -85,15 +88,22 @@ def improve(
     """Run or resume the rounds, and leave the last selected policy in ``out`` as ``policy.npz``.
 
     Args:
+        testbed: Where trials run. A scenario's run on the twin.
         twin: Where rollouts run, if the testbed is no twin itself.
     """
-    twin = twin or (testbed if isinstance(testbed, TwinTestbed) else TwinTestbed())
-    tuples = ALL_TUPLES if plan.exploring else plan.tuples
-    inputs = twin.check([plan.start or METHODS[plan.method].start], tuples)
+    out = Path(out)
+    testbed = TwinTestbed(scenario=testbed) if isinstance(testbed, Scenario) else testbed
+    twin = twin or (testbed if isinstance(testbed, TwinTestbed) else TwinTestbed.model_validate({}))
+    m, u, e = (int(bool(plan.exploring) or any(n)) for n in zip(*plan.tuples, strict=True))
+    first = twin.scenario_of(Trial((m, u, e), 0, plan.start or METHODS[plan.method].start))
+    check_simulated(first)
+    inputs = [*first.inputs(), *files_of(testbed)]
     parts = {"plan": plan, "testbed": testbed.config}
     config = {key: part.model_dump(mode="json") for key, part in parts.items()}
     with Run.resume(out, "prb improve", config, inputs, force, growing=["rounds"]) as folder:
-        run = _Run(plan, testbed, twin, out.resolve(), executor or Executor(workers=1), progress)
+        run = _Training(
+            plan, testbed, twin, out.resolve(), executor or Executor(workers=1), progress
+        )
         for number in range(1, plan.rounds + 1):
             run.play(number)
             if len(folder.summary.get("rounds", ())) <= number:
@@ -103,9 +113,9 @@ def improve(
 
 
 @dataclass
-class _Run:
+class _Training:
     plan: Rounds
-    testbed: Testbed
+    testbed: TrialRunner
     twin: TwinTestbed
     out: Path
     pool: Executor
@@ -162,10 +172,10 @@ class _Run:
         plan, trials = self.plan, {}
         for index, users in enumerate(plan.tuples * plan.trials):
             for name, policy in policies.items():
-                trials[name, index] = Trial(users, trial_seed(plan.seed, number, 0, index), policy)
+                trials[name, index] = Trial(users, derive_seed(plan.seed, number, 0, index), policy)
         for index in range(plan.exploring if number < plan.rounds else 0):
             users = self._exploring_tuple((number - 1) * plan.exploring + index)
-            seed = trial_seed(plan.seed, number, 1, index)
+            seed = derive_seed(plan.seed, number, 1, index)
             trials[_EXPLORING, index] = Trial(users, seed, self.current, plan.explore)
         return trials
 
@@ -204,7 +214,7 @@ class _Run:
             training = [data for seed, data in self.data if seed % VALIDATION_EVERY]
             if not training:
                 raise UserError(f"{self.out}: too few trials have a known split; raise --trials")
-            seed = trial_seed(self.plan.seed, number)
+            seed = derive_seed(self.plan.seed, number)
             candidates = self.method.train(training, validation, seed, self.current)
             for name, candidate in candidates.items():
                 candidate.model.save(place / f"{name}.npz")
@@ -228,9 +238,9 @@ class _Run:
             seed=seed,
             testbed=self.twin,
         )
-        trials = compare(comparison, self.pool).trials
+        trials, seconds = compare(comparison, self.pool).trials, self.twin.scenario.seconds or 0
         return {
-            name: self.method.merit(trials.filter(pl.col("policy") == policy), self.twin.seconds)
+            name: self.method.merit(trials.filter(pl.col("policy") == policy), seconds)
             for name, policy in policies.items()
         }
 

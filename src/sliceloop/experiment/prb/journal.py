@@ -8,7 +8,7 @@ import numpy as np
 
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.prb.methods import Method
-from sliceloop.experiment.prb.trials import Testbed, Trial, run_trial
+from sliceloop.experiment.prb.trials import Trial, TrialRunner, paper_figures, run_trial
 from sliceloop.files.models import StoredModel
 
 
@@ -16,7 +16,7 @@ class Record(NamedTuple):
     """A finished trial.
 
     Attributes:
-        figures: As ``Outcome.figures`` gives them.
+        figures: As ``paper_figures`` gives them.
         data: What the method learns from.
     """
 
@@ -34,9 +34,9 @@ class Record(NamedTuple):
         return cls(figures, method.restore(dict(stored.arrays)))
 
 
-def record_trial(testbed: Testbed, method: Method[Any], trial: Trial) -> Record:
+def record_trial(testbed: TrialRunner, method: Method[Any], trial: Trial) -> Record:
     steps = []
     outcome = run_trial(testbed, trial, lambda seen, sent: steps.append((seen, sent.split)))
     if not steps:
         raise UserError(f"the testbed reported no period of the trial of {trial.users}; check it")
-    return Record(outcome.figures(), method.record(*zip(*steps, strict=True)))
+    return Record(paper_figures(outcome), method.record(*zip(*steps, strict=True)))

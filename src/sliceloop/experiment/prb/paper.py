@@ -61,7 +61,7 @@ def reproduce_prb(
     Quick takes 939 trials in all, and full 5,544.
     """
     plan, trials = _QUICK if quick else _FULL
-    testbed = TwinTestbed(traces=traces)
+    testbed = TwinTestbed.model_validate({"traces": traces})
     rounds = improve(plan.changed(seed=seed), testbed, out, executor, progress)
     comparison = Comparison(
         policies=("random", "expert", str(rounds["policy"])),

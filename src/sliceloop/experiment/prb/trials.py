@@ -1,38 +1,31 @@
-"""One trial: a user tuple, a seed and a policy, on the twin or on any other testbed."""
+"""A trial of TRACTOR+: a user tuple, a seed and a policy, on the twin or on any other testbed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol, cast
+from typing import Annotated, Any, ClassVar, Protocol, Self, cast
 
-import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, model_validator
 
-from sliceloop.classify.load import load_classifier
 from sliceloop.core.cell import Cell
 from sliceloop.core.config import Config
-from sliceloop.core.errors import UserError, unknown
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Watcher
-from sliceloop.core.slices import MMTC, SLICES, UserTuple
-from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT, Clairvoyant
-from sliceloop.files.days import recording_day
-from sliceloop.files.labels import labelled_files
-from sliceloop.loop.controller import SliceController
-from sliceloop.loop.runner import run_loop
+from sliceloop.core.slices import SLICES, UserTuple
+from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT
+from sliceloop.experiment.scenario.outcome import Outcome, SimulatedCell
+from sliceloop.experiment.scenario.schema import Scenario, as_scenario
+from sliceloop.experiment.simulate import Simulation
 from sliceloop.loop.tally import Tally
 from sliceloop.prb.base import Policy
 from sliceloop.prb.baselines import Exploring
 from sliceloop.prb.load import load_policy
-from sliceloop.system.plugins import resolve, split_settings
-from sliceloop.traffic.library import TRIAL_SECONDS, Library, TraceLibrary, draw_users, open_library
-from sliceloop.twin.cell import MAX_SECONDS, MAX_UES, Twin, TwinConfig
-from sliceloop.twin.delivery import Delivery
-from sliceloop.twin.ue import Ue
+from sliceloop.system.plugins import Spec, resolve
+from sliceloop.twin.cell import MAX_UES, TwinConfig
+from sliceloop.twin.delivery import SliceService
 
 _MOST_USERS = 10
-
 #: The 285 tuples of one to ten UEs.
 ALL_TUPLES: tuple[UserTuple, ...] = tuple(
     (m, u, e)
@@ -42,7 +35,7 @@ ALL_TUPLES: tuple[UserTuple, ...] = tuple(
 
 
 def _checked(tuples: tuple[UserTuple, ...]) -> tuple[UserTuple, ...]:
-    if not tuples or not all(min(users) >= 0 and 0 < sum(users) <= MAX_UES for users in tuples):
+    if not tuples or not all(min(users) >= 0 and sum(users) <= MAX_UES for users in tuples):
         raise ValueError(f"give user tuples of 1 to {MAX_UES} UEs each")
     return tuple(dict.fromkeys(tuples))
 
@@ -56,13 +49,13 @@ class Trial:
     """Trials with equal ``users`` and ``seed`` meet the same traffic and channel.
 
     Attributes:
-        policy: Any name that ``load_policy`` takes.
+        policy: Anything that ``load_policy`` takes.
         explore: The chance that a decision is replaced by a random one.
     """
 
     users: UserTuple
     seed: int
-    policy: str
+    policy: Spec
     explore: float = 0.0
 
     def load_policy(self) -> Policy:
@@ -70,12 +63,7 @@ class Trial:
         return Exploring(policy, self.explore, self.seed) if self.explore else policy
 
 
-def trial_seed(*keys: int) -> int:
-    """A seed for each combination of keys, so that no two tuples or rounds share their draws."""
-    return int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0] >> 1)
-
-
-class Testbed(Protocol):
+class TrialRunner(Protocol):
     """Whatever can run a trial. If it has ``most_users``, it is given no larger new tuple.
 
     Attributes:
@@ -88,7 +76,7 @@ class Testbed(Protocol):
     def config(self) -> Config:
         """Its settings, which a run records and a resumed run must match."""
 
-    def run(self, trial: Trial, *watchers: Watcher) -> Mapping[str, Delivery] | None:
+    def run(self, trial: Trial, *watchers: Watcher) -> Mapping[str, SliceService] | None:
         """Start ``trial.users``, control the cell with ``trial.load_policy()``, and stop them.
 
         Call each watcher with every period's observation and command. Return the service per
@@ -96,112 +84,83 @@ class Testbed(Protocol):
         """
 
 
-def load_testbed(name: str) -> Testbed:
+def load_testbed(name: str) -> TrialRunner:
     """The user's own testbed, named as ``module:Class``."""
     testbed: Any = resolve(name, "run", lambda *_: None)
     if not hasattr(testbed, "parallel") or not hasattr(testbed, "config"):
         raise UserError(f"{name}: give the module:Class of a testbed with parallel, config and run")
-    return cast(Testbed, testbed)
+    return cast(TrialRunner, testbed)
 
 
 class TwinTestbed(Config):
-    """Trials on the twin.
+    """Trials on the twin: a scenario of one cell, whose ``users`` each trial sets.
 
-    Attributes:
-        traces: A folder of traces. By default the built-in traffic.
-        days: Use only the traces of these recording days, or of these groups of a manifest.
-        classifier: ``none`` places UEs by true class. Under any other they start in mMTC.
+    In place of ``scenario``, the paper's cell takes ``traces``, ``days``, ``classifier`` (``none``)
+    and the fields of ``TwinConfig``.
     """
 
     parallel: ClassVar[bool] = True
 
-    traces: Path | None = None
-    days: tuple[str, ...] = ()
-    classifier: str = "none"
-    channel: str = "testbed"
-    seconds: float = Field(default=TRIAL_SECONDS, gt=0, le=MAX_SECONDS)
-    command_delay_ms: int = Field(default=0, ge=0)
-    cell: Cell = Cell()
+    scenario: Scenario
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_scenario(cls, values: Any, validate: Any) -> Any:
+        if isinstance(values, Scenario | Path | str):
+            values = {"scenario": as_scenario(values)}
+        elif isinstance(values, dict) and "scenario" not in values:
+            twin = dict(values)
+            plan = {key: twin.pop(key) for key in ("traces", "days") if key in twin}
+            classifier = twin.pop("classifier", "none")
+            paper = Simulation(users=(1, 1, 1), classifier=classifier, twin=TwinConfig(**twin))
+            scenario = paper.scenario()
+            values = {"scenario": scenario.changed(cells=[scenario.cells[0].changed(**plan)])}
+        return validate(values)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.scenario.shape().is_paper or len(list(self.scenario.each_cell())) > 1:
+            raise ValueError(
+                f"the paper's trials need one cell of the slices {', '.join(SLICES)}; for others, "
+                "use `sliceloop compare`, and train on sliceloop/Slicing-v0"
+            )
+        return self
 
     @property
     def config(self) -> Config:
         return self
 
-    @cached_property
-    def library(self) -> Library:
-        if not self.days:
-            return open_library(self.traces)
-        if self.traces is None:
-            raise UserError("--days picks among a folder's traces; give --traces too")
-        days = {one: one.group or recording_day(one.path) for one in labelled_files(self.traces)}
-        if missing := sorted(set(self.days) - set(days.values())):
-            raise unknown(f"day in {self.traces}:", missing[0], sorted(set(days.values())))
-        name = f"{self.traces} (days {', '.join(self.days)})"
-        return TraceLibrary((one for one, day in days.items() if day in self.days), name)
+    def scenario_of(self, trial: Trial) -> Scenario:
+        """The uplink is left out where nothing reads it, which saves a third of the time."""
+        base, radio = self.scenario, self.scenario.radio
+        policy = trial.load_policy() if trial.explore else trial.policy
+        blind = policy == CLAIRVOYANT or getattr(trial.load_policy(), "downlink_only", False)
+        promised = any(one.uplink for one in base.slices)
+        if blind and base.classifier == "none" and not (promised or base.cells[0].ues):
+            radio = radio.changed(uplink=False)
+        cells = [base.cells[0].changed(users=trial.users)]
+        return base.changed(cells=cells, radio=radio, seed=trial.seed, policy=policy)
 
-    def check(self, policies: Iterable[str], tuples: Iterable[UserTuple]) -> list[Path]:
-        """Meet any mistake by running one period, and return the files that trials will read."""
-        brief, files = self.changed(seconds=self.cell.period_s), list(self.library.files)
-        m, u, e = (int(any(counts)) for counts in zip(*tuples, strict=True))
-        for policy in policies:
-            brief.run(Trial((m, u, e), 0, policy))
-            files += [path] if (path := Path(split_settings(policy)[0])).is_file() else []
-        return files
-
-    def twin(self, trial: Trial, uplink: bool = False) -> Twin:
-        config = TwinConfig(
-            cell=self.cell,
-            seconds=self.seconds,
-            seed=trial.seed,
-            channel=self.channel,
-            command_delay_ms=self.command_delay_ms,
-            uplink=uplink,
-        )
-        start = None if self.classifier == "none" else MMTC
-        traffic = draw_users(self.library, trial.users, self.seconds, trial.seed)
-        return Twin([Ue(source, start) for source in traffic], config)
-
-    def run(self, trial: Trial, *watchers: Watcher) -> Mapping[str, Delivery]:
-        given = None if trial.policy == CLAIRVOYANT else trial.load_policy()
-        blind = given is None or getattr(given, "downlink_only", False)
-        twin = self.twin(trial, uplink=self.classifier != "none" or not blind)
-        policy = Clairvoyant(twin) if given is None else given
-        classifier = load_classifier(self.classifier, twin.capabilities.kpis, self.cell.period_ms)
-        run_loop(twin, SliceController(classifier, policy), *watchers)
-        return twin.deliveries()
+    def run(self, trial: Trial, *watchers: Watcher) -> Mapping[str, SliceService]:
+        return SimulatedCell(self.scenario_of(trial)).run(watchers).service
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a trial gave.
-
-    Attributes:
-        slice_scores: The mean score of each slice's UEs; NaN for a slice with none.
-        deliveries: Downlink service by slice name. Empty unless the testbed measures it.
-    """
-
-    score: float
-    slice_scores: tuple[float, ...]
-    deliveries: Mapping[str, Delivery]
-
-    def figures(self) -> dict[str, float]:
-        """The score and, if they were measured, counts of packets and eMBB's delivered bytes."""
-        if not self.deliveries:
-            return {"score": self.score}
-        mmtc, urllc, embb = (self.deliveries[name] for name in SLICES)
-        return {
-            "score": self.score,
-            "urllc_late": urllc.late,
-            "urllc_offered": urllc.offered,
-            "embb_bytes": embb.delivered_bytes,
-            "embb_dropped": embb.dropped,
-            "mmtc_dropped": mmtc.dropped,
-            "mmtc_offered": mmtc.offered,
-        }
-
-
-def run_trial(testbed: Testbed, trial: Trial, *watchers: Watcher) -> Outcome:
+def run_trial(testbed: TrialRunner, trial: Trial, *watchers: Watcher) -> Outcome:
     tally = Tally(Cell())
-    deliveries = testbed.run(trial, tally, *watchers)
-    slices = tally.summary()["slices"]
-    return Outcome(tally.score, tuple(slices[name]["score"] for name in SLICES), deliveries or {})
+    return Outcome(tally, testbed.run(trial, tally, *watchers) or {}, {})
+
+
+def paper_figures(outcome: Outcome) -> dict[str, float]:
+    """The score and, if they were measured, counts of packets and eMBB's delivered bytes."""
+    if not outcome.service:
+        return {"score": outcome.tally.score}
+    mmtc, urllc, embb = (outcome.service[name].downlink for name in SLICES)
+    return {
+        "score": outcome.tally.score,
+        "urllc_late": urllc.late,
+        "urllc_offered": urllc.offered,
+        "embb_bytes": embb.delivered_bytes,
+        "embb_dropped": embb.dropped,
+        "mmtc_dropped": mmtc.dropped,
+        "mmtc_offered": mmtc.offered,
+    }

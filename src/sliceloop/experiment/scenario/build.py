@@ -33,7 +33,7 @@ def derive_seed(seed: int, *keys: int) -> int:
     """The seed of a cell, trial or round. The first of each has the scenario's own."""
     if not any(keys):
         return seed
-    return int(np.random.SeedSequence([len(keys), seed, *keys]).generate_state(1)[0] >> 1)
+    return int(np.random.SeedSequence([len(keys) + 1, seed, *keys]).generate_state(1)[0] >> 1)
 
 
 def single_cells(scenario: Scenario) -> Iterator[tuple[str, Scenario]]:

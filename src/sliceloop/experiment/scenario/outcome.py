@@ -21,9 +21,10 @@ from sliceloop.loop.cpu import CpuResult, CpuTally
 from sliceloop.loop.cpu_log import logging_to
 from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.runner import run_loop
-from sliceloop.loop.tally import Tally
+from sliceloop.loop.tally import Tally, headline_wholes
 from sliceloop.twin.delivery import SliceService
 from sliceloop.twin.downlink import LOG_COLUMNS
+from sliceloop.twin.ue import Ue
 
 _Result = TypeVar("_Result")
 
@@ -63,12 +64,19 @@ class Outcome:
             summary[key] = sum(slices[name][key] for name in self.cpu)
         return summary
 
+    def wholes(self) -> dict[str, Any]:
+        """For each share in ``summary``, what it is a share of."""
+        slices = {name: service.wholes() for name, service in self.service.items()}
+        for name, planes in self.cpu.items():
+            slices[name]["beta"] = sum(plane.mean_usage for plane in planes)
+        return {**headline_wholes(self.service), "slices": slices}
+
 
 class SimulatedCell:
-    """The first cell of a scenario under its controllers."""
+    """The first cell of a scenario under its controllers, with its own UEs or with ``ues``."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        self.plant = build_plant(scenario)
+    def __init__(self, scenario: Scenario, ues: Sequence[Ue] | None = None) -> None:
+        self.plant = build_plant(scenario, ues)
         self.twin = self.plant.twin
         self.controller = build_controller(scenario, self.twin)
         self._tally = Tally(self.twin.cell)

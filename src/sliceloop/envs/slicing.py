@@ -1,0 +1,115 @@
+"""``sliceloop/Slicing-v0``: any simulated scenario as an environment."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium
+import numpy as np
+
+from sliceloop.core.errors import UserError, unknown
+from sliceloop.core.joint import JointCommand
+from sliceloop.core.radio import Observation
+from sliceloop.envs.views import REWARDS, VIEWS, Vector, action_space, answer_for, view_space
+from sliceloop.experiment.scenario.outcome import SimulatedCell
+from sliceloop.experiment.scenario.schema import Scenario, as_scenario
+from sliceloop.prb.base import Answer
+from sliceloop.prb.mdp import need_paper_slices
+
+_Source = Scenario | Path | str
+
+
+class SlicingEnv(gymnasium.Env[Vector, Any]):
+    """The agent is the scenario's policy. Its classifier and CPU controllers run as they do.
+
+    Start: the first period of the scenario under the episode's seed, as ``run`` has it.
+    End: truncated at the scenario's end. The last ``info`` is the run's summary.
+    Versions: v0 is the first.
+
+    Args:
+        scenario: A scenario of one cell or its file, or several to draw from.
+        observe: ``kpi``, ``paper``, or a function from an observation to an array.
+        reward: ``on-time``, ``score``, or a function from an observation to a number.
+        action: ``split`` is a weight in [-1, 1] for each slice, and ``paper`` its seven moves.
+    """
+
+    def __init__(
+        self,
+        scenario: _Source | Sequence[_Source],
+        observe: str | Callable[[Observation], Any] = "kpi",
+        reward: str | Callable[[Observation], float] = "on-time",
+        action: Literal["paper", "split"] = "split",
+        render_mode: None = None,
+    ) -> None:
+        self._agent, self._action = _Agent(), action
+        listed = [scenario] if isinstance(scenario, _Source) else scenario
+        self.scenarios = [as_scenario(one).changed(policy="configured") for one in listed]
+        if len({one.shape().names for one in self.scenarios}) != 1:
+            raise UserError("an environment's scenarios need the same slices; give one or more")
+        if any(len(list(one.each_cell())) > 1 for one in self.scenarios):
+            raise UserError("an environment steps one cell; give a scenario for each")
+        cell = self.scenarios[0].shape()
+        if "paper" in (observe, action) or reward == "score":
+            need_paper_slices(cell, "the paper's task")
+        self._observe, self._reward = (
+            _named("view", observe, VIEWS),
+            _named("reward", reward, REWARDS),
+        )
+        self.action_space = action_space(action, cell)
+        shape = self._start(self.scenarios[0]).shape
+        self.observation_space = view_space(observe, cell, shape)
+        self._left = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Vector, dict[str, Any]]:
+        seed = None if seed is None else int(seed)
+        super().reset(seed=seed)
+        scenario = self.scenarios[self.np_random.integers(len(self.scenarios))]
+        seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        return self._start(scenario.model_copy(update={"seed": seed})), {}
+
+    def step(self, action: Any) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
+        if self._left < 1:
+            raise gymnasium.error.ResetNeeded("no episode is running; call reset()")
+        self._agent.answer = answer_for(self._action, self.observation, action)
+        command: JointCommand = self._cell.controller.decide(self._seen, self._seen.time)
+        self._cell.plant.apply(command)
+        view = self._advance()
+        info = {} if self._left else self._cell.outcome().summary()
+        return view, float(self._reward(self.observation)), False, not self._left, info
+
+    @property
+    def observation(self) -> Observation:
+        """The latest period, whole."""
+        return self._seen.radio
+
+    def _start(self, scenario: Scenario) -> Vector:
+        self._cell = SimulatedCell(scenario)
+        self._cell.controller.radio.policy = self._agent
+        config = self._cell.twin.config
+        self._left = config.end_ms // config.cell.period_ms
+        if self._left < 2:
+            raise UserError("an episode needs two periods or more; raise the scenario's seconds")
+        return self._advance()
+
+    def _advance(self) -> Vector:
+        seen = self._cell.plant.observe()
+        assert seen is not None
+        self._seen, self._left = seen, self._left - 1
+        self._cell.count(seen)
+        return np.asarray(self._observe(seen.radio), np.float32)
+
+
+class _Agent:
+    answer: Answer = None
+
+    def decide(self, observation: Observation, now: float) -> Answer:
+        return self.answer
+
+
+def _named(what: str, given: Any, known: dict[str, Any]) -> Callable[[Observation], Any]:
+    if not callable(given) and given not in known:
+        raise unknown(what, str(given), known)
+    function: Callable[[Observation], Any] = given if callable(given) else known[given]
+    return function

@@ -1,0 +1,137 @@
+"""A comparison's tables, charts and page, from its summary."""
+
+from collections.abc import Mapping
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import plotly.graph_objects as go
+
+from sliceloop.core.errors import unknown
+from sliceloop.experiment.trials import Key, column, flatten
+from sliceloop.loop.folder import Run
+from sliceloop.report import prb_tables
+from sliceloop.report.latex import latex_table
+from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, render, styled, write_page
+from sliceloop.report.tables import Rows, comparison_tables, figure_style
+
+_CHARTED_TUPLES = 20
+_CHARTED = ("violation_share", "late_share", "downlink_mbps")
+
+
+def write_exports(folder: Run, summary: Mapping[str, Any]) -> None:
+    """Write ``report.html``, and each table as LaTeX."""
+    write_comparison(folder.file("report.html"), summary)
+    tables = tables_of(summary)
+    if "tuples" in summary:
+        tables |= {"table-iv": prb_tables.table_iv(summary), "table-v": prb_tables.table_v(summary)}
+    for name, table in tables.items():
+        folder.file(f"{name}.tex").write_text(latex_table(table), encoding="utf-8")
+
+
+def write_comparison(path: Path, summary: Mapping[str, Any]) -> None:
+    write_page(path, "Policies compared", comparison_blocks(summary))
+
+
+def tables_of(summary: Mapping[str, Any]) -> dict[str, Rows]:
+    """The main tables, by the names of their files."""
+    if "tuples" not in summary:
+        return comparison_tables(summary)
+    return {"policies": prb_tables.overall(summary), "differences": prb_tables.differences(summary)}
+
+
+def tables_html(summary: Mapping[str, Any]) -> str:
+    return "".join(render(Table(*table)) for table in tables_of(summary).values() if table[1])
+
+
+def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
+    tuples = f" on each of {len(summary['tuples'])} user tuples" if "tuples" in summary else ""
+    blocks: list[Block] = [
+        f"Simulated: {summary['trials']} paired trials of each policy{tuples}. ± is half a 95% "
+        "interval, so a difference smaller than it is within the noise."
+    ]
+    if not summary.get("complete", True):
+        blocks.append("The comparison was stopped early, so it holds fewer trials than that.")
+    if tuples:
+        blocks.append("The score can be gamed by dropping packets, so read it beside the service.")
+    blocks += [Table(*table) for table in tables_of(summary).values() if table[1]]
+    if not tuples:
+        blocks += [figure_chart(summary, column(key)) for key in _leading(summary)]
+    elif len(summary["tuples"]) <= _CHARTED_TUPLES:
+        blocks.append(_scores_chart(summary))
+    blocks += [_delay_chart(summary, name) for name in _first(summary)["delay_ms"]]
+    if tuples:
+        blocks += [
+            Heading("Each user tuple, over all policies"),
+            Table(*prb_tables.table_iv(summary)),
+        ]
+        blocks += [Heading("Each user tuple and policy"), Table(*prb_tables.table_v(summary))]
+    return blocks
+
+
+def figure_chart(summary: Mapping[str, Any], name: str | None = None) -> Chart:
+    """Each policy's figure. A bar that misses the baseline's line is a difference beyond noise."""
+    keys = {column(key): key for one in summary["intervals"].values() for key, _ in flatten(one)}
+    if name is not None and name not in keys:
+        raise unknown("figure", name, keys)
+    key = keys[name] if name else _leading(summary)[0]
+    title, _, scale = figure_style(key[1])
+    title = escape(f"{key[0]}: {title}" if key[0] else title)
+    values = {arm: dict(flatten(one)).get(key) for arm, one in summary["policies"].items()}
+    gaps = {arm: dict(flatten(one)).get(key, {}) for arm, one in summary["differences"].items()}
+    figure = go.Figure().add_scatter(
+        x=list(map(escape, values)),
+        y=[value and value * scale for value in values.values()],
+        error_y={"array": [(gaps.get(arm, {}).get("ci95") or 0) * scale for arm in values]},
+        mode="markers",
+        marker={"size": 9},
+    )
+    if (level := values[summary["baseline"]]) is not None:
+        figure.add_hline(level * scale, line={"dash": "dot", "color": PALETTE[6], "width": 1})
+    figure.update_xaxes(title="Policy", type="category")
+    figure.update_yaxes(title=title, tickformat=".2~%" if key[1].endswith("_share") else None)
+    caption = f"Bars are 95% intervals of the paired difference from {summary['baseline']} (dotted)"
+    return Chart(caption, styled(figure))
+
+
+def _first(summary: Mapping[str, Any]) -> Mapping[str, Any]:
+    first: Mapping[str, Any] = next(iter(summary["policies"].values()))
+    return first
+
+
+def _leading(summary: Mapping[str, Any]) -> list[Key]:
+    """Violations where there are SLAs, and otherwise each slice's late share and rate."""
+    keys = [key for key, _ in flatten(_first(summary)) if key[1] in _CHARTED]
+    promised = {owner for owner, name in keys if name == "violation_share"}
+    return [key for key in keys if (key[0] in promised) == (key[1] == "violation_share")]
+
+
+def _scores_chart(summary: Mapping[str, Any]) -> Chart:
+    figure = go.Figure()
+    for name in summary["policies"]:
+        found = [entry["policies"][name] for entry in summary["tuples"].values()]
+        figure.add_bar(
+            name=escape(name),
+            x=list(summary["tuples"]),
+            y=[entry["score"] for entry in found],
+            error_y={"array": [entry["ci95"] for entry in found], "thickness": 1, "width": 2},
+        )
+    figure.update_xaxes(title="mMTC, URLLC and eMBB UEs", type="category")
+    figure.update_yaxes(title="Score")
+    return Chart("Score by user tuple", figure)
+
+
+def _delay_chart(summary: Mapping[str, Any], slice_name: str) -> Chart:
+    figure = go.Figure()
+    for index, (name, found) in enumerate(summary["policies"].items()):
+        delays = found["delay_ms"][slice_name]
+        figure.add_scatter(
+            name=escape(name),
+            x=list(delays.values()),
+            y=[100 - float(rank) for rank in delays],
+            mode="lines",
+            line={"color": PALETTE[index % len(PALETTE)]},
+        )
+    figure.update_xaxes(title="Delay, ms", type="log", dtick=1)
+    figure.update_yaxes(title="Packets that waited longer, %", type="log", dtick=1)
+    return Chart(f"{slice_name} downlink delay, of packets not dropped", figure)
