@@ -21,7 +21,7 @@ from sliceloop.ran.e2 import asn, e2ap, kpm
 from sliceloop.ran.e2.e2ap import Ie
 from sliceloop.ran.e2.node import Node
 from sliceloop.ran.e2.plant import E2Plant
-from sliceloop.ran.ratios import NR_CELL, Slicing
+from sliceloop.ran.ratios import NR_CELL, STANDARD_SST, Slicing
 
 NAMES = ("DRB.UEThpDl", "DRB.UEThpUl", "RRU.PrbUsedDl")
 REPEATS = 200
@@ -60,7 +60,8 @@ def timed(work: Callable[[bytes], object], inputs: list[bytes], between=lambda: 
 
 
 def whole_loop(messages: list[bytes]) -> str:
-    plant = E2Plant("gnb", NR_CELL, Slicing(), "auto")
+    slices = [one.changed(snssai=STANDARD_SST[one.name]) for one in NR_CELL.slices]
+    plant = E2Plant("gnb", NR_CELL.changed(slices=slices), Slicing(), "auto")
     plant.joined(Answering(plant), Node("gnb", {2: NAMES}, {4: [{}]}), afresh=True)
     plant.wait(0.1)
     for instance in (1, 2, 3):  # like OCUDU, so that one subscription remains
@@ -79,7 +80,8 @@ def whole_loop(messages: list[bytes]) -> str:
     indications = (
         e2ap.request("RICindication", 1, 2, {Ie.INDICATION_MESSAGE: m}) for m in messages
     )
-    return timed(step, list(map(e2ap.encode, indications)), plant.settle)
+    with plant:
+        return timed(step, list(map(e2ap.encode, indications)), plant.settle)
 
 
 def plain_asn1tools(data: bytes) -> dict:

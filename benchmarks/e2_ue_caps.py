@@ -14,7 +14,7 @@ from sliceloop.core.slices import PAPER_TUPLES
 from sliceloop.loop.kpm_bridge import KpmBridge
 from sliceloop.loop.tally import headline
 from sliceloop.ran.e2.measurements import measure
-from sliceloop.ran.ratios import NR_CELL, rbgs_of
+from sliceloop.ran.ratios import NR_CELL
 from sliceloop.traffic.library import TRIAL_SECONDS, draw_users, open_library
 from sliceloop.twin.cell import Twin, TwinConfig
 from sliceloop.twin.ue import Ue
@@ -27,7 +27,7 @@ def trial(twin: Twin, bridge: KpmBridge) -> dict[str, float]:
             for ue, row in zip(seen.ues.tolist(), seen.kpis, strict=True)
         }
         for ue, bounds in bridge.decide(reports, seen.time).ues.items():
-            twin.limit_ue(ue, rbgs_of(twin.cell, bounds.high))
+            twin.limit_ue(ue, max(1, round(bounds.high * twin.cell.rbgs / 100)))
     return headline(twin.service())
 
 

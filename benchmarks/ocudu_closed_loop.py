@@ -15,11 +15,10 @@ import numpy as np
 from sliceloop.core.cell import Cell
 from sliceloop.core.slices import PAPER_TUPLES
 from sliceloop.experiment.stats import estimate
-from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.tally import Tally
 from sliceloop.ran.ocudu.plant import OcuduPlant
-from sliceloop.ran.ocudu.server import OcuduServer
+from sliceloop.ran.ocudu.station import FIRST_RNTI, OcuduStation
 from sliceloop.ran.ratios import NR_CELL, Slicing
 from sliceloop.traffic.library import draw_users, open_library
 from sliceloop.twin.cell import Twin, TwinConfig
@@ -31,23 +30,24 @@ FIGURES = ("score", "urllc_late_share", "urllc_p99_ms", "embb_bytes")
 def trial(policy: str, ues: list[Ue], config: TwinConfig, known: bool = False) -> dict[str, float]:
     """One run in lockstep: the twin waits for each period's commands to be acknowledged."""
     twin, tally, cell = Twin(ues, config), Tally(config.cell), config.cell
-    first = twin.preview(twin.split)
-    slices = dict(zip(first.kpis[:, Kpi.RNTI].tolist(), first.slices.tolist(), strict=True))
-    slicing = Slicing(ue_slices=slices if known else {})
-    with (
-        OcuduServer(twin, "127.0.0.1:0") as server,
-        OcuduPlant(f"ws://127.0.0.1:{server.port}", cell, slicing, measure_period=False) as plant,
-    ):
+    with OcuduStation(twin, "127.0.0.1:0") as server:
+        pairs = zip(cell.slices, server.ratios.snssais, strict=True)
+        cell = cell.changed(slices=[one.changed(snssai=snssai) for one, snssai in pairs])
+        homes = dict(enumerate((ue.home_as(ue.traffic.label, cell) for ue in ues), FIRST_RNTI))
+        members = {n: [ue for ue in homes if homes[ue] == i] for i, n in enumerate(cell.names)}
+        slicing = Slicing(ue_slices=members if known else {})
+        plant = OcuduPlant(f"ws://127.0.0.1:{server.port}", cell, slicing, measure_period=False)
         controller = SliceController.named(policy, "default", plant.capabilities, cell.period_ms)
-        while not server.connected:
-            plant.wait(0.01)
-        while truth := twin.observe():
-            tally(truth)
-            server.publish(truth)
-            seen = plant.observe()
-            plant.apply(controller.decide(seen, seen.time))
-            plant.settle()
-            server.obey()
+        with plant:
+            while not server.connected:
+                plant.wait(0.01)
+            while truth := twin.observe():
+                tally(truth)
+                server.publish(truth)
+                seen = plant.observe()
+                plant.apply(controller.decide(seen, seen.time))
+                plant.settle()
+                server.obey()
     summary = tally.summary(twin.service())
     return {name: summary[name] for name in FIGURES}
 

@@ -1,21 +1,19 @@
 """The controller for an xApp that runs on a RIC of its own and decodes KPM itself."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Observation
-from sliceloop.core.slices import CLASSES, SLICES
+from sliceloop.core.slices import CLASSES
 from sliceloop.loop.controller import SliceController
 from sliceloop.ran.e2 import measurements
+from sliceloop.ran.e2.measurements import RATES
 from sliceloop.ran.ratios import NR_CELL, Bounds, Slicing, slice_bounds, ue_bounds
-from sliceloop.ran.rows import blank_rows, drop_impossible
-
-#: Enough for the shipped classifier, and offered by both OCUDU and OAI.
-RATES = (measurements.DOWNLINK, measurements.UPLINK)
+from sliceloop.ran.rows import Rows
+from sliceloop.system.plugins import Spec
 
 
 @dataclass(frozen=True)
@@ -32,20 +30,21 @@ class KpmBridge:
 
     Args:
         cell: Its period must be that of the subscription.
-        names: The measurements that were subscribed to.
+        names: The measurements that were subscribed to. Both rates must be among them.
     """
 
     def __init__(
         self,
         cell: Cell = NR_CELL,
-        policy: str = "default",
-        classifier: str = "default",
+        policy: Spec = "default",
+        classifier: Spec = "default",
         names: Sequence[str] = RATES,
         slicing: Slicing | None = None,
     ) -> None:
-        self.cell, self.names = cell, names
+        _need_rates(names, "the subscription")
+        self.cell, self.names, self._shares = cell, names, cell.configured
         self.counts: Counter[str] = Counter()
-        self._slicing = slicing or Slicing()
+        self._rows = Rows("the node", (slicing or Slicing()).homes(cell), self.counts)
         plant = Capabilities(measurements.kpis_of(names), split=True, moves=False, ue_bounds=True)
         self._controller = SliceController.named(policy, classifier, plant, cell.period_ms)
 
@@ -53,20 +52,29 @@ class KpmBridge:
         self, reports: Mapping[int, Mapping[str, Sequence[float | None]]], unix_time: float
     ) -> Advice:
         """Decide from each UE's records by measurement name, with None for ``noValue``."""
-        ues = list(reports)
-        slices = self._slicing.slices_of(ues)
-        kpis = blank_rows(ues, slices, unix_time)
+        for ue, report in reports.items():
+            _need_rates(report, f"the report of UE {ue}")
+        cell, ues = self.cell, list(reports)
         means = [{name: measurements.mean(r) for name, r in ue.items()} for ue in reports.values()]
-        measurements.fill_kpis(kpis, self.cell, self.names, means)
-        drop_impossible(kpis, "the node", self.counts)
-        ids = np.array(ues, np.int64)
-        seen = Observation(unix_time, self.cell, ids, kpis, slices, None, "unconfirmed")
-        command = self._controller.decide(seen, unix_time)
+        ids, kpis, slices = self._rows.make(
+            ues, unix_time, lambda rows: measurements.fill_kpis(rows, cell, self.names, means)
+        )
+        observation = Observation(
+            unix_time, cell, ids, kpis, slices, None, "unconfirmed", shares=self._shares
+        )
+        command = self._controller.decide(observation, unix_time)
         classes = [] if command.classes is None else command.classes.tolist()
-        named = {ue: CLASSES[label] for ue, label in zip(ues, classes, strict=True)}
-        if command.split is None:
-            return Advice(named, {}, {})
-        by_slice = {
-            SLICES[i]: bounds for i, bounds in slice_bounds(self.cell, command.split).items()
-        }
-        return Advice(named, by_slice, ue_bounds(self.cell, command.split, ues, classes))
+        names = {ue: (*CLASSES, "unknown")[label] for ue, label in zip(ues, classes, strict=True)}
+        if self._controller.policy is None:
+            return Advice(names, {}, {})
+        shares = self._shares = command.as_shares(cell) or self._shares
+        return Advice(
+            names,
+            dict(zip(cell.names, slice_bounds(shares), strict=True)),
+            dict(zip(ues, ue_bounds(cell, shares, classes, slices.tolist()), strict=True)),
+        )
+
+
+def _need_rates(names: Collection[str], what: str) -> None:
+    if missing := [name for name in RATES if name not in names]:
+        raise UserError(f"{what} lacks {' and '.join(missing)}; subscribe to both rates")

@@ -1,25 +1,34 @@
-"""Slices as 5G base stations name them, and splits as the percentages that they take."""
+"""Slices as 5G base stations name them, and shares as the percentages that they take."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
 
-import numpy as np
 from pydantic import model_validator
 
-from sliceloop.core.arrays import Ints
-from sliceloop.core.cell import Cell, Split, percentages
+from sliceloop.core.cell import Cell, Shares, percentages
 from sliceloop.core.config import Config
-from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.slices import SLICE_OF_CLASS, SLICES, UNKNOWN, URLLC, Snssai
+from sliceloop.core.slices import UNKNOWN, URLLC, Share
 
 #: OCUDU's usual 20 MHz carrier, reporting at its default period.
-NR_CELL = Cell(prbs=51, radio="nr30", sharing=True, period_ms=1000)
+NR_CELL = Cell(prbs=51, radio="nr30", period_ms=1000)
 
-_NO_SD = 0xFFFFFF  # 3GPP 23.003 section 28.4.2
-_NUMBER = r"(0x[0-9a-f]+|\d+)"
+#: The service type of each of the paper's slices (3GPP TS 23.501 table 5.15.2.2-1).
+STANDARD_SST = {"embb": 1, "urllc": 2, "mmtc": 3}
+
+_MHZ = (5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 60, 70, 80, 90, 100)
+#: A carrier's PRBs by its bandwidth in MHz (3GPP TS 38.104 table 5.3.2-1).
+NR_PRBS = {
+    "nr15": dict(zip(_MHZ, (25, 52, 79, 106, 133, 160, 188, 216, 242, 270), strict=False)),
+    "nr30": dict(
+        zip(_MHZ, (11, 24, 38, 51, 65, 78, 92, 106, 119, 133, 162, 189, 217, 245, 273), strict=True)
+    ),
+}
+
+#: ``auto`` is slice ratios where an E2 node takes them, and per-UE bounds elsewhere.
+Via = Literal["auto", "slices", "ues", "both"]
 
 
 class Bounds(NamedTuple):
@@ -27,6 +36,10 @@ class Bounds(NamedTuple):
 
     low: int
     high: int
+
+    @property
+    def share(self) -> Share:
+        return Share(self.low / 100, self.high / 100)
 
     def __str__(self) -> str:
         return f"{self.low}-{self.high}%"
@@ -36,106 +49,80 @@ FREE = Bounds(0, 100)
 
 
 class Slicing(Config):
-    """What a base station does not report about its slices. Tuples are in slice order.
+    """What a base station does not report, beyond the cell's own slices.
 
     Attributes:
         plmn: The MCC and MNC.
-        snssais: By default 3GPP's service types for mMTC, URLLC and eMBB, each with SD 1.
-        resting: The ratios to leave on exit, since a base station's own cannot be read.
-        ue_slices: The slice of each UE whose subscription the user knows, by UE id.
+        ue_slices: The ids of the UEs that are known to be in each slice, by its name.
     """
 
     plmn: str = "00101"
-    snssais: tuple[Snssai, Snssai, Snssai] = (Snssai(3, 1), Snssai(2, 1), Snssai(1, 1))
-    resting: tuple[Bounds, Bounds, Bounds] = (FREE, FREE, FREE)
-    ue_slices: dict[int, int] = {}  # noqa: RUF012 (Pydantic copies defaults)
+    ue_slices: dict[str, tuple[int, ...]] = {}  # noqa: RUF012 (Pydantic copies defaults)
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_ids(self) -> Self:
         if not re.fullmatch(r"[0-9]{5,6}", self.plmn):
             raise ValueError(f"PLMN {self.plmn!r} is not an MCC and MNC; write it as in 00101")
-        for name, snssai, rest in zip(SLICES, self.snssais, self.resting, strict=True):
-            if not (0 <= snssai.sst <= 255 and 0 <= (snssai.sd or 0) < _NO_SD):
-                raise ValueError(f"{name} has {snssai}; an SST is 0-255 and an SD is 0-0xfffffe")
-            if self.snssais.count(snssai) > 1:
-                raise ValueError(f"two slices have {snssai}; give each its own with --slice")
-            if not 0 <= rest.low <= rest.high <= 100:
-                raise ValueError(f"{name} rests at {rest}; give MIN-MAX within 0-100")
-        if sum(rest.low for rest in self.resting) > 100:
-            raise ValueError("the resting minimums add up to over 100%; lower them")
-        if not all(0 <= index < len(SLICES) for index in self.ue_slices.values()):
-            raise ValueError("a UE's slice is 0, 1 or 2")
+        homes: dict[int, str] = {}
+        for name, ues in self.ue_slices.items():
+            for ue in ues:
+                if homes.setdefault(ue, name) != name:
+                    raise ValueError(
+                        f"UE {ue} is in both {homes[ue]} and {name}, but its reports cannot be "
+                        "divided; give it to the slice that carries its traffic"
+                    )
         return self
 
-    @classmethod
-    def parse(
-        cls,
-        plmn: str = "00101",
-        slices: Iterable[str] = (),
-        resting: Iterable[str] = (),
-        ues: Iterable[str] = (),
-    ) -> Self:
-        """Read ``embb=SST[:SD]``, ``embb=MIN-MAX`` and ``embb=UE,UE`` over the defaults."""
-        default = cls()
-        snssais, rests = list(default.snssais), list(default.resting)
-        ue_slices: dict[int, int] = {}
-        for text in slices:
-            index, (sst, *sd) = _setting(text, rf"{_NUMBER}(:{_NUMBER})?", "embb=1:42")
-            snssais[index] = Snssai(sst, sd[0] if sd and sd[0] != _NO_SD else None)
-        for text in resting:
-            index, numbers = _setting(text, r"\d+-\d+%?", "embb=10-80")
-            rests[index] = Bounds(*numbers)
-        for text in ues:
-            index, numbers = _setting(text, rf"{_NUMBER}(,{_NUMBER})*", "embb=0x4601,0x4602")
-            ue_slices |= dict.fromkeys(numbers, index)
-        return default.changed(plmn=plmn, snssais=snssais, resting=rests, ue_slices=ue_slices)
-
-    def slices_of(self, ues: Sequence[int], revealed: Mapping[int, int] = {}) -> Ints:
-        """Each UE's slice as the user gave it, else as the base station revealed it."""
-        return np.array([self.ue_slices.get(ue, revealed.get(ue, UNKNOWN)) for ue in ues], np.int64)
-
-    def __str__(self) -> str:
-        named = (f"{name} is {snssai}" for name, snssai in zip(SLICES, self.snssais, strict=True))
-        return f"in PLMN {self.plmn}, {', '.join(named)}"
+    def homes(self, cell: Cell) -> dict[int, int]:
+        """The index of each known UE's slice."""
+        indices = {name: cell.index(name) for name in self.ue_slices}
+        return {ue: indices[name] for name, ues in self.ue_slices.items() for ue in ues}
 
 
-def _setting(text: str, pattern: str, example: str) -> tuple[int, list[int]]:
-    name, _, value = text.lower().replace(" ", "").partition("=")
-    if not re.fullmatch(pattern, value):
-        raise UserError(f"cannot read {text!r}; write it as in {example}")
-    if name not in SLICES:
-        raise unknown("slice", name, SLICES)
-    numbers = [int(n, 16 if "x" in n else 10) for n in re.findall(_NUMBER, value)]
-    return SLICES.index(name), numbers
+def slice_bounds(shares: Shares) -> list[Bounds]:
+    return list(map(Bounds._make, percentages(shares)))
 
 
-def slice_bounds(cell: Cell, split: Split) -> dict[int, Bounds]:
-    """Each slice's share as its minimum, and also as its maximum in a cell without sharing."""
-    return dict(enumerate(map(Bounds._make, percentages(cell.shares_of(split)))))
-
-
-def rbgs_of(cell: Cell, percent: int) -> int:
-    """The nearest whole number of RBGs, which undoes ``slice_bounds``."""
-    return round(percent * cell.rbgs / 100)
+def obstacle_to_ratios(cell: Cell) -> str | None:
+    """Why commanding this cell's ratios would do lasting harm, if it would."""
+    if unnamed := [one.name for one in cell.slices if one.snssai is None]:
+        return (
+            f"no S-NSSAI is given for {', '.join(unnamed)}, and a gNB cannot report its slices or "
+            "ratios; give its YAML with --gnb-config, or each slice's snssai in a scenario"
+        )
+    if dedicated := [one.name for one in cell.slices if one.dedicated_share]:
+        return (
+            f"a ratio command would erase the dedicated ratio of {', '.join(dedicated)} until the "
+            "gNB restarts; remove ded_prb_policy_ratio from the gNB, or only observe"
+        )
+    return None
 
 
 def ue_bounds(
-    cell: Cell, split: Split, ues: Sequence[int], classes: Sequence[int]
-) -> dict[int, Bounds]:
-    """A cap for each UE from its class, of no less than one RBG.
+    cell: Cell, shares: Shares, classes: Sequence[int], slices: Sequence[int]
+) -> list[Bounds]:
+    """A cap of at least one RBG for each UE, from the slice of its class or else its own.
 
-    A cap cannot lend what goes unused. So in a cell with sharing it only keeps each other UE
-    out of URLLC's share, while there is a URLLC UE. Without sharing, UEs divide their class's
-    share, and the shares of absent classes go to the rest. Minimums stay 0, because to OCUDU a
-    UE's minimum is the smallest grant allowed, not a reservation.
+    A cap cannot lend what goes unused. So in a cell with sharing it only keeps a UE out of the
+    minimums of other slices that have UEs and either an SLA or the URLLC class. Without sharing,
+    UEs divide their slice's share, and the shares of empty slices go to the rest. Minimums stay
+    0, because to OCUDU a UE's minimum is the smallest grant allowed, not a reservation.
     """
-    slices = [SLICE_OF_CLASS[label] for label in classes]
-    present, split = Counter(slices), cell.check_split(split)
-    if cell.sharing:
-        reserved = slice_bounds(cell, split)[URLLC].low if URLLC in present else 0
-        caps = {index: 100 if index == URLLC else 100 - reserved for index in present}
-    else:
-        used = sum(split[index] for index in present)
-        caps = {index: 100 * split[index] // (used * count) for index, count in present.items()}
+    of_class = (*cell.slice_of_class, UNKNOWN)
+    targets = [
+        own if of_class[label] == UNKNOWN else of_class[label]
+        for label, own in zip(classes, slices, strict=True)
+    ]
+    present, bounds = Counter(i for i in targets if i != UNKNOWN), slice_bounds(shares)
+    guarded = [i for i in present if cell.slices[i].has_sla or i == of_class[URLLC]]
+    used = sum(shares[i].least for i in present)
+
+    def cap(target: int) -> int:
+        if not cell.sharing and target != UNKNOWN and used:
+            return int(100 * shares[target].least / (used * present[target]) + 1e-9)
+        spare = 100 - sum(bounds[i].low for i in guarded if i != target)
+        return spare if target == UNKNOWN else min(spare, bounds[target].high)
+
     least = math.ceil(100 * cell.rbg_size / cell.prbs)
-    return {ue: Bounds(0, max(least, caps[i])) for ue, i in zip(ues, slices, strict=True)}
+    caps = {target: Bounds(0, max(least, cap(target))) for target in set(targets)}
+    return [caps[target] for target in targets]

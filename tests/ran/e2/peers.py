@@ -3,10 +3,12 @@
 import json
 import queue
 import time
+from dataclasses import replace
+
+from ran.cells import CELL
 
 from sliceloop.core.errors import UserError
 from sliceloop.ran.e2 import e2ap, sctp
-from sliceloop.ran.ratios import NR_CELL
 from sliceloop.traffic.models import Application
 from sliceloop.twin.cell import Twin, TwinConfig
 from sliceloop.twin.ue import Ue
@@ -32,10 +34,11 @@ def recorded(data, name, message, index=0):
     return [line["bytes"] for line in recording(data, name) if line["name"] == message][index]
 
 
-def make_twin(period_ms):
+def make_twin(period_ms, first_leaves_s=1e6):
     """A twin with a UE of each class, already compiled so that no wait has to cover that."""
     ues = [Ue(Application(name, 1)) for name in ("background", "call", "download")]
-    config = TwinConfig(cell=NR_CELL.changed(period_ms=period_ms))
+    ues[0] = replace(ues[0], leave_s=first_leaves_s)
+    config = TwinConfig(cell=CELL.changed(period_ms=period_ms))
     Twin(ues, config).observe()
     return Twin(ues, config)
 

@@ -50,7 +50,7 @@ def test_ocudu_offers_everything(data):
 @pytest.mark.parametrize("agent", FLEXRIC)
 def test_flexric_offers_no_prb_control(data, agent):
     node = Node.from_setup(message(data, agent, "E2setupRequest"))
-    assert node == Node("gnb-50501-1", {2: (*NAMES[:2], "RRU.PrbTotDl")})
+    assert node == Node("gnb-50501-1", {2: NAMES[:2]})
 
 
 @pytest.mark.parametrize("agent", AGENTS)

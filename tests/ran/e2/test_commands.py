@@ -3,6 +3,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ran.cells import GNB_YAML
 from ran.e2.peers import MemoryNetwork
 from ran.interrupt import interrupting
 
@@ -37,14 +38,16 @@ def test_a_capture_is_not_overwritten(cli, tmp_path):
 
 def test_two_nodes_get_a_loop_and_a_folder_each(cli, tmp_path, monkeypatch):
     network, stop, out = MemoryNetwork(), Stop(), tmp_path / "run"
-    monkeypatch.setattr("sliceloop.cli.xapp.e2.SctpListener", lambda _: network)
+    monkeypatch.setattr(sctp, "SctpListener", lambda _: network)
     monkeypatch.setattr(sctp, "dial", lambda *_: network.dial())
     monkeypatch.setattr(sctp, "require_sctp", lambda: None)
 
     def node(gnb_id, like):
-        served = gnb_command.command(gnb_id=gnb_id, like=like)
+        served = gnb_command.command(
+            None, gnb_id=gnb_id, like=like, slices=["embb=1:1", "urllc=2:1"]
+        )
         ues = [Ue(Application(name, gnb_id)) for name in ("call", "download")]
-        twin = Twin(ues, TwinConfig(cell=served.cell, seconds=3600))
+        twin = Twin(ues, TwinConfig(cell=served.cell.changed(period_ms=250), seconds=3600))
         with served.make_station(twin) as station:
             serve(twin, station, 1, stop)
         return station.agent.ratios.slices
@@ -53,7 +56,8 @@ def test_two_nodes_get_a_loop_and_a_folder_each(cli, tmp_path, monkeypatch):
         return '"acknowledged"' in text or '"slices":[1,2]' in text or '"slices":[2,1]' in text
 
     names = ["gnb-00101-1-du1", "gnb-00101-2-du1"]
-    options = ["--control", "--period-ms", 250, "--policy", "1,5,7", "--pcap", out / "e2.pcap"]
+    (config := tmp_path / "gnb.yml").write_text(GNB_YAML)
+    options = ["--control", "--gnb-config", config, "--policy", "1,5,7", "--pcap", out / "e2.pcap"]
     with ThreadPoolExecutor() as pool, interrupting(enough, *(out / name for name in names)):
         ocudu, oai = pool.submit(node, 1, "ocudu"), pool.submit(node, 2, "oai")
         try:
@@ -61,8 +65,8 @@ def test_two_nodes_get_a_loop_and_a_folder_each(cli, tmp_path, monkeypatch):
         finally:
             stop()
     assert [cells[name]["split"] for name in names] == [[1, 5, 7], None]
-    assert set(ocudu.result().values()) == {FREE}
-    assert FREE not in oai.result().values()
+    assert ocudu.result() == [FREE, FREE, (10, 90)]
+    assert oai.result() == [FREE] * 3
     assert (out / "e2.pcap").read_bytes().count(b"ORAN-E2SM-KPM") == 2
     info = cli("kpi", "info", out, "--json").json
     assert (info["rows"], info["ues"]) == (sum(cell["rows"] for cell in cells.values()), 4)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import dpkt
 import numpy as np
 import pytest
+from ran.cells import CELL
 from ran.e2.peers import (
     PATIENCE,
     MemoryNetwork,
@@ -19,20 +20,22 @@ from ran.e2.peers import (
     wait_for,
 )
 
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command
 from sliceloop.core.slices import EMBB, MMTC, UNKNOWN, URLLC, Snssai
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.ran.e2 import ccc, e2ap, kpm, rc
 from sliceloop.ran.e2.agent import Profile
 from sliceloop.ran.e2.e2ap import Ie, Message, unwrap, wrap
-from sliceloop.ran.e2.endpoint import E2Endpoint
-from sliceloop.ran.e2.gnb import E2Gnb
+from sliceloop.ran.e2.endpoint import E2Endpoint, restore
 from sliceloop.ran.e2.pcap import Capture
-from sliceloop.ran.ratios import FREE, NR_CELL, Bounds
+from sliceloop.ran.e2.station import E2Station
+from sliceloop.ran.ratios import FREE, Bounds
+from sliceloop.system.originals import OwnedError, originals, restore_leftovers
 
 OCUDU, FLEXRIC = "ocudu-e2", ["flexric-e2ap2-kpm2", "flexric-e2ap3-kpm3"]
 #: The period is long, so that no wait for a silent subscription runs out during a test.
-SLOW_CELL = NR_CELL.changed(period_ms=10_000)
+SLOW_CELL = CELL.changed(period_ms=10_000)
 SPLIT = (2, 4, 7)
 
 
@@ -141,8 +144,8 @@ def test_ocudus_whole_exchange(lab):
 def test_only_what_is_advertised_is_requested(lab, agent, caplog):
     node, plant = lab.start(via="both").set_up(agent), next(lab.plants)
     _, seen = lab.subscribe(node, plant, agent)
-    assert math.isnan(seen.kpis[0, Kpi.SUM_GRANTED_PRBS])  # the emulator reports over 100%
-    assert plant.counts["impossible sum_granted_prbs"] == 1
+    assert math.isnan(seen.kpis[0, Kpi.SUM_GRANTED_PRBS])  # RRU.PrbTotDl has no known unit
+    assert "sum_granted_prbs" not in plant.capabilities.kpis
     assert not plant.capabilities.split
     plant.apply(Command(SPLIT, classes=np.array([EMBB])))
     assert "decisions are advice" in caplog.text
@@ -152,7 +155,9 @@ def test_only_what_is_advertised_is_requested(lab, agent, caplog):
 
 
 def test_an_acknowledgement_that_keeps_other_ratios_is_reported_and_recorded(lab, caplog):
-    node, plant, indication = lab.start(cell=SLOW_CELL.changed(prbs=50, radio="lte")).running()
+    node, plant, indication = lab.start(
+        cell=SLOW_CELL.changed(prbs=50, radio="lte", sharing=True)
+    ).running()
     plant.apply(Command((3, 5, 9)))
     control = node.expect("RICcontrolRequest")
     kept = e2ap.decode(recorded(lab.data, OCUDU, "RICcontrolAcknowledge", 1))[Ie.CONTROL_OUTCOME]
@@ -295,20 +300,20 @@ def test_the_capture_holds_the_exchange(lab, tmp_path):
 
 
 def serve_twin(lab, twin, **profile):
-    gnb = lab.stack.enter_context(E2Gnb(twin, lab.network.dial, Profile(**profile)))
+    gnb = lab.stack.enter_context(E2Station(twin, lab.network.dial, Profile(**profile)))
     plant = next(lab.plants)
     observed = lab.pool.submit(plant.observe)
     wait_for(lambda: len(gnb.agent._subscriptions) == 3)
     return gnb, plant, observed
 
 
-def test_the_twin_reports_means_and_obeys_both_controls(lab):
+def test_the_twin_reports_its_last_period_and_obeys_both_controls(lab):
     twin = make_twin(2500)
     gnb, plant, observed = serve_twin(lab.start(via="both"), twin)
     periods = [twin.observe() for _ in range(4)]
     for period in periods:
         gnb.publish(period)
-    rates = np.mean([period.kpis[:, Kpi.TX_BRATE] for period in periods], axis=0)
+    rates = periods[-1].kpis[:, Kpi.TX_BRATE]
     assert rates.max() > 0.1
     assert observed.result(PATIENCE).kpis[:, Kpi.TX_BRATE] == pytest.approx(rates, abs=0.001)
 
@@ -316,16 +321,16 @@ def test_the_twin_reports_means_and_obeys_both_controls(lab):
     plant.settle()
     gnb.obey()
     capped = twin.observe()
-    assert capped.split == (1, 11, 1)
+    assert [share.least for share in capped.shares] == [0.08, 0.84, 0.08]
     assert 0 < capped.kpis[2, Kpi.SUM_GRANTED_PRBS] <= 2 * 4 * 5000  # 2 RBGs in each slot
     plant.__exit__()
     assert not gnb.connected
-    assert {*gnb.agent.ratios.slices.values(), *gnb.agent.ratios.ues.values()} == {FREE}
+    assert {*gnb.agent.ratios.slices, *gnb.agent.ratios.ues.values()} == {FREE}
 
 
 def test_a_node_that_honours_the_condition_reveals_slices(lab):
     twin = make_twin(100)
-    gnb, plant, observed = serve_twin(lab.start(cell=twin.cell), twin, filters=True, controls=False)
+    gnb, plant, observed = serve_twin(lab.start(cell=twin.cell), twin, like="oai")
 
     def revealed():
         nonlocal observed
@@ -337,3 +342,65 @@ def test_a_node_that_honours_the_condition_reveals_slices(lab):
         return placed == {0: MMTC, 1: URLLC, 2: EMBB}
 
     wait_for(revealed)
+
+
+@pytest.mark.parametrize("like", ["oai", "oai-old"])
+def test_rates_from_counters_that_slices_share_are_never_passed_on(lab, like):
+    twin = make_twin(10_000)
+    gnb, plant, observed = serve_twin(lab.start(), twin, like=like)
+    periods = [twin.observe() for _ in range(3)]
+    for period in periods:
+        gnb.publish(period)
+    if like == "oai-old":
+        with pytest.raises(UserError, match=r"mixes up the byte counts .* name one slice only"):
+            observed.result(PATIENCE)
+        return
+    for seen, period in zip([observed.result(PATIENCE), plant.observe()], periods, strict=False):
+        rates = seen.kpis[np.argsort(seen.ues), Kpi.TX_BRATE]
+        assert rates == pytest.approx(period.kpis[:, Kpi.TX_BRATE])
+
+
+def test_after_a_detach_no_ue_is_given_anothers_prbs(lab):
+    twin = make_twin(10_000, first_leaves_s=10)
+    gnb, plant, observed = serve_twin(lab.start(), twin)
+    gnb.publish(twin.observe())
+    assert observed.result(PATIENCE).kpis[2, Kpi.SUM_GRANTED_PRBS] > 0
+    gnb.publish(twin.observe())
+    seen = plant.observe()
+    assert seen.ues.tolist() == [1, 2]
+    assert np.isnan(seen.kpis[:, Kpi.SUM_GRANTED_PRBS]).all()
+
+
+@pytest.mark.parametrize("way", ["restore", "next start"])
+def test_the_ratios_and_caps_of_a_killed_run_are_undone(lab, monkeypatch, way):
+    twin, networks = make_twin(1000), [lab.network, MemoryNetwork()]
+    station = lab.stack.enter_context(E2Station(twin, lambda: networks[0].dial()))
+    ratios, over = station.agent.ratios, threading.Event()
+
+    def publish():
+        period = twin.observe()
+        while not over.wait(0.05):
+            station.publish(period)
+
+    lab.pool.submit(publish)
+    lab.stack.callback(over.set)
+    plant = next(lab.start(twin.cell, via="both", control=True).plants).__enter__()
+    wait_for(lambda: len(plant.observe().ues) == 3)
+    plant.apply(Command(SPLIT, classes=np.array([MMTC, URLLC, EMBB])))
+    plant.settle()
+    assert (ratios.slices[EMBB], ratios.ues[twin.imsis[2]]) == ((54, 100), (0, 69))
+    with pytest.raises(OwnedError):
+        type(plant)(plant.name, CELL, Profile(), "auto", control=True).__enter__()
+
+    del networks[0]
+    plant.custody._held.close()  # as the kernel does for a killed process
+    lab.endpoint.__exit__()
+    if way == "restore":
+        monkeypatch.setattr("sliceloop.ran.e2.sctp.SctpListener", lambda _: networks[0])
+        monkeypatch.setattr("sliceloop.ran.e2.endpoint._REPORT_SECONDS", PATIENCE)
+        assert restore_leftovers({"e2": restore}) == {plant.name: "restored"}
+    else:
+        again = E2Endpoint(networks[0], twin.cell, control=True)
+        with again, next(again.plants()) as plant:
+            plant.observe()
+    assert ({*ratios.slices, *ratios.ues.values()}, originals()) == ({FREE}, [])

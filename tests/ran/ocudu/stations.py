@@ -31,6 +31,22 @@ def station(talk, **options):
         yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
 
 
+def obeying(held, report):
+    """A ``talk`` that reports twice, and notes each ratio in ``held`` by its SST."""
+
+    def talk(client):
+        client.send(report)
+        client.send(report)
+        for frame in map(json.loads, client):
+            if policy := frame.get("policies"):
+                ratios = policy["min_prb_policy_ratio"], policy["max_prb_policy_ratio"]
+                held[policy["rRMPolicyMemberList"][0]["sst"]] = ratios
+            client.send(json.dumps({"cmd": frame["cmd"]}))
+            client.send(report)
+
+    return talk
+
+
 def sending(texts):
     """A ``talk`` that sends these frames and then listens without answering."""
 

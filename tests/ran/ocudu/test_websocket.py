@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ran.ocudu.stations import frames, reports, sending, station
+from ran.cells import CELL, configured
+from ran.ocudu.stations import frames, obeying, reports, sending, station
 from websockets.sync.client import connect
 
 from sliceloop.core.errors import UserError
@@ -18,14 +19,17 @@ from sliceloop.core.slices import EMBB, UNKNOWN, Snssai
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.kpi.scores import score_rows
 from sliceloop.ran.ocudu import messages
-from sliceloop.ran.ocudu.plant import OcuduPlant
-from sliceloop.ran.ocudu.server import OcuduServer
+from sliceloop.ran.ocudu.plant import OcuduPlant, restore
+from sliceloop.ran.ocudu.station import OcuduStation
 from sliceloop.ran.ratios import FREE, NR_CELL, Bounds, Slicing
+from sliceloop.system.originals import OwnedError, originals, restore_leftovers
 from sliceloop.traffic.models import Application
 from sliceloop.twin.cell import Twin, TwinConfig
 from sliceloop.twin.ue import Ue
 
 SPLIT = (2, 4, 7)
+RESERVED = configured(embb={"min_share": 0.1, "max_share": 0.8})
+REPORT = '{"cells": [{"ue_list": [{"rnti": 17921}, {"rnti": 17922}]}]}'
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +50,7 @@ def with_ue(report, **changes):
 
 
 def test_the_recording_gives_its_values(data):
-    slicing = Slicing(ue_slices={17922: EMBB})
+    slicing = Slicing(ue_slices={"embb": [17922]})
     with station(sending(frames(data, "node"))) as url, OcuduPlant(url, slicing=slicing) as plant:
         first, second = plant.observe(), plant.observe()
     assert first.time == datetime(2027, 1, 2, 11, 42, 0, 867_000, UTC).timestamp()
@@ -147,9 +151,8 @@ def test_a_refusal_is_shown_and_its_ratio_is_not_recorded(data, caplog):
         client.send(reports(data)[0])
         talk(client)
 
-    slicing = Slicing.parse(resting=["embb=10-80"])
     with station(greet) as url:
-        with OcuduPlant(url, slicing=slicing, measure_period=False) as plant:
+        with OcuduPlant(url, RESERVED, measure_period=False) as plant:
             plant.observe()
             for split in (SPLIT, (1, 2, 10)):
                 plant.apply(Command(split))
@@ -157,8 +160,8 @@ def test_a_refusal_is_shown_and_its_ratio_is_not_recorded(data, caplog):
             seen = plant.observe()
         assert held == {3: FREE, 2: FREE, 1: Bounds(10, 80)}
     assert (seen.split, seen.status) == ((1, 2, 7), "acknowledged")
-    assert "embb (SST 1 SD 1): 77-100% was refused: 'max_prb" in seen.pending[0]
-    assert "77-100% was refused" in caplog.text
+    assert "embb (SST 1 SD 1): 77-80% was refused: 'max_prb" in seen.pending[0]
+    assert "77-80% was refused" in caplog.text
 
 
 def test_control_resumes_after_a_cut_and_two_refused_connections(data):
@@ -183,7 +186,7 @@ def test_control_resumes_after_a_cut_and_two_refused_connections(data):
 
     with (
         station(talk, process_request=admit) as url,
-        OcuduPlant(url, measure_period=False) as plant,
+        OcuduPlant(url, CELL, measure_period=False) as plant,
     ):
         plant.observe()
         plant.apply(Command(SPLIT))
@@ -191,6 +194,95 @@ def test_control_resumes_after_a_cut_and_two_refused_connections(data):
     assert (seen.split, seen.status, len(seen.ues)) == (SPLIT, "acknowledged", 2)
     assert (plant.counts["connections"], plant.counts["failed connections"]) == (2, 2)
     assert all(later - earlier >= 0.25 for earlier, later in itertools.pairwise(calls))
+
+
+def commanded(plant, command=None):
+    plant.observe()
+    plant.apply(command or Command(SPLIT))
+    plant.settle()
+
+
+def test_shares_are_sent_and_reported_and_a_command_of_nothing_sends_nothing():
+    held, shares = {}, ((0, 0), (0.25, 1), (0, 0.5))
+    with station(obeying(held, REPORT)) as url, OcuduPlant(url, RESERVED) as plant:
+        commanded(plant, Command(classes=np.array([0, 0])))
+        assert (held, originals()) == ({}, [])
+        assert plant.observe().shares == RESERVED.configured
+        plant.apply(Command(shares=shares))
+        plant.settle()
+        assert held == {3: (0, 0), 2: (25, 100), 1: (0, 50)}
+        seen = plant.observe()
+    assert (seen.shares, seen.split, seen.status) == (shares, None, "acknowledged")
+    assert (held, originals()) == ({3: FREE, 2: FREE, 1: (10, 80)}, [])
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        (NR_CELL, "no S-NSSAI is given for mmtc, urllc, embb"),
+        (configured(urllc={"min_share": 0.2, "dedicated_share": 0.1}), "erase the dedicated ratio"),
+    ],
+)
+def test_no_ratio_is_sent_that_could_not_be_undone(cell, cause, caplog):
+    held = {}
+    with station(obeying(held, REPORT)) as url, OcuduPlant(url, cell) as plant:
+        commanded(plant)
+    assert (held, plant.counts["commands not sent"]) == ({}, 1)
+    assert cause in caplog.text
+
+
+def test_a_second_controller_is_refused_and_an_observer_is_not():
+    with station(obeying({}, REPORT)) as url, OcuduPlant(url, CELL, control=True):
+        with pytest.raises(OwnedError, match="another sliceloop controls it"):
+            OcuduPlant(url.replace("127.0.0.1", "localhost"), CELL, control=True).__enter__()
+        with OcuduPlant(url, CELL) as observer:
+            assert len(observer.observe().ues) == 2
+
+
+def kill(plant):
+    """Lose the lock and the link with nothing restored, as a killed process does."""
+    plant.custody._held.close()
+    plant._socket.close()
+
+
+@pytest.mark.parametrize("way", ["restore", "next start"])
+def test_what_a_killed_run_left_is_restored(way):
+    held = {}
+    with station(obeying(held, REPORT)) as url:
+        commanded(killed := OcuduPlant(url, RESERVED))
+        kill(killed)
+        assert held[1] == (54, 80)
+        if way == "restore":
+            assert restore_leftovers({"ocudu": restore}) == {killed.name: "restored"}
+        else:
+            with OcuduPlant(url, RESERVED, control=True) as plant:
+                commanded(plant, Command())
+                assert held[1] == (10, 80)
+    assert (held, originals()) == ({3: FREE, 2: FREE, 1: (10, 80)}, [])
+
+
+def test_the_original_is_kept_until_the_gnb_acknowledges_it(caplog):
+    def refusing(client):
+        for text in client:
+            client.send(json.dumps({"cmd": json.loads(text)["cmd"], "error": "no"}))
+
+    talks = iter([obeying({}, REPORT), refusing])
+    with station(lambda client: next(talks)(client)) as url:
+        commanded(killed := OcuduPlant(url, RESERVED))
+        kill(killed)
+        assert "did not acknowledge" in restore_leftovers({"ocudu": restore})[killed.name]
+    assert [1, 1, 10, 80] in originals()[0].value["ratios"]
+    assert "run `sliceloop restore`" in caplog.text
+
+
+def test_an_id_that_never_appears_and_a_ue_of_unknown_slice_are_reported(caplog):
+    slicing = Slicing(ue_slices={"urllc": [4601], "embb": [17922]})
+    with station(obeying({}, REPORT)) as url, OcuduPlant(url, CELL, slicing) as plant:
+        commanded(plant)
+    assert "the slice of UE 17921 (0x4601) is unknown" in caplog.text
+    assert "UE 4601 (0x11f9) was given a slice but has not appeared" in caplog.text
+    assert plant.counts["given UE ids that never appeared"] == 1
+    assert plant.counts["commands sent with a UE's slice unknown"] == 1
 
 
 def test_stopping_hands_over_a_lone_report(data):
@@ -216,7 +308,7 @@ def twin():
 
 def test_the_twin_answers_the_recorded_commands_as_ocudu_did(data, twin):
     theirs = [json.loads(text) for text in frames(data, "node") if "cmd" in text]
-    with OcuduServer(twin, "127.0.0.1:0") as server:
+    with OcuduStation(twin, "127.0.0.1:0") as server:
         with connect(f"ws://127.0.0.1:{server.port}", proxy=None) as client:
             for text, expected in zip(frames(data, "client"), theirs, strict=True):
                 client.send(text)
@@ -226,7 +318,7 @@ def test_the_twin_answers_the_recorded_commands_as_ocudu_did(data, twin):
             assert "error" in json.loads(client.recv(60))
         assert server.ratios.slices[EMBB] == Bounds(10, 53)
         with pytest.raises(UserError, match="cannot listen"):
-            OcuduServer(twin, f"127.0.0.1:{server.port}").__enter__()
+            OcuduStation(twin, f"127.0.0.1:{server.port}").__enter__()
 
 
 def test_the_twins_kpis_cross_the_socket(twin):

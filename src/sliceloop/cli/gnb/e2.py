@@ -1,6 +1,7 @@
 """``sliceloop gnb e2``."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -8,11 +9,12 @@ import typer
 from sliceloop.cli import slicing_options as options
 from sliceloop.cli.gnb.shared import Served
 from sliceloop.ran.e2 import sctp
-from sliceloop.ran.ratios import NR_CELL, Slicing
+from sliceloop.ran.ratios import NR_CELL
 from sliceloop.system.address import LOOPBACK, parse_address
 
 
 def command(
+    scenario: Path | None,
     connect: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="The RIC to dial, over SCTP.")
     ] = f"{LOOPBACK}:{sctp.PORT}",
@@ -21,16 +23,15 @@ def command(
         Literal["ocudu", "oai"],
         typer.Option(help="OAI reports each slice's UEs apart, and takes no PRB control."),
     ] = "ocudu",
-    plmn: options.Plmn = "00101",
+    plmn: options.Plmn = None,
     slices: options.Slices = None,
 ) -> Served:
-    """Be an E2 node, on a 51-PRB NR carrier."""
+    """Be an E2 node, by default on a 51-PRB NR carrier."""
     from sliceloop.ran.e2.agent import Profile
-    from sliceloop.ran.e2.gnb import E2Gnb
+    from sliceloop.ran.e2.station import E2Station
 
     dial = partial(sctp.dial, *parse_address(connect))
-    slicing, oai = Slicing.parse(plmn, slices or ()), like == "oai"
-    profile = Profile(gnb_id=gnb_id, slicing=slicing, filters=oai, controls=not oai)
+    cell, network = options.stand_in(scenario, plmn, slices, NR_CELL)
+    profile = Profile(gnb_id=gnb_id, plmn=network.plmn, like=like)
     sctp.require_sctp()
-    cell = NR_CELL.changed(period_ms=250)
-    return Served(lambda twin: E2Gnb(twin, dial, profile), cell, placed=True)
+    return Served(lambda twin: E2Station(twin, dial, profile), cell, placed=True)

@@ -1,49 +1,58 @@
 """``sliceloop xapp e2``."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from sliceloop.cli import slicing_options as options
-from sliceloop.cli.twin_options import Radio
+from sliceloop.files.output import check_output
 from sliceloop.loop.live.run import Stack
-from sliceloop.ran.e2.sctp import PORT, SctpListener
-from sliceloop.ran.ratios import NR_CELL, Slicing
-from sliceloop.system.address import LOOPBACK
+from sliceloop.ran.ratios import Via
 
 
 def command(
     control: bool,
     force: bool,
+    scenario: Annotated[Path | None, typer.Option(metavar="FILE")] = None,
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Where nodes dial, over SCTP.")
-    ] = f"{LOOPBACK}:{PORT}",
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Where nodes dial. [default: 127.0.0.1:36421]"),
+    ] = None,
     via: Annotated[
-        Literal["auto", "slices", "ues", "both"],
-        typer.Option(help="Slice ratios (CCC) or per-UE bounds (RC); auto prefers slices."),
-    ] = "auto",
+        Via | None,
+        typer.Option(
+            help="Slice ratios (CCC) or per-UE bounds (RC). [default: auto, ratios first]"
+        ),
+    ] = None,
     pcap: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the exchange for Wireshark.")
     ] = None,
-    plmn: options.Plmn = "00101",
+    gnb_config: options.GnbConfig = None,
+    plmn: options.Plmn = None,
     slices: options.Slices = None,
     resting: options.Resting = None,
     ue_slices: options.UeSlices = None,
-    sharing: options.Sharing = True,
-    prbs: options.Prbs = NR_CELL.prbs,
-    radio: Radio = NR_CELL.radio,
-    period_ms: Annotated[int, typer.Option(help="Time between reports.")] = NR_CELL.period_ms,
+    sharing: options.Sharing = None,
+    prbs: options.Prbs = None,
+    radio: options.Radio = None,
+    period_ms: Annotated[
+        int | None,
+        typer.Option(help="Time between reports: on OCUDU, its du_report_period. [default: 1000]"),
+    ] = None,
 ) -> Stack:
     """Take a RIC's place: E2 nodes connect here, and each gets a loop and a folder."""
-    from sliceloop.ran.e2.endpoint import E2Endpoint
-    from sliceloop.ran.e2.pcap import Capture
+    from sliceloop.experiment.scenario.nr import E2
 
-    slicing = Slicing.parse(plmn, slices or (), resting or (), ue_slices or ())
-    cell = NR_CELL.changed(prbs=prbs, radio=radio, sharing=sharing, period_ms=period_ms)
-    capture = Capture(pcap, force) if pcap else None
-    endpoint = E2Endpoint(SctpListener(listen), cell, slicing, via, capture)
-    if control:
-        options.state_assumptions(slicing, sharing)
-    settings = {"listen": listen, "via": via, "cell": cell.model_dump()}
-    return Stack("xapp e2", endpoint, settings | {"slicing": slicing.model_dump()})
+    table = {
+        **{"listen": listen, "via": via, "capture": pcap, "replace_capture": force or None},
+        **{"gnb_config": gnb_config, "plmn": plmn},
+        "ue_slices": options.ue_slices(ue_slices, rntis=False),
+    }
+    carrier = {"prbs": prbs, "radio": radio, "sharing": sharing, "period_ms": period_ms}
+    built = options.build(scenario, E2, table, carrier, slices, resting, control and via != "ues")
+    if pcap:
+        check_output(pcap, built.inputs(), force)
+    cells = [(name, built.shape(plan)) for name, plan in built.each_cell()]
+    assert isinstance(built.radio, E2)
+    return Stack("xapp e2", built.radio.connect(cells, control), built.record_of())

@@ -1,15 +1,16 @@
 """A gNB-DU's side of E2, in front of the twin. Does no I/O."""
 
+import math
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from sliceloop.core.arrays import Floats
-from sliceloop.core.config import Config
 from sliceloop.core.radio import Observation
+from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.e2 import asn, ccc, kpm, measurements, plmn, rc
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.e2ap import Ie, Message, unwrap, wrap
@@ -19,20 +20,22 @@ from sliceloop.twin.cell import Twin
 
 _KPM, _RC, _CCC = 2, 3, 4
 _GNB_ID_BITS, _CELL_ID_BITS = 22, 36
+_RATE_KPIS = [Kpi.TX_BRATE, Kpi.RX_BRATE]
+
+#: Measurements by UE number and name.
+_Values = dict[int, dict[str, float]]
 
 
-class Profile(Config):
-    """How the node behaves. The defaults are OCUDU's.
+class Profile(Slicing):
+    """How the node behaves.
 
     Attributes:
-        filters: Honour a subscription's S-NSSAI condition, as OAI does.
-        controls: Advertise and take slice ratios and per-UE bounds, which OAI does not.
+        like: OAI reports only the UEs of the subscribed S-NSSAI, and takes no PRB control.
+            ``oai-old`` also mixes up the byte counts of UEs in different slices.
     """
 
     gnb_id: int = Field(default=411, ge=0, lt=1 << _GNB_ID_BITS)
-    slicing: Slicing = Slicing()
-    filters: bool = False
-    controls: bool = True
+    like: Literal["ocudu", "oai", "oai-old"] = "ocudu"
 
 
 @dataclass
@@ -41,17 +44,19 @@ class _Subscription:
     action: int
     request: kpm.Request
     periods: int = 0
-    rows: dict[int, list[Floats]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Agent:
     """Answers a RIC. A UE's E2 id is its index among the twin's UEs."""
 
     def __init__(self, twin: Twin, profile: Profile) -> None:
-        self.ratios = TwinRatios(twin, profile.slicing)
+        self.ratios = TwinRatios(twin, profile.plmn, 1 if profile.like == "ocudu" else None)
         self._twin, self._profile = twin, profile
         self._numbers = {imsi: number for number, imsi in enumerate(twin.imsis)}
         self._subscriptions: dict[tuple[int, ...], _Subscription] = {}
+        self._offered = measurements.KNOWN if profile.like == "ocudu" else measurements.RATES
+        self._bytes: dict[int, Floats] = defaultdict(lambda: np.zeros(2))
+        self._reported: dict[int, Floats] = defaultdict(lambda: np.zeros(2))
 
     @property
     def subscribed(self) -> bool:
@@ -61,9 +66,9 @@ class Agent:
         self._subscriptions.clear()
 
     def setup_request(self) -> Message:
-        network, gnb_id = self._profile.slicing.plmn, self._profile.gnb_id
-        functions = {_KPM: (kpm.OIDS[0], kpm.definition(measurements.KNOWN))}
-        if self._profile.controls:
+        network, gnb_id = self._profile.plmn, self._profile.gnb_id
+        functions = {_KPM: (kpm.OIDS[0], kpm.definition(self._offered))}
+        if self._profile.like == "ocudu":
             cell = gnb_id << (_CELL_ID_BITS - _GNB_ID_BITS)
             functions[_RC] = rc.OID, rc.definition()
             functions[_CCC] = ccc.OID, ccc.definition(network, cell)
@@ -113,32 +118,46 @@ class Agent:
             return message.reply(failure, {Ie.CAUSE: ("ricRequest", cause)})
 
     def indications(self, observation: Observation, unix_time: float) -> list[Message]:
-        """The reports that fall due, each the mean of the twin's periods since the last."""
+        """The reports that fall due after one of the twin's periods."""
         due, cell = [], observation.cell
+        numbers = [self._numbers[imsi] for imsi in observation.ues.tolist()]
+        for number, mbps in zip(numbers, observation.kpis[:, _RATE_KPIS], strict=True):
+            self._bytes[number] += mbps * cell.period_ms * 125
+        measure = self._as_ocudu if self._profile.like == "ocudu" else self._as_oai
         for subscription in self._subscriptions.values():
-            for row, imsi in enumerate(observation.ues.tolist()):
-                if self._matches(subscription.request.condition, observation.slices[row]):
-                    subscription.rows[self._numbers[imsi]].append(observation.kpis[row])
             subscription.periods += 1
             if subscription.periods >= round(subscription.request.period_ms / cell.period_ms):
-                if subscription.rows:
-                    due.append(self._indication(subscription, unix_time))
                 subscription.periods = 0
-                subscription.rows.clear()
+                if values := measure(observation, numbers, subscription.request):
+                    due.append(self._indication(subscription, values, unix_time))
         return due
 
-    def _matches(self, condition: bytes, index: int) -> bool:
-        unfiltered = not (self._profile.filters and condition)
-        return unfiltered or self._profile.slicing.snssais[index].octets.startswith(condition)
+    def _as_ocudu(self, observation: Observation, numbers: list[int], _: kpm.Request) -> _Values:
+        """Every UE's last period alone, with the PRBs found at its index in a packed list."""
+        rows = [measurements.measure(row, observation.cell) for row in observation.kpis]
+        prbs = dict(enumerate(row[measurements.PRBS_PER_SLOT] for row in rows))
+        return {
+            number: row | {measurements.PRBS_PER_SLOT: prbs.get(number, math.nan)}
+            for number, row in zip(numbers, rows, strict=True)
+        }
 
-    def _indication(self, subscription: _Subscription, unix_time: float) -> Message:
-        reports = (
-            kpm.UeReport(
-                ("du", {"number": number}),
-                measurements.measure(np.mean(rows, axis=0), self._twin.cell),
-            )
-            for number, rows in subscription.rows.items()
-        )
+    def _as_oai(self, observation: Observation, numbers: list[int], asked: kpm.Request) -> _Values:
+        """The rates of the UEs in exactly one S-NSSAI, from differences of 32-bit byte counts."""
+        wanted = asked.condition.ljust(4, b"\xff")  # an SST alone means that there is no SD
+        snssais = [snssai and snssai.octets for snssai in self.ratios.snssais]
+        pairs = zip(numbers, observation.slices.tolist(), strict=True)
+        values = {}
+        for place, number in enumerate(ue for ue, index in pairs if snssais[index] == wanted):
+            key = place if self._profile.like == "oai-old" else number
+            kbps = (self._bytes[number] - self._reported[key]) % 2**32 * 8 / asked.period_ms
+            self._reported[key] = self._bytes[number].copy()
+            values[number] = dict(zip(measurements.RATES, kbps.tolist(), strict=True))
+        return values
+
+    def _indication(
+        self, subscription: _Subscription, values: _Values, unix_time: float
+    ) -> Message:
+        reports = (kpm.UeReport(("du", {"number": ue}), each) for ue, each in values.items())
         ies: dict[Ie, Any] = {
             Ie.ACTION: subscription.action,
             Ie.INDICATION_TYPE: "report",
@@ -153,7 +172,7 @@ class Agent:
         wanted = kpm.read_request(
             details["ricEventTriggerDefinition"], action["ricActionDefinition"]
         )
-        if message[Ie.FUNCTION] != _KPM or not set(wanted.names) <= set(measurements.KNOWN):
+        if message[Ie.FUNCTION] != _KPM or not set(wanted.names) <= set(self._offered):
             raise MalformedError("not advertised")
         key = tuple(message[Ie.REQUEST].values())
         self._subscriptions[key] = _Subscription(message, action["ricActionID"], wanted)
@@ -166,7 +185,7 @@ class Agent:
 
     def _control(self, message: Message) -> Message:
         function, body = message[Ie.FUNCTION], message[Ie.CONTROL_MESSAGE]
-        if not self._profile.controls or function not in (_RC, _CCC):
+        if self._profile.like != "ocudu" or function not in (_RC, _CCC):
             raise MalformedError("not advertised")
         if function == _RC:
             number, quotas = rc.read_quota(message[Ie.CONTROL_HEADER], body)

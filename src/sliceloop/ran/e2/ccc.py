@@ -137,7 +137,7 @@ def _controlled(structure: Mapping[str, Any]) -> Iterator[str]:
 def _policy(plmn: str, snssai: Snssai, bounds: Bounds) -> dict[str, Any]:
     identity = {"sst": snssai.sst} | ({} if snssai.sd is None else {"sd": f"{snssai.sd:06X}"})
     members = [{"plmnId": _plmn(plmn), "snssai": identity}]
-    # OCUDU refuses a dedicated ratio of 0, and does nothing with any other.
+    # OCUDU refuses a dedicated ratio of 0. Whatever is sent, the slice is left with none.
     ratios = {_MAX: bounds.high, _MIN: bounds.low, _DEDICATED: 1}
     values = {"resourceType": "PRB_DL", "rRMPolicyMemberList": members, **ratios}
     return {"ranConfigurationStructure": values}

@@ -9,14 +9,15 @@ from itertools import chain
 from typing import Self
 
 from sliceloop.core.cell import Cell
-from sliceloop.ran.e2 import asn, e2ap
+from sliceloop.core.errors import UserError
+from sliceloop.ran.e2 import asn, e2ap, sctp
 from sliceloop.ran.e2.asn import MalformedError
-from sliceloop.ran.e2.controls import Via
 from sliceloop.ran.e2.node import Node, answer
 from sliceloop.ran.e2.pcap import Capture, CapturedLink
 from sliceloop.ran.e2.plant import E2Plant
 from sliceloop.ran.e2.sctp import Link, Listener
-from sliceloop.ran.ratios import NR_CELL, Slicing
+from sliceloop.ran.ratios import NR_CELL, Slicing, Via
+from sliceloop.system.originals import Claim
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ MAX_NODES = 64
 _POLL_SECONDS = 0.1
 _SETUP_SECONDS = 30.0
 _HANDOVER_SECONDS = 1.0
+_REDIAL_SECONDS, _REPORT_SECONDS = 15.0, 5.0
 _MOST_MALFORMED_IN_A_ROW = 20
 
 
@@ -33,25 +35,33 @@ class E2Endpoint:
     It never sends an Error Indication or a Reset, on which FlexRIC's agent, and so OAI, aborts.
 
     Args:
-        listener: Usually a ``sctp.SctpListener``. It is closed on exit, as is ``capture``.
-        cell: Every node's carrier, and the period to subscribe to.
+        listener: ``HOST:PORT`` for SCTP, or a listener. It is closed on exit, as is ``capture``.
+        cell: Every node's carrier and slices, and the period to subscribe to.
+        control: Claim each node as it connects, and not only at its first command.
     """
 
     def __init__(
         self,
-        listener: Listener,
+        listener: str | Listener,
         cell: Cell = NR_CELL,
         slicing: Slicing | None = None,
         via: Via = "auto",
         capture: Capture | None = None,
+        control: bool = False,
     ) -> None:
-        self._listener, self._capture = listener, capture
+        self._where, self._capture = listener, capture
+        address = listener if isinstance(listener, str) else ""
         self._slicing = slicing or Slicing()
-        self._roster = _Roster(lambda name, index: E2Plant(name, cell, self._slicing, via, index))
+        self._slicing.homes(cell)  # refuses an unknown slice before any node connects
+        self._roster = _Roster(
+            lambda name, i: E2Plant(name, cell, self._slicing, via, i, address, control)
+        )
         self._closing = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
 
     def __enter__(self) -> Self:
+        where = self._where
+        self._listener = sctp.SctpListener(where) if isinstance(where, str) else where
         asn.codec()  # nodes give setup little time
         self._acceptor.start()
         return self
@@ -98,6 +108,27 @@ class E2Endpoint:
             log.warning("lost %s (%s)", association.name, error.strerror or error)
         finally:
             association.close()
+
+
+def restore(claim: Claim) -> str:
+    """Listen where a killed run did until its node dials again, and put back what it changed."""
+    assert claim.original
+    saved = claim.original
+    slicing = Slicing(plmn=saved.value["plmn"])
+    with E2Endpoint(saved.address, slicing=slicing) as endpoint:
+        deadline = threading.Timer(_REDIAL_SECONDS, endpoint.stop)
+        deadline.start()
+        plant = next((each for each in endpoint.plants() if each.name == saved.name), None)
+        deadline.cancel()
+        if plant:
+            with plant:
+                plant.custody.take(claim)
+                # A UE's cap can be lifted only under the identity that a report gives.
+                if saved.value["capped_ues"] and plant.wait(_REPORT_SECONDS):
+                    plant.observe()
+    if claim.original:
+        raise UserError(f"it did not dial {saved.address} and acknowledge; try again once it runs")
+    return "restored"
 
 
 class _Roster:

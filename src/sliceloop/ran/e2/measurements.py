@@ -11,25 +11,17 @@ from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.ran.rows import IDENTITY
 
 DOWNLINK, UPLINK = "DRB.UEThpDl", "DRB.UEThpUl"
-PRBS_PER_SLOT, PRB_PERCENT = "RRU.PrbUsedDl", "RRU.PrbTotDl"
+#: ``RRU.PrbTotDl`` is never used, because OAI's builds send a count or a percentage under it.
+PRBS_PER_SLOT = "RRU.PrbUsedDl"
+RATES = (DOWNLINK, UPLINK)
 
-#: Where two measurements give one KPI, the first is the better.
-_KPI_OF = {
-    DOWNLINK: Kpi.TX_BRATE,
-    UPLINK: Kpi.RX_BRATE,
-    PRBS_PER_SLOT: Kpi.SUM_GRANTED_PRBS,
-    PRB_PERCENT: Kpi.SUM_GRANTED_PRBS,
-}
+_KPI_OF = {DOWNLINK: Kpi.TX_BRATE, UPLINK: Kpi.RX_BRATE, PRBS_PER_SLOT: Kpi.SUM_GRANTED_PRBS}
 KNOWN = tuple(_KPI_OF)
 
 
 def choose(offered: Collection[str]) -> tuple[str, ...]:
-    """The offered measurements that are worth requesting: one for each KPI."""
-    chosen: dict[Kpi, str] = {}
-    for name, kpi in _KPI_OF.items():
-        if name in offered:
-            chosen.setdefault(kpi, name)
-    return tuple(chosen.values())
+    """The offered measurements that give a KPI."""
+    return tuple(name for name in KNOWN if name in offered)
 
 
 def kpis_of(names: Collection[str]) -> frozenset[str]:
@@ -46,11 +38,13 @@ def mean(records: Iterable[float | None]) -> float:
 def fill_kpis(
     kpis: Floats, cell: Cell, names: Collection[str], reports: Sequence[Mapping[str, float]]
 ) -> None:
-    """Copy one report into each row. More PRBs than the carrier has become infinite."""
+    """Copy one report into each row."""
     for name in choose(names):
         values = np.array([report.get(name, math.nan) for report in reports], float)
-        if name == PRB_PERCENT:
-            values[values > 100] = math.inf
+        # OCUDU looks a UE's PRBs up by its index in a list of one cell's UEs that has no gaps.
+        # After a detach or with two cells, the last UE has no value and others have wrong ones.
+        if name == PRBS_PER_SLOT and np.isnan(values).any():
+            continue
         kpis[:, _KPI_OF[name]] = values * _unit(name, cell)
 
 
@@ -63,10 +57,9 @@ def measure(row: Floats, cell: Cell) -> dict[str, float]:
 
 def used_percent(kpis: Floats, cell: Cell) -> Floats:
     """The share of the carrier's downlink PRBs that each row was granted."""
-    return kpis[:, Kpi.SUM_GRANTED_PRBS] / _unit(PRB_PERCENT, cell)
+    return kpis[:, Kpi.SUM_GRANTED_PRBS] / (_unit(PRBS_PER_SLOT, cell) * cell.prbs / 100)
 
 
 def _unit(name: str, cell: Cell) -> float:
     """One of a measurement's units in the KPI's: Mbit/s, or PRBs summed over a period."""
-    slots = cell.period_ms * (2 if cell.radio == "nr30" else 1)
-    return {PRBS_PER_SLOT: slots, PRB_PERCENT: slots * cell.prbs / 100}.get(name, 1e-3)
+    return cell.period_ms * cell.slots_per_ms if name == PRBS_PER_SLOT else 1e-3

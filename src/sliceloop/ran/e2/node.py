@@ -62,7 +62,7 @@ class Node:
 
     def _with(self, number: int, oid: str, definition: bytes) -> "Node":
         names = measurements.choose(kpm.offered(definition)) if oid in kpm.OIDS else ()
-        if {measurements.DOWNLINK, measurements.UPLINK} <= set(names):
+        if set(measurements.RATES) <= set(names):
             return replace(self, reports={**self.reports, number: names})
         if oid == rc.OID and rc.offers_quota(definition):
             return replace(self, quotas=self.quotas | {number})

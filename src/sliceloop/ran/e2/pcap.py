@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from sliceloop.files.output import refuse_overwrite
+from sliceloop.files.output import check_output
 from sliceloop.ran.e2.sctp import Address, Link
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Capture:
     """
 
     def __init__(self, path: Path, force: bool = False) -> None:
-        refuse_overwrite(path, force)
+        check_output(path, (), force)
         self._path, self._writing = path, threading.Lock()
         self._file: BinaryIO = io.BytesIO()
         self._file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _SNAP_BYTES, _UPPER_PDU))

@@ -10,20 +10,19 @@ from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-import numpy as np
-
+from sliceloop.core.arrays import Floats
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Capabilities, Command, Observation
 from sliceloop.ran.e2 import e2ap, measurements
 from sliceloop.ran.e2.asn import MalformedError, reading
-from sliceloop.ran.e2.controls import Controls, Via
+from sliceloop.ran.e2.controls import Controls
 from sliceloop.ran.e2.e2ap import Ie, Message
 from sliceloop.ran.e2.node import Node
 from sliceloop.ran.e2.sctp import Link
-from sliceloop.ran.e2.subscriptions import Period, Subscriptions
-from sliceloop.ran.ledger import ANSWER_SECONDS
-from sliceloop.ran.ratios import Slicing
-from sliceloop.ran.rows import blank_rows, drop_impossible
+from sliceloop.ran.e2.subscriptions import Reports, Subscriptions
+from sliceloop.ran.ledger import ANSWER_SECONDS, Custody
+from sliceloop.ran.ratios import Slicing, Via
+from sliceloop.ran.rows import Rows
 
 log = logging.getLogger(__name__)
 
@@ -55,15 +54,29 @@ class E2Plant:
     Args:
         index: Of the node in its run. Nodes number their UEs alike, so a UE's id is its
             number plus ``index`` times 10^13.
+        address: Where the node dials, for ``sliceloop restore`` to listen.
+        control: Claim the node on entry, and not only at the first command.
     """
 
-    def __init__(self, name: str, cell: Cell, slicing: Slicing, via: Via, index: int = 0) -> None:
+    def __init__(
+        self,
+        name: str,
+        cell: Cell,
+        slicing: Slicing,
+        via: Via,
+        index: int = 0,
+        address: str = "",
+        control: bool = False,
+    ) -> None:
         self.name, self.cell = name, cell
         self.capabilities = Capabilities(frozenset(), split=False, moves=False)
         self.counts: Counter[str] = Counter()
-        self._slicing, self._first_id = slicing, index * _IDS_PER_NODE
-        self._subscriptions = Subscriptions(name, slicing, cell.period_ms, self.counts)
-        self._controls = Controls(name, cell, slicing, via, self.counts)
+        self._first_id, self._control = index * _IDS_PER_NODE, control
+        homes = {ue: i for ue, i in slicing.homes(cell).items() if ue // _IDS_PER_NODE == index}
+        self._rows = Rows(name, homes, self.counts)
+        self._subscriptions = Subscriptions(name, cell, self.counts)
+        self._controls = Controls(name, cell, slicing.plmn, via, self.counts)
+        self.custody = Custody("e2", name, address, self._controls.resume)
         self._events: queue.SimpleQueue[_Joined | _Arrived] = queue.SimpleQueue()
         self._link: Link | None = None
         self._awaited: Message | None = None
@@ -73,6 +86,8 @@ class E2Plant:
         self._epoch, self._time = time.time() - time.monotonic(), -math.inf
 
     def __enter__(self) -> Self:
+        if self._control:
+            self.custody.take()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -82,8 +97,8 @@ class E2Plant:
         self._subscriptions.end()
         self._controls.restore()
         self.settle()
-        for unsettled in self._controls.pending:
-            log.warning("not restored: %s", unsettled)
+        self.custody.release(self._controls.unsettled)
+        self._rows.close()
 
     def stop(self) -> None:
         """Make ``observe`` end once it has handed over what has arrived. Any thread may call."""
@@ -97,6 +112,7 @@ class E2Plant:
                 self._subscriptions.end()
                 break
             self._take_event(min(seconds, _POLL_SECONDS))
+            self._subscriptions.check_counters()
             if time.monotonic() > limit:
                 return bool(self._subscriptions.periods)
         return True
@@ -108,7 +124,15 @@ class E2Plant:
 
     def apply(self, command: Command) -> None:
         """Ask for slice ratios, per-UE bounds or both. No node can move a UE between slices."""
-        self._controls.want(command)
+        if (shares := command.as_shares(self.cell)) is None:
+            return
+        shares = self.cell.check_shares(shares)
+        self.custody.take()
+        self._controls.want(shares, command)
+        if (original := self._controls.original())["ratios"] or original["capped_ues"]:
+            self.custody.keep(original)
+        if original["ratios"] and not self._controls.by_ue:
+            self._rows.note_ratio_command()
         self._request()
 
     def settle(self) -> None:
@@ -167,12 +191,11 @@ class E2Plant:
             self._subscriptions.start(*min(node.reports.items()))
         else:
             self._subscriptions.end()
-        by_ue = self._controls.quotas_by is not None
         self.capabilities = Capabilities(
             measurements.kpis_of(self._subscriptions.names),
-            split=by_ue or self._controls.ratios_by is not None,
+            split=self._controls.by_ue or self._controls.by_slice,
             moves=False,
-            ue_bounds=by_ue,
+            ue_bounds=self._controls.by_ue,
         )
 
     def _handle(self, now: float, message: Message) -> None:
@@ -206,18 +229,20 @@ class E2Plant:
                     self._give_up_at = now + ANSWER_SECONDS
                     self._link.send(e2ap.encode(self._awaited))
 
-    def _observation(self, period: Period) -> Observation:
+    def _observation(self, period: Reports) -> Observation:
         # Logs count milliseconds, and two rows of one UE must not share one.
         self._time = max(self._epoch + period.time, self._time + 0.002)
         ues = [self._first_id + number for number in period.reports]
         revealed = {self._first_id + number: index for number, index in period.slices.items()}
-        slices = self._slicing.slices_of(ues, revealed)
-        kpis = blank_rows(ues, slices, self._time)
         values = [report.values for report in period.reports.values()]
-        measurements.fill_kpis(kpis, self.cell, self._subscriptions.names, values)
-        drop_impossible(kpis, self.name, self.counts)
-        self._controls.see(period.reports)
-        self._controls.audit(period.time, slices, measurements.used_percent(kpis, self.cell))
-        split, status = self._controls.in_force()
-        ids, pending = np.array(ues, np.int64), self._controls.pending
-        return Observation(self._time, self.cell, ids, kpis, slices, split, status, pending=pending)
+
+        def fill(kpis: Floats) -> None:
+            measurements.fill_kpis(kpis, self.cell, self._subscriptions.names, values)
+
+        ids, kpis, slices = self._rows.make(ues, self._time, fill, revealed)
+        self._controls.see(period.reports, slices)
+        self._controls.audit(period.time, measurements.used_percent(kpis, self.cell))
+        (split, shares, status), pending = self._controls.in_force(), self._controls.pending
+        return Observation(
+            self._time, self.cell, ids, kpis, slices, split, status, pending=pending, shares=shares
+        )

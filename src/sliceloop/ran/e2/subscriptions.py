@@ -6,11 +6,14 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sliceloop.core.slices import SLICES, UNKNOWN
+from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError
+from sliceloop.core.slices import UNKNOWN, Snssai
 from sliceloop.ran.e2 import kpm
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.e2ap import Ie, Message, request, unwrap, wrap
-from sliceloop.ran.ratios import Slicing
+from sliceloop.ran.e2.measurements import RATES
+from sliceloop.ran.ratios import STANDARD_SST
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +21,13 @@ MAX_UES = 2048
 _RETRY_SECONDS = 5.0
 _PROBING_PERIODS = 3
 _SILENT_PERIODS = 15
+#: Differences between the 32-bit counters of up to four UEs add up to 2^32, so one is this large.
+_WRAPPED_BYTES = 1 << 30
+_MOST_WRAPPED_PERIODS = 3
 
 
 @dataclass
-class Period:
+class Reports:
     """The UEs reported in one period, and the slice of each where the node reveals it."""
 
     time: float
@@ -49,17 +55,15 @@ class Subscriptions:
         periods: Finished periods, for the owner to take.
     """
 
-    def __init__(
-        self, station: str, slicing: Slicing, period_ms: int, counts: Counter[str]
-    ) -> None:
-        self.periods: deque[Period] = deque()
+    def __init__(self, station: str, cell: Cell, counts: Counter[str]) -> None:
+        self.periods: deque[Reports] = deque()
         self.names: tuple[str, ...] = ()
-        self._station, self._period_ms, self._counts = station, period_ms, counts
-        self._conditions = _conditions(slicing)
-        self._function = 0
+        self._station, self._period_ms, self._counts = station, cell.period_ms, counts
+        self._conditions, self._slice_names = _conditions(cell), (*cell.names, "SST 1")
+        self._function = self._wrapped = 0
         self._wanted: list[_Subscription] = []
         self._deletions: deque[Message] = deque()
-        self._open: Period | None = None
+        self._open: Reports | None = None
         self._heard: set[int] = set()
         self._trust_at = self._silent_at = math.inf
 
@@ -69,7 +73,7 @@ class Subscriptions:
             self.end()
             self._function, self.names = function, names
             self._trust_at = self._silent_at = math.inf
-            self._wanted = [_Subscription(index) for index in reversed(range(len(SLICES)))]
+            self._wanted = [_Subscription(index) for index in reversed(self._conditions)]
 
     def end(self) -> None:
         """Delete every subscription."""
@@ -82,13 +86,20 @@ class Subscriptions:
         self.end()
         self._deletions.clear()
 
+    def check_counters(self) -> None:
+        if self._wrapped >= _MOST_WRAPPED_PERIODS:
+            raise UserError(
+                f"{self._station} mixes up the byte counts of UEs in different slices, as older "
+                "OAI builds do; update it, or name one slice only, as in --slice only=1"
+            )
+
     def tick(self, now: float) -> None:
         """End a period that silent subscriptions hold up, and warn of a node with no report."""
         if self._open and now > self._open.time + self._period_ms / 2000:
             self._finish_period()
         if self._wanted and self._trust_at == math.inf and now > self._silent_at:
             self._silent_at = math.inf
-            hint = "OCUDU needs metrics.layers.enable_rlc, and OAI a --slice that has UEs"
+            hint = "OCUDU needs metrics.layers.enable_rlc, and OAI each --slice with its SD"
             log.warning("%s reports no UE; %s", self._station, hint)
 
     def next_request(self, now: float, instances: Iterator[int]) -> Message | None:
@@ -131,7 +142,7 @@ class Subscriptions:
 
     def _refused(self, subscription: _Subscription, now: float, cause: str) -> None:
         if cause != subscription.refusal:
-            name = SLICES[subscription.slice]
+            name = self._slice_names[subscription.slice]
             log.warning("%s refused to report %s (%s); asking again", self._station, name, cause)
         self._counts["refused subscriptions"] += 1
         subscription.instance, subscription.admitted = None, False
@@ -149,7 +160,7 @@ class Subscriptions:
             self._delete(self._wanted[1:])
             del self._wanted[1:]
 
-        period = self._open = self._open or Period(now)
+        period = self._open = self._open or Reports(now)
         filtered = len(self._wanted) > 1 and all(each.admitted for each in self._wanted)
         if filtered and now >= self._trust_at:
             period.slices |= {
@@ -161,15 +172,35 @@ class Subscriptions:
             self._finish_period()
 
     def _finish_period(self) -> None:
-        if self._open:
-            self.periods.append(self._open)
-        self._open, self._heard = None, set()
+        period, heard, self._open, self._heard = self._open, self._heard, None, set()
+        if period and (len(heard) < 2 or not self._counters_are_shared(period)):
+            self.periods.append(period)
+
+    def _counters_are_shared(self, period: Reports) -> bool:
+        """Whether a rate is a difference that wrapped, as between two UEs' totals.
+
+        Some OAI builds keep each UE's last total by its place in a report, whatever the slice.
+        """
+        rates = (ue.values.get(name, 0) for ue in period.reports.values() for name in RATES)
+        wrapped = any(rate * self._period_ms / 8 >= _WRAPPED_BYTES for rate in rates)
+        self._wrapped = self._wrapped + 1 if wrapped else 0
+        self._counts["periods with wrapped counters"] += wrapped
+        return wrapped
 
 
-def _conditions(slicing: Slicing) -> list[bytes]:
-    """Each slice's SST, followed by its SD only where the SST does not tell it apart."""
-    ssts = [snssai.sst for snssai in slicing.snssais]
-    return [snssai.octets[: 1 if ssts.count(snssai.sst) == 1 else 4] for snssai in slicing.snssais]
+def _conditions(cell: Cell) -> dict[int, bytes]:
+    """The condition that matches each slice: to OAI, an SST alone means that there is no SD.
+
+    Older OAI builds crash on an SD, so none is sent unless the user gave it.
+    """
+    conditions = {}
+    for index, one in enumerate(cell.slices):
+        if one.snssai or one.name in STANDARD_SST:
+            snssai = one.snssai or Snssai(STANDARD_SST[one.name])
+            conditions[index] = snssai.octets[: 1 if snssai.sd is None else 4]
+    given = {conditions[index] for index, one in enumerate(cell.slices) if one.snssai}
+    distinct = {i: c for i, c in conditions.items() if cell.slices[i].snssai or c not in given}
+    return distinct or {UNKNOWN: b"\x01"}
 
 
 def subscription_request(instance: int, function: int, wanted: kpm.Request) -> Message:

@@ -8,7 +8,6 @@ from collections import Counter, deque
 from contextlib import suppress
 from typing import Self
 
-import numpy as np
 from websockets.exceptions import InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
@@ -16,11 +15,12 @@ from websockets.uri import parse_uri
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Command, Observation
-from sliceloop.ran.ledger import ANSWER_SECONDS, SliceLedger
+from sliceloop.ran.ledger import ANSWER_SECONDS, Custody, SliceLedger
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ocudu.messages import Metrics, Reply
-from sliceloop.ran.ratios import NR_CELL, Slicing, slice_bounds
-from sliceloop.ran.rows import blank_rows, drop_impossible
+from sliceloop.ran.ratios import NR_CELL, Slicing
+from sliceloop.ran.rows import Rows
+from sliceloop.system.originals import Claim
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +36,13 @@ class OcuduPlant:
     """Scheduler metrics in and slice ratios out, reconnecting for as long as it runs.
 
     A UE's id is its RNTI, plus 100,000 for each cell seen before its own. Times are the gNB's.
-    Leaving the ``with`` block sets every ratio that was changed to ``slicing.resting``.
+    Leaving the ``with`` block sets every ratio that was changed to the cell's configured one.
 
     Args:
-        cell: The carrier. Without ``sharing``, a slice's share is also its maximum.
+        cell: The gNB as it is configured. No ratio is sent unless every slice has an S-NSSAI and
+            none has a dedicated share.
         measure_period: Take the cell's period from the first two reports.
+        control: Claim the gNB on entry, and not only at the first command.
     """
 
     capabilities = Capabilities(messages.KPIS, split=True, moves=False)
@@ -51,6 +53,7 @@ class OcuduPlant:
         cell: Cell = NR_CELL,
         slicing: Slicing | None = None,
         measure_period: bool = True,
+        control: bool = False,
     ) -> None:
         try:
             address = parse_uri(url)
@@ -58,9 +61,11 @@ class OcuduPlant:
             raise UserError(f"{url} is no WebSocket address; write ws://HOST:PORT") from None
         self.name, self.cell = f"{address.host}:{address.port}", cell
         self.counts: Counter[str] = Counter()
-        self._url, self._slicing = url, slicing or Slicing()
+        self._url, self._control, slicing = url, control, slicing or Slicing()
+        self._rows = Rows(self.name, slicing.homes(cell), self.counts)
         self._reports_needed = 2 if measure_period else 1
-        self._ledger = SliceLedger(self.name, self._slicing, self.counts)
+        self._ledger = SliceLedger(self.name, cell, slicing.plmn, self.counts)
+        self.custody = Custody("ocudu", self.name, url, self._ledger.resume)
         self._socket: ClientConnection | None = None
         self._stopping = threading.Event()
         self._reports: deque[tuple[float, Metrics]] = deque()
@@ -71,17 +76,19 @@ class OcuduPlant:
         self._silent_at = self._drain_until = math.inf
 
     def __enter__(self) -> Self:
+        if self._control:
+            self.custody.take()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        self._ledger.restore(self._slicing.resting.__getitem__)
+        self._ledger.restore(self._ledger.resting.__getitem__)
         self.settle()
         if not self._ledger.settled and self._socket is None:
             self._connect()
             self.settle()
-        for unsettled in self._ledger.pending:
-            log.warning("not restored: %s", unsettled)
+        self.custody.release(self._ledger.pending)
+        self._rows.close()
         self._send(messages.command_frame(messages.UNSUBSCRIBE))
         if self._socket:
             self._socket.close()
@@ -119,9 +126,14 @@ class OcuduPlant:
         return self._observation(*self._reports.popleft())
 
     def apply(self, command: Command) -> None:
-        """Ask for the split's ratios. OCUDU cannot move a UE, so classes are only advice."""
-        if command.split is not None:
-            self._ledger.want(slice_bounds(self.cell, command.split))
+        """Ask for the command's ratios. OCUDU cannot move a UE, so classes are only advice."""
+        if (shares := command.as_shares(self.cell)) is None:
+            return
+        shares = self.cell.check_shares(shares)
+        self.custody.take()
+        if self._ledger.want_shares(shares):
+            self.custody.keep(self._ledger.original())
+            self._rows.note_ratio_command()
             self._request()
 
     def settle(self) -> None:
@@ -163,7 +175,7 @@ class OcuduPlant:
             frame = self._socket.recv(timeout) if self._socket else None
         except TimeoutError:
             if time.monotonic() > self._silent_at:
-                log.warning("%s sends no metrics; is metrics.enable_json set?", self.name)
+                log.warning("%s sends no metrics; is metrics.layers.enable_sched on?", self.name)
                 self._silent_at = math.inf
         except WebSocketException as error:
             log.warning("lost %s (%s)", self.name, error)
@@ -189,17 +201,22 @@ class OcuduPlant:
                 self._ledger.acknowledged(self._answered, time.monotonic())
             else:
                 self._ledger.refused(self._answered, time.monotonic(), content.error)
-        elif content.error is not None:
+        elif content.error is not None and not self._stopping.is_set():
+            if content.command == messages.SUBSCRIBE:
+                raise UserError(
+                    f"{self.name} refused to send metrics ({content.error}); that needs OCUDU or "
+                    "srsRAN 25.10 or later, with metrics.enable_json set"
+                )
             self.counts["refusals"] += 1
             log.warning("%s refused %s: %s", self.name, content.command, content.error)
 
     def _request(self) -> None:
-        now, slicing = time.monotonic(), self._slicing
+        now = time.monotonic()
         due = self._ledger.affordable(self._ledger.due(now)) if self._socket else {}
-        for index, bounds in due.items():
+        for snssai, bounds in due.items():
             self._sent += 1
-            self._ledger.sent(self._sent, {index: bounds}, now)
-            self._send(messages.ratio_frame(slicing.plmn, slicing.snssais[index], bounds))
+            self._ledger.sent(self._sent, {snssai: bounds}, now)
+            self._send(messages.ratio_frame(self._ledger.plmn, snssai, bounds))
 
     def _send(self, frame: str) -> None:
         # The next read notices a lost link, after the frames that came before the loss.
@@ -222,10 +239,19 @@ class OcuduPlant:
             self._cells.setdefault(pci, len(self._cells)) * _IDS_PER_CELL + rnti
             for pci, rnti in metrics.ues
         ]
-        slices = self._slicing.slices_of(ues)
-        kpis = blank_rows(ues, slices, self._time)
-        messages.fill_kpis(kpis, metrics)
-        drop_impossible(kpis, self.name, self.counts)
-        split, status = self._ledger.in_force(self.cell)
-        ids, pending = np.array(ues, np.int64), self._ledger.pending
-        return Observation(self._time, self.cell, ids, kpis, slices, split, status, pending=pending)
+        rows = self._rows.make(ues, self._time, lambda kpis: messages.fill_kpis(kpis, metrics))
+        split, shares, status = self._ledger.in_force()
+        return Observation(
+            self._time, self.cell, *rows, split, status, pending=self._ledger.pending, shares=shares
+        )
+
+
+def restore(claim: Claim) -> str:
+    """Put back the ratios that a killed run left changed."""
+    assert claim.original
+    plant = OcuduPlant(claim.original.address, slicing=Slicing(plmn=claim.original.value["plmn"]))
+    with plant:
+        plant.custody.take(claim)
+    if claim.original:
+        raise UserError("the gNB did not acknowledge its ratios; try again once it is running")
+    return "restored"

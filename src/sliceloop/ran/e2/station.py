@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.1
 _REDIAL_SECONDS = 0.5
 
 
-class E2Gnb:
+class E2Station:
     """Keeps an association to a RIC, dialling again whenever it ends.
 
     Args:
@@ -30,12 +30,13 @@ class E2Gnb:
         self, twin: Twin, dial: Callable[[], Link], profile: Profile | None = None
     ) -> None:
         self.agent = Agent(twin, profile or Profile())
-        self._dial = dial
+        self._dial, self._ue_count = dial, len(twin.ues)
         self._link: Link | None = None
         self._busy, self._closing = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
 
     def __enter__(self) -> Self:
+        self.agent.ratios.announce(range(self._ue_count))
         self._thread.start()
         return self
 

@@ -2,10 +2,13 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
+from sliceloop.core.errors import UserError
 from sliceloop.loop.kpm_bridge import KpmBridge
 from sliceloop.ran.ratios import NR_CELL, Bounds
 
-EXAMPLE = Path(__file__).parents[3] / "examples" / "existing_xapp.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "existing_xapp.py"
 
 
 def rates(down, up):
@@ -23,6 +26,18 @@ def test_reports_become_classes_and_bounds():
     assert advice.ues[1].high > advice.ues[2].high
     assert bridge.counts == {"impossible rx_brate": 30}
     assert bridge.decide({}, 1.7e9 + 30).ues == {}
+
+
+def test_a_report_without_the_rates_is_refused_and_not_called_idle():
+    with pytest.raises(UserError, match=r"UE 0 lacks DRB.UEThpDl and DRB.UEThpUl"):
+        KpmBridge().decide({0: {"DRB.RlcSduTransmittedVolumeDL": [28800]}}, 1.7e9)
+    with pytest.raises(UserError, match=r"the subscription lacks DRB.UEThpUl"):
+        KpmBridge(names=["DRB.UEThpDl"])
+
+
+def test_a_policy_that_asks_for_nothing_advises_the_configured_ratios():
+    advice = KpmBridge(policy="configured").decide({0: rates([9000], [150])}, 1.7e9)
+    assert (advice.slices["embb"], advice.ues[0]) == ((0, 100), (0, 100))
 
 
 def test_the_example_caps_ues_from_a_stand_in_xapps_callback(capsys):

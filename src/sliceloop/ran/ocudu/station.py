@@ -13,15 +13,16 @@ from websockets.exceptions import ConnectionClosed
 from sliceloop.core.radio import Observation
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ocudu.messages import Reply
-from sliceloop.ran.ratios import Slicing
 from sliceloop.ran.twin_ratios import TwinRatios
 from sliceloop.system.address import binding
 from sliceloop.twin.cell import Twin
 
 log = logging.getLogger(__name__)
 
+FIRST_RNTI = 70  # the twin counts up from here, in the order of its UEs
 
-class OcuduServer:
+
+class OcuduStation:
     """Streams a twin's reports to subscribers and takes their slice ratios.
 
     Only ``obey`` touches the twin, so the thread that steps the twin should call it.
@@ -30,9 +31,9 @@ class OcuduServer:
         port: The port in use once the ``with`` block has begun, which matters if 0 was given.
     """
 
-    def __init__(self, twin: Twin, address: str, slicing: Slicing | None = None) -> None:
-        self._address = address
-        self.ratios = TwinRatios(twin, slicing or Slicing())
+    def __init__(self, twin: Twin, address: str, plmn: str = "00101") -> None:
+        self._address, self._rntis = address, range(FIRST_RNTI, FIRST_RNTI + len(twin.ues))
+        self.ratios = TwinRatios(twin, plmn)
         self._subscribers: set[ServerConnection] = set()
         self._epoch = time.time()
 
@@ -42,6 +43,7 @@ class OcuduServer:
             self._server = self._loop.run_until_complete(self._listen(host, port))
         self.port: int = next(iter(self._server.sockets)).getsockname()[1]
         log.info("serving OCUDU's WebSocket interface on %s, port %d", host, self.port)
+        self.ratios.announce(self._rntis)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self
