@@ -4,9 +4,11 @@ import itertools
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from sliceloop.core.errors import UserError
@@ -14,7 +16,7 @@ from sliceloop.traffic.replay import wire
 from sliceloop.traffic.replay.ends import Replay
 from sliceloop.traffic.replay.feed import Feed
 from sliceloop.traffic.replay.flow import Patience
-from sliceloop.traffic.replay.handshake import answer
+from sliceloop.traffic.replay.handshake import answer, call
 from sliceloop.traffic.trace import Trace
 
 QUICK = Patience(wait_s=20, drain_s=0.3)
@@ -69,10 +71,73 @@ def test_lost_repeated_and_delayed_datagrams_are_accounted_for(monkeypatch):
         return number % 5 == 0 or (real(sock, older, address) and real(sock, older, address))
 
     monkeypatch.setattr(wire, "send", unreliable)
-    summary = Replay([sample()], patience=QUICK).on_loopback()
+    replay = Replay([sample()], patience=QUICK)
+    summary = replay.on_loopback()
     assert (summary["outcome"], summary["sent"], summary["lost"]) == ("complete", 40, 8)
     assert summary["delay_ms"]["p50"] > 8000
+    assert summary["late_share"] == 1
+    packets = replay.packets()
+    assert packets["bytes"].sort().to_list() == sample().sizes.tolist()
+    assert (packets["delay_ms"].null_count(), packets["direction"].n_unique()) == (8, 2)
     assert len({payload[:3] for payload in payloads}) > 35
+
+
+def slow_uplink(monkeypatch, wait):
+    """Make the gNB end hear each control message later, by ``wait(time)``."""
+    real = wire.messages
+
+    def messages(sockets, seconds):
+        for sock, message, sender, arrived in real(sockets, seconds):
+            if message["say"] == "hello":
+                arrived += wait(arrived)
+                time.sleep(max(0, arrived - time.monotonic()))
+            yield sock, message, sender, arrived
+
+    monkeypatch.setattr(wire, "messages", messages)
+
+
+def clock_bias_ms(pool, shared_clock):
+    """How far the two ends' ideas of the start differ. Downlink delays read that much too long."""
+    with wire.open_socket(LOOPBACK) as gnb, wire.open_socket(LOOPBACK) as ue:
+        answered = pool.submit(answer, [sample()], gnb, 20, shared_clock)
+        _, start = call([sample()], [ue], gnb.getsockname(), 20)
+        return 1000 * (answered.result()[1] - start)
+
+
+def test_a_shared_clock_is_right_on_a_path_that_is_slower_one_way(pool, monkeypatch):
+    slow_uplink(monkeypatch, lambda _: 0.02)
+    assert clock_bias_ms(pool, False) == pytest.approx(10, abs=3)
+    assert clock_bias_ms(pool, True) == pytest.approx(0, abs=0.1)
+
+
+def test_the_wait_for_a_scheduling_request_hardly_biases_the_clocks(pool, monkeypatch):
+    slow_uplink(monkeypatch, lambda now: -now % 0.04)
+    assert min(clock_bias_ms(pool, False) for _ in range(2)) < 2.5
+
+
+def test_clocks_that_disagree_are_not_trusted(pool, monkeypatch):
+    epochs = itertools.count()
+    monkeypatch.setattr("sliceloop.traffic.replay.handshake._epoch", lambda: next(epochs))
+    with wire.open_socket(LOOPBACK) as gnb:
+        pool.submit(answer, [sample()], gnb, 2)
+        with pytest.raises(UserError, match="clocks differ by about"):
+            Replay([sample()], shared_clock=True).as_ue(wire.show(gnb.getsockname()))
+
+
+def test_ues_greet_one_at_a_time(pool, monkeypatch):
+    real, said = wire.send, []
+
+    def noting(sock, payload, address):
+        said.append(wire.decode(payload))
+        return real(sock, payload, address)
+
+    monkeypatch.setattr(wire, "send", noting)
+    with ExitStack() as stack:
+        gnb, *ues = (stack.enter_context(wire.open_socket(LOOPBACK)) for _ in range(5))
+        pool.submit(answer, [sample()] * 4, gnb, 20, True)
+        call([sample()] * 4, ues, gnb.getsockname(), 20)
+    turns = [key for key, _ in itertools.groupby(one.get("index") for one in said)]
+    assert turns == [0, None, 1, None, 2, None, 3, None]
 
 
 def test_nothing_but_hellos_go_to_an_end_that_never_answers():
@@ -92,7 +157,7 @@ def test_gnb_end_does_not_start_without_its_cookie(pool):
             b"noise",
             wire.encode("hello", session=["nonsense"]),
             wire.encode("hello", session="s", seconds=1, clock=0, **hello),
-            wire.encode("start", session="s", cookie="guess", at=0.0, trip=0.0),
+            wire.encode("start", session="s", cookie="guess", at=0.0),
         ):
             wire.send(ue, payload, gnb.getsockname())
         with pytest.raises(UserError, match="no replay began"):
@@ -182,18 +247,23 @@ def test_stops_when_tractors_replayer_owes_packets():
     assert summary["outcome"] == "peer silent"
 
 
-def test_command_draws_a_user_tuple(cli):
-    summary = cli("replay", "loopback", "--users", "1,2,1", "--seconds", 0.5, "--json").json
+def test_command_draws_a_user_tuple_and_writes_its_packets(cli, tmp_path):
+    command = ("replay", "loopback", "--users", "1,2,1", "--seconds", 0.5, "--late-ms", 60_000)
+    command += ("--packets", tmp_path / "packets.csv", "--json")
+    summary = cli(*command).json
     assert [ue["class"] for ue in summary["ues"]] == ["mmtc", "urllc", "urllc", "embb"]
-    assert summary["sent"] == summary["planned"] > 0
+    assert summary["sent"] == summary["planned"] == len(pl.read_csv(tmp_path / "packets.csv")) > 0
+    assert summary["late_share"] == summary["loss_share"]
+    assert "already exists" in cli(*command).err
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["ue", "--users", "1,0,0"], "no default destination"),
-        (["ue", "--users", "0,2,0", "--seconds", 5, "--peer", "5005"], "HOST:PORT"),
+        (["ue", "--users", "0,2,0", "--seconds", 5, "--peer", "nowhere"], "HOST:PORT"),
         (["ue", "--tractor", "--peer", "127.0.0.1:9"], "both --listen and --peer"),
+        (["gnb", "--bind", "127.0.0.1"], "takes no --bind"),
         (["loopback"], "name traces"),
         (["loopback", "--users", "999,0,0"], "up to 256"),
     ],

@@ -1,14 +1,16 @@
 """``sliceloop replay``."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from sliceloop.cli import twin_options
-from sliceloop.cli.common import Json, Seed, print_json, print_table
+from sliceloop.cli.common import Force, Json, Seed, print_json, print_table
 from sliceloop.core.errors import UserError
+from sliceloop.core.slices import LATE_MS, parse_users
 
 if TYPE_CHECKING:
     from sliceloop.traffic.source import Source
@@ -56,29 +58,46 @@ def command(
     realtime: Annotated[
         bool, typer.Option(help="Run at the lowest real-time priority where that is permitted.")
     ] = True,
+    shared_clock: Annotated[
+        bool,
+        typer.Option(
+            "--shared-clock",
+            help="Both ends are on one host, or synchronised by PTP or NTP. One-way delays are "
+            "then right on a path that is slower one way.",
+        ),
+    ] = False,
+    late_ms: Annotated[float, typer.Option(min=0, help="A packet is late after this.")] = LATE_MS,
+    packets: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each received packet's delay: .csv or .parquet."),
+    ] = None,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Replay traces over UDP with random payloads. Give both ends the same traffic options."""
-    from sliceloop.traffic.replay.ends import Replay
+    from sliceloop.files.output import check_output, replacing
+    from sliceloop.traffic.replay.ends import Replay, Role
     from sliceloop.traffic.replay.flow import Patience
 
-    _check_addresses(end, peer, listen, tractor)
+    role = Role(end=end, peer=peer, listen=listen, bind=tuple(bind or ()), tractor=tractor)
+    if tractor and (packets or shared_clock):
+        raise UserError("TRACTOR's packets cannot be timed; leave out --packets and --shared-clock")
+    if packets:
+        check_output(packets, [*(files or ()), traces], force)
     patience = Patience(wait_s=wait, timeout_s=timeout)
     seconds = 120 if users and seconds is None else seconds
     if traces and not users:
         raise UserError("--traces is a folder to draw from; say how many UEs with --users M,U,E")
     sources = _read(files or [], ue) + (_draw(users, traces, seconds or 0, seed) if users else [])
     update = _show_time if sys.stderr.isatty() else None
-    replay = Replay(sources, seconds, stagger, patience, update, realtime)
-    if end == "loopback":
-        summary = replay.on_loopback()
-    elif tractor:
-        summary = replay.opposite_tractor(end, str(listen), str(peer))
-    elif end == "ue":
-        summary = replay.as_ue(str(peer), bind or ())
-    else:
-        summary = replay.as_gnb(listen or "127.0.0.1:5005")
-    (print_json if json else _print)(summary)
+    replay = Replay(sources, seconds, stagger, patience, update, realtime, shared_clock, late_ms)
+    # The file is begun first, so that a place that cannot be written costs no replay.
+    with replacing(packets) if packets else nullcontext() as draft:
+        summary = replay.play(role)
+        (print_json if json else _print)(summary)
+        if draft:
+            table = replay.packets()
+            (table.write_parquet if draft.suffix == ".parquet" else table.write_csv)(draft)
     if summary["outcome"] != "complete":
         raise typer.Exit(130 if summary["outcome"] == "interrupted" else 1)
 
@@ -88,17 +107,6 @@ def _show_time(played: float, total: float) -> None:
     print(f"{min(max(played, 0), total):.0f} of {total:.0f} s", end="\r", file=sys.stderr)
 
 
-def _check_addresses(end: str, peer: str | None, listen: str | None, tractor: bool) -> None:
-    given = {name for name, value in (("--peer", peer), ("--listen", listen)) if value}
-    allowed = {"ue": {"--peer"}, "gnb": {"--listen"}, "loopback": set()}[end]
-    if tractor and (end == "loopback" or len(given) < 2):
-        raise UserError("--tractor needs the end ue or gnb, with both --listen and --peer")
-    if not tractor and (extra := given - allowed):
-        raise UserError(f"the {end} end takes no {min(extra)}; leave it out")
-    if end == "ue" and not peer:
-        raise UserError("there is no default destination; pass --peer HOST:PORT of the gNB end")
-
-
 def _read(files: list[Path], ue: str | None) -> list["Source"]:
     from sliceloop.traffic.read import read_trace
 
@@ -106,7 +114,6 @@ def _read(files: list[Path], ue: str | None) -> list["Source"]:
 
 
 def _draw(users: str, traces: Path | None, seconds: float, seed: int) -> list["Source"]:
-    from sliceloop.core.slices import parse_users
     from sliceloop.traffic.library import draw_users, open_library
     from sliceloop.traffic.replay.flow import MAX_SECONDS, MAX_UES
 
@@ -124,14 +131,17 @@ def _print(summary: dict[str, Any]) -> None:
         [
             f"{ue['name']} {way}",
             *(shown(ue[way][key]) for key in ("sent", "received", "lost")),
+            "–" if ue[way]["late_share"] is None else f"{ue[way]['late_share']:.1%}",
             shown((ue[way]["timing_error_ms"] or {}).get("p99")),
             *(shown((ue[way]["delay_ms"] or {}).get(key)) for key in ("p50", "p99")),
         ]
         for ue in summary["ues"]
         for way in ("uplink", "downlink")
     ]
-    titles = ("Sent", "Received", "Lost", "Timing error p99, ms", "Delay p50, ms", "Delay p99, ms")
-    print_table(("UE", *titles), rows)
+    titles = ("Timing error p99, ms", "Delay p50, ms", "Delay p99, ms")
+    print_table(("UE", "Sent", "Received", "Lost", "Late or lost", *titles), rows)
+    if error := summary["clock_error_ms"]:
+        print(f"Delays may be off by {error:.1f} ms either way; --shared-clock removes that.")
     print(
         f"{summary['outcome'].capitalize()} after {summary['seconds']:.1f} s. Sent "
         f"{summary['sent']:,} of {summary['planned']:,} packets, "

@@ -9,21 +9,62 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from socket import socket
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from pydantic import model_validator
+
+from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
+from sliceloop.core.slices import LATE_MS
+from sliceloop.system.address import LOOPBACK, parse_address
 from sliceloop.traffic.replay import wire
-from sliceloop.traffic.replay.flow import MAX_SECONDS, MAX_UES, End, Patience
+from sliceloop.traffic.replay.flow import MAX_SECONDS, MAX_UES, End, Flow, Patience
 from sliceloop.traffic.replay.handshake import answer, call
 from sliceloop.traffic.replay.player import Player
-from sliceloop.traffic.replay.summary import summarise
+from sliceloop.traffic.replay.summary import packet_table, summarise
 from sliceloop.traffic.replay.tractor import TractorPlayer
 from sliceloop.traffic.source import Source
 from sliceloop.traffic.trace import MAX_PACKETS, Trace
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _log = logging.getLogger(__name__)
 
-_LOOPBACK = ("127.0.0.1", 0)
+_LOOPBACK = (LOOPBACK, 0)
+
+
+class Role(Config):
+    """The end that a process plays, and its addresses.
+
+    Attributes:
+        peer: ``HOST:PORT`` at which the other end listens. There is no default.
+        listen: ``HOST:PORT`` at which this end does.
+        bind: The UE end's own host: one for all UEs, or one each.
+        tractor: The other end is TRACTOR's replayer.
+    """
+
+    end: End | Literal["loopback"]
+    peer: str | None = None
+    listen: str | None = None
+    bind: tuple[str, ...] = ()
+    tractor: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.tractor and (self.end == "loopback" or not (self.peer and self.listen)):
+            raise ValueError("--tractor needs the end ue or gnb, with both --listen and --peer")
+        allowed = {"ue": ("peer", "bind"), "gnb": ("listen",), "loopback": ()}[self.end]
+        for key in ("peer", "listen", "bind"):
+            if getattr(self, key) and key not in (("peer", "listen") if self.tractor else allowed):
+                raise ValueError(f"the {self.end} end takes no --{key} here; leave it out")
+        if self.end == "ue" and not self.peer:
+            raise ValueError(
+                "there is no default destination; pass --peer HOST:PORT of the gNB end"
+            )
+        for address in filter(None, (self.peer, self.listen)):
+            parse_address(address)
+        return self
 
 
 class Replay:
@@ -35,6 +76,9 @@ class Replay:
         progress: Called now and then with the seconds played and their total. It holds up
             the sender, so it must be quick.
         realtime: Run ahead of ordinary processes where that is permitted, as it is for root.
+        shared_clock: Both ends' system clocks agree, so delays need not assume that the path is
+            as quick one way as the other. One end's saying so is enough.
+        late_ms: The delay beyond which a packet that this end receives is late.
     """
 
     def __init__(
@@ -45,13 +89,30 @@ class Replay:
         patience: Patience | None = None,
         progress: Callable[[float, float], object] | None = None,
         realtime: bool = True,
+        shared_clock: bool = False,
+        late_ms: float = LATE_MS,
     ) -> None:
         if not 1 <= len(sources) <= MAX_UES:
             raise UserError(f"a replay takes 1 to {MAX_UES} UEs; name traces, or pass --users")
         self.patience, self.progress, self.realtime = patience or Patience(), progress, realtime
+        self.shared_clock, self.late_ms = shared_clock, late_ms
+        self._flows: Sequence[Flow] = ()
         self.traces = [_cut(source, seconds, i * stagger_s) for i, source in enumerate(sources)]
         if not 0 < sum(map(len, self.traces)) <= MAX_PACKETS:
             raise UserError(f"a replay takes 1 to {MAX_PACKETS:,} packets; change --seconds")
+
+    def play(self, role: Role) -> dict[str, Any]:
+        if role.end == "loopback":
+            return self.on_loopback()
+        if role.tractor:
+            return self.opposite_tractor(role.end, str(role.listen), str(role.peer))
+        if role.end == "ue":
+            return self.as_ue(str(role.peer), role.bind)
+        return self.as_gnb(role.listen or f"{LOOPBACK}:5005")
+
+    def packets(self) -> "pl.DataFrame":
+        """After playing, a row for each packet that was sent to this process."""
+        return packet_table(self._flows, self.traces)
 
     def as_ue(self, peer: str, bind: Sequence[str] = ()) -> dict[str, Any]:
         """Call the gNB end at ``HOST:PORT``.
@@ -68,14 +129,16 @@ class Replay:
         hosts = bind or [address[0] if address[0] in ("127.0.0.1", "::1") else anywhere]
         with ExitStack() as stack:
             sockets = self._sockets(stack, [wire.resolve(f"{host}:0") for host in hosts])
-            flows, start = call(self.traces, sockets, address, self.patience.wait_s)
+            flows, start = call(
+                self.traces, sockets, address, self.patience.wait_s, self.shared_clock
+            )
             return self._play(Player(flows, self.patience), start)
 
     def as_gnb(self, listen: str) -> dict[str, Any]:
         """Wait at ``HOST:PORT`` for one UE end."""
         with wire.open_socket(wire.resolve(listen)) as sock:
             _log.info("waiting for the UE end on %s", wire.show(sock.getsockname()))
-            flows, start = answer(self.traces, sock, self.patience.wait_s)
+            flows, start = answer(self.traces, sock, self.patience.wait_s, self.shared_clock)
             return self._play(Player(flows, self.patience), start)
 
     def on_loopback(self) -> dict[str, Any]:
@@ -83,7 +146,9 @@ class Replay:
         with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
             gnb = stack.enter_context(wire.open_socket(_LOOPBACK))
             sockets = self._sockets(stack, [_LOOPBACK])
-            answered = pool.submit(answer, self.traces, gnb, self.patience.wait_s)
+            answered = pool.submit(
+                answer, self.traces, gnb, self.patience.wait_s, shared_clock=True
+            )
             flows, start = call(self.traces, sockets, gnb.getsockname(), self.patience.wait_s)
             return self._play(Player(flows + answered.result()[0], self.patience), start)
 
@@ -101,6 +166,9 @@ class Replay:
         return [stack.enter_context(wire.open_socket(address)) for address in each]
 
     def _play(self, player: Player, start: float) -> dict[str, Any]:
+        self._flows = player.flows
+        for flow in player.flows:
+            flow.late_ms = self.late_ms
         began, cpu = time.monotonic(), time.process_time()
         with _real_time() if self.realtime else nullcontext(False) as realtime:
             player.play(start, self.progress)

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from sliceloop.core.arrays import Array
 from sliceloop.core.config import Config
+from sliceloop.core.slices import LATE_MS
 from sliceloop.traffic.replay.wire import Address
 from sliceloop.traffic.trace import Trace
 
@@ -47,6 +48,8 @@ class Flow:
         outgoing: The packets that this end sends, with the UE's name and class.
         expected: How many the other end sends.
         seconds: The length of the whole trace.
+        clock_error: The most by which comparing the clocks may have erred, if they were compared.
+        late_ms: The delay beyond which a packet that this end receives is late.
         lateness: Seconds by which each outgoing packet left late; NaN if it did not leave.
         delays: Seconds that each expected packet took; NaN if it has not come.
         arrivals: If set, each packet's time, IP bytes and whether it is uplink are added to it.
@@ -60,7 +63,8 @@ class Flow:
     outgoing: Trace
     expected: int
     seconds: float
-    clock_error: float = 0.0
+    clock_error: float | None = None
+    late_ms: float = LATE_MS
     outcome: Outcome = "running"
     heard: float = 0.0
     spoke: float = 0.0
@@ -76,12 +80,14 @@ class Flow:
 
     def figures(self) -> dict[str, Any]:
         """What this end knows: how it sent, and what it received."""
+        timed = not np.isinf(self.delays).any()
         return {
             "sent": int(np.count_nonzero(~np.isnan(self.lateness))),
             "timing_error_ms": spread_ms(self.lateness),
             "received": int(np.count_nonzero(~np.isnan(self.delays))),
             "received_bytes": self.received_bytes,
             "delay_ms": spread_ms(self.delays),
+            "late": int(np.count_nonzero(self.delays > self.late_ms / 1000)) if timed else None,
         }
 
 

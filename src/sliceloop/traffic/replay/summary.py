@@ -1,12 +1,16 @@
 """The figures of a finished replay."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sliceloop.core.slices import CLASSES
 from sliceloop.traffic.replay.flow import ON_TIME_MS, Flow, spread_ms
+from sliceloop.traffic.trace import Trace
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _WORST_FIRST = ("interrupted", "peer silent", "peer stopped", "complete")
 
@@ -21,6 +25,9 @@ def summarise(flows: Sequence[Flow], seconds: float, cpu_seconds: float) -> dict
     ues = [_ue(flow) for flow in flows if flow.end == flows[0].end]
     known = [ue[way] for ue in ues for way in ("uplink", "downlink") if ue[way]["lost"] is not None]
     lost, sent = (sum(way[key] for way in known) for key in ("lost", "sent"))
+    judged = [way for way in known if way["late_share"] is not None]
+    late, offered = (sum(way[key] for way in judged) for key in ("late", "sent"))
+    error = flows[0].clock_error
     return {
         "outcome": min((flow.outcome for flow in flows), key=_WORST_FIRST.index),
         "seconds": seconds,
@@ -31,8 +38,9 @@ def summarise(flows: Sequence[Flow], seconds: float, cpu_seconds: float) -> dict
         "timing_error_ms": spread_ms(lateness),
         "lost": lost if known else None,
         "loss_share": lost / sent if sent else None,
+        "late_share": (late + sum(way["lost"] for way in judged)) / offered if offered else None,
         "delay_ms": spread_ms(np.concatenate([flow.delays for flow in flows])),
-        "clock_error_ms": flows[0].clock_error * 1000,
+        "clock_error_ms": None if error is None else 1000 * error,
         "ues": ues,
     }
 
@@ -51,7 +59,35 @@ def _ue(flow: Flow) -> dict[str, Any]:
 
 def _direction(sender: dict[str, Any], receiver: dict[str, Any]) -> dict[str, Any]:
     figures = {key: sender.get(key) for key in ("sent", "timing_error_ms")}
-    figures |= {key: receiver.get(key) for key in ("received", "received_bytes", "delay_ms")}
+    figures |= {
+        key: receiver.get(key) for key in ("received", "received_bytes", "delay_ms", "late")
+    }
     sent, received = figures["sent"], figures["received"]
     lost = max(sent - received, 0) if isinstance(sent, int) and isinstance(received, int) else None
-    return {**figures, "lost": lost}
+    late = figures["late"]
+    late_share = (
+        (late + lost) / sent if sent and lost is not None and isinstance(late, int) else None
+    )
+    return {**figures, "lost": lost, "late_share": late_share}
+
+
+def packet_table(flows: Sequence[Flow], traces: Sequence[Trace]) -> "pl.DataFrame":
+    """The packets that were sent to these flows' ends. ``delay_ms`` is null for a lost one."""
+    import polars as pl
+
+    tables = []
+    for index, flow in enumerate(flows):
+        ue, uplink = index % len(traces), flow.end == "gnb"
+        incoming = traces[ue].select(traces[ue].uplink == uplink)
+        count = flow.expected
+        if flow.outcome != "complete":  # what follows the last arrival may never have left
+            count = int(np.flatnonzero(~np.isnan(flow.delays)).max(initial=-1)) + 1
+        columns = {
+            "arrival_ms": (1000 * incoming.times[:count]).round(3),
+            "bytes": incoming.sizes[:count],
+            "delay_ms": (1000 * flow.delays[:count].astype(float)).round(3),
+        }
+        labels = {"ue": pl.lit(ue), "direction": pl.lit("uplink" if uplink else "downlink")}
+        table = pl.DataFrame(columns, nan_to_null=True).with_columns(**labels)
+        tables.append(table.select(*labels, *columns))
+    return pl.concat(tables)

@@ -5,7 +5,7 @@ and then a JSON object whose ``say`` is one of:
 
 =========  ========  ==================================================================
 hello      UE end    its UE's number, class and trace digest; repeated to compare clocks
-welcome    gNB end   its clock, and a cookie that only the holder of the address can see
+welcome    gNB end   its clocks, and a cookie that only the holder of the address can see
 refuse     gNB end   why not
 start      UE end    the cookie, and the moment to begin on the gNB end's clock
 started    gNB end   it will
@@ -24,8 +24,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sliceloop.core.errors import UserError
+from sliceloop.system.address import parse_address
 
-PREFIX = b"\0sliceloop-replay-1 "
+PREFIX = b"\0sliceloop-replay-2 "
 
 #: A packet's direction, its number among its UE's, and when it left: microseconds, wrapping.
 HEADER = struct.Struct("!BII")
@@ -42,12 +43,9 @@ _TIMEVAL = struct.Struct("ll")
 
 
 def resolve(text: str) -> Address:
-    """Read ``HOST:PORT``, with an IPv6 host in brackets."""
-    host, _, port = text.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65_535:
-        raise UserError(f"{text!r} is no address; write HOST:PORT, as in 127.0.0.1:5005")
+    """Look up ``HOST:PORT``."""
     try:
-        return socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_DGRAM)[0][4]
+        return socket.getaddrinfo(*parse_address(text), type=socket.SOCK_DGRAM)[0][4]
     except (socket.gaierror, UnicodeError) as error:
         raise UserError(f"{text}: {error}; check the host's name") from error
 
