@@ -43,6 +43,11 @@ def released(tmp_path):
     return tmp_path / "released"
 
 
+@pytest.fixture(autouse=True)
+def _logging_as_a_command_does(caplog):
+    caplog.set_level("INFO", "sliceloop")
+
+
 @dataclass
 class Outcome:
     code: int

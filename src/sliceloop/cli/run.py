@@ -16,6 +16,7 @@ from sliceloop.cli.common import (
     print_table,
     progress,
 )
+from sliceloop.cli.live import run_and_print
 from sliceloop.cli.twin_options import Classifier, Dask, Policy, Speed, Workers, given
 
 
@@ -53,16 +54,12 @@ def command(
         return
     out = out or Path("runs") / file.stem
     with dashboard_for(out, dashboard, dashboard_at) as watched:
-        if scenario.simulated:
-            with progress("Simulating cells") as update:
-                pace = 1 if watched and speed is None else speed
-                summary = run_simulated(
-                    scenario, out, force, Resources(workers, dask, pace, update)
-                )
-        else:
-            from sliceloop.experiment.scenario.live import run_on_testbed
-
-            summary = run_on_testbed(scenario, out, control, force)
+        if not scenario.simulated:
+            run_and_print(scenario, "run live", out, control, force, json)
+            return
+        with progress("Simulating cells") as update:
+            pace = 1 if watched and speed is None else speed
+            summary = run_simulated(scenario, out, force, Resources(workers, dask, pace, update))
     print_results(summary, json, f"Recorded in {out}; `sliceloop report {out}` draws it")
 
 

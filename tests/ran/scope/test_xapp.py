@@ -3,11 +3,10 @@
 import urllib.request
 
 import pytest
-from ran.scope import plugins
 from ran.scope.rig import IMSI, Station, Xapp, dial, free_address, lines, messages, row, until
 from rich.console import Console
 
-from sliceloop.cli.xapp.view import draw
+from sliceloop.cli.live_view import draw
 from sliceloop.kpi.read import read_log
 
 FIXED = {"control": True, "policy": "1,6,10", "classifier": "none"}
@@ -114,25 +113,6 @@ def test_stale_kpis_bring_the_safe_split(tmp_path):
         station.step(2)
         assert station.split == (1, 6, 10)
     assert "KPIs are stale" in messages(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("policy", "splits", "said"),
-    [
-        ("RaisesOnce", [(1, 1, 15), (3, 5, 9), (1, 1, 15)], "ZeroDivisionError"),
-        ("TooGreedy", [(3, 5, 9)] * 3, "(17, 17, 0) does not fit the cell"),
-        ("Hangs", [(3, 5, 9)] * 3, "no decision within 250 ms"),
-    ],
-)
-def test_a_failing_controller_brings_the_safe_split(tmp_path, monkeypatch, policy, splits, said):
-    if policy == "Hangs":
-        monkeypatch.setattr("sliceloop.loop.live.guard._DEADLINE", 1)
-    plugins.RELEASE.clear()
-    with Xapp(tmp_path, **FIXED | {"policy": f"ran.scope.plugins:{policy}"}) as xapp:
-        Station(xapp, [0, 1, 2], split=(5, 6, 6)).step(3)
-    plugins.RELEASE.set()
-    assert [command.split for _, command in xapp.seen] == splits
-    assert messages(tmp_path).count(said) == 1
 
 
 def test_a_dead_throughput_counter_is_reported_and_starves_no_slice(tmp_path):

@@ -17,6 +17,7 @@ from sliceloop.cli.common import (
     print_table,
 )
 from sliceloop.cli.cpu import options
+from sliceloop.cli.live import LogJson, Metrics, run_and_print
 
 if TYPE_CHECKING:
     from sliceloop.hosts.host import Host
@@ -49,6 +50,14 @@ def host(
     capture: Annotated[
         Path | None, typer.Option(help="Signal: throughput from a capture that is being written.")
     ] = None,
+    lower_request: Annotated[
+        bool,
+        typer.Option(
+            "--lower-request",
+            help="Let a pod's request fall with its limit. Other pods may then take the CPU for "
+            "good.",
+        ),
+    ] = False,
     period: Annotated[float, typer.Option(help="Seconds between decisions.")] = 1.0,
     control: Annotated[
         bool, typer.Option("--control", help="Set limits. Without this, only observe.")
@@ -75,7 +84,13 @@ def run(
     beta: options.Beta = 0.01,
     floor: options.Floor = None,
     low: options.Low = None,
-    high: options.High = None,
+    high: Annotated[
+        float | None,
+        typer.Option(
+            help="The greatest limit, and the safe one.  "
+            "[default: the target's own limit, or else all cores]"
+        ),
+    ] = None,
     safe_range: options.SafeRange = None,
     step: options.Step = 0,
     start: Annotated[float | None, typer.Option(help="The first limit.  [default: --high]")] = None,
@@ -85,6 +100,8 @@ def run(
     delay: Annotated[int, typer.Option(help="Periods before a new limit is in force.")] = 0,
     seconds: Annotated[float | None, typer.Option(help="[default: until Ctrl-C]")] = None,
     seed: Seed = 0,
+    metrics: Metrics = None,
+    log_json: LogJson = False,
     dashboard: Dashboard = False,
     dashboard_at: DashboardAt = None,
     force: Force = False,
@@ -92,12 +109,10 @@ def run(
 ) -> None:
     """Size a real process's CPU limit each second. Its original limit returns on exit."""
     from sliceloop.core.userplane import CpuSpec
-    from sliceloop.experiment.cpu.live import CpuRun, run_cpu
-    from sliceloop.report.cpu_table import run_table
-    from sliceloop.system.signals import Stop, stopping_on_signals
+    from sliceloop.experiment.cpu.live import KIND, CpuRun
 
     limits, suggested = options.limit_range(low, high, safe_range)
-    described = CpuRun(
+    preset = CpuRun(
         host=host,
         spec=CpuSpec(beta=beta, floor_mbps=floor, step=step, cost=cost, delay=delay, **limits),
         controller=controller,
@@ -107,12 +122,8 @@ def run(
         start=suggested if start is None else start,
         seed=seed,
     )
-    with stopping_on_signals(stop := Stop()), dashboard_for(out, dashboard, dashboard_at):
-        summary = run_cpu(described, out, force, stop)
-    if json:
-        print_json(summary)
-    else:
-        print_table(*run_table(summary))
+    with dashboard_for(out, dashboard, dashboard_at):
+        run_and_print(preset.scenario(), KIND, out, host.control, force, json, metrics, log_json)
 
 
 def restore(json: Json = False) -> None:

@@ -1,96 +1,73 @@
 """The options and the output of every xApp."""
 
-import logging
-import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import (
-    Dashboard,
-    DashboardAt,
-    Force,
-    Json,
-    Out,
-    Seed,
-    dashboard_for,
-    print_json,
-    print_table,
-)
+from sliceloop.cli.common import Dashboard, DashboardAt, Force, Json, Out, dashboard_for
+from sliceloop.cli.live import LogJson, Metrics, run_and_print
 from sliceloop.core.cell import Split
 from sliceloop.core.errors import UserError
-from sliceloop.loop.live.base import LiveConfig
-from sliceloop.loop.live.events import JsonLines
-from sliceloop.loop.live.run import LiveRun, Monitor, Stack
+from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.loop.live.run import Stack
 
 
 def run(
-    stack: Stack,
+    made: Scenario | Stack,
     out: Out,
+    scenario: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the cell, slices and controllers from this file."),
+    ] = None,
     control: Annotated[
         bool, typer.Option("--control", help="Send commands. Without it, only record them.")
     ] = False,
     policy: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="NAME",
-            help="default, expert, a split such as 3,5,9, a model file, module:Class, or none to "
-            "only classify.",
+            help="expert, a split such as 3,5,9, a model file, module:Class, or none to only "
+            "classify.  [default: default]",
         ),
-    ] = "default",
+    ] = None,
     classifier: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="NAME", help="default, a model file, module:Class, or none to move no UE."
+            metavar="NAME",
+            help="A model file, module:Class, or none to move no UE.  [default: default]",
         ),
-    ] = "default",
+    ] = None,
     safe_split: Annotated[
         str | None,
-        typer.Option(metavar="M,U,E", help="RBGs to fall back to. [default: 3,5,9 of 17, scaled]"),
+        typer.Option(
+            metavar="RBGS", help="Fall back to this split.  [default: the cell's configuration]"
+        ),
     ] = None,
-    stale_s: Annotated[float, typer.Option(help="Fall back after this long without KPIs.")] = 2.0,
+    stale_s: Annotated[
+        float | None, typer.Option(help="Fall back after this long without KPIs.  [default: 2]")
+    ] = None,
     seconds: Annotated[float | None, typer.Option(help="Stop after this long.")] = None,
-    metrics: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")
-    ] = None,
+    metrics: Metrics = None,
     dashboard: Dashboard = False,
     dashboard_at: DashboardAt = None,
-    log_json: Annotated[
-        bool, typer.Option("--log-json", help="Log lines of JSON, and draw nothing.")
-    ] = False,
-    seed: Seed = 0,
+    log_json: LogJson = False,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seeds a random policy.")] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    config = LiveConfig(
-        policy=policy,
-        classifier=classifier,
-        control=control,
-        seconds=seconds,
-        seed=seed,
-        safe_split=parse_split(safe_split),
-        stale_s=stale_s,
-        metrics=metrics,
-    )
-    monitors: list[Monitor] = [] if log_json else [_terminal]
-    for handler in logging.getLogger().handlers if log_json else ():
-        handler.setFormatter(JsonLines())
-    live = LiveRun(stack, config, out, force)
+    typed = {"policy": policy, "classifier": classifier, "stale_s": stale_s, "seed": seed}
+    chosen: dict[str, Any] = typed | {"safe_split": parse_split(safe_split), "seconds": seconds}
+    chosen = {key: value for key, value in chosen.items() if value is not None}
     with dashboard_for(out, dashboard, dashboard_at):
-        summary = live.run(monitors=monitors)
+        if isinstance(made, Stack):
+            from sliceloop.cli.live import run_stack
 
-    from sliceloop.cli.xapp.view import closing_table
-    from sliceloop.loop.live.journal import UNRECORDED
-
-    if json:
-        print_json(summary)
-    else:
-        print_table(*closing_table(live))
-        print(f"Recorded in {out}")
-    if any(cell.counts[UNRECORDED] for cell in live.cells):
-        sys.exit(1)
+            run_stack(made, chosen, out, control, force, json, metrics, log_json)
+            return
+        made = made.changed(**{"seconds": made.given().get("seconds")} | chosen)
+        kind = f"xapp {made.radio.plant}"
+        run_and_print(made, kind, out, control, force, json, metrics, log_json)
 
 
 def parse_split(text: str | None) -> Split | None:
@@ -98,9 +75,3 @@ def parse_split(text: str | None) -> Split | None:
         return None if text is None else tuple(map(int, text.split(",")))
     except ValueError:
         raise UserError(f"{text!r} is no split; count each slice's RBGs, as in 3,5,9") from None
-
-
-def _terminal(live: LiveRun) -> AbstractContextManager[Callable[[], None]]:
-    from sliceloop.cli.xapp.view import terminal_view
-
-    return terminal_view(live)

@@ -1,29 +1,30 @@
-"""``cpu run``: one controller on one live user plane, recorded in a run folder."""
+"""``cpu run``: the scenario of one controller on one live user plane."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from sliceloop.core.config import Config
-from sliceloop.core.errors import UserError
-from sliceloop.core.userplane import CpuController, CpuSpec, CpuWatcher
-from sliceloop.cpu.load import load_cpu_controller, load_ppo, model_files
+from sliceloop.core.slices import Slice
+from sliceloop.core.userplane import CpuSpec, CpuWatcher
+from sliceloop.experiment.scenario.live import run_on_testbed
+from sliceloop.experiment.scenario.plants import HostPlanes, Limits, NoRadio
+from sliceloop.experiment.scenario.schema import Controllers, Scenario
 from sliceloop.hosts.host import Host
-from sliceloop.hosts.plant import LivePlant
-from sliceloop.loop.cpu_live import run_live
-from sliceloop.loop.cpu_log import LOG
-from sliceloop.loop.folder import Run
+from sliceloop.system.plugins import Spec
 from sliceloop.system.signals import Stop
 
-_log = logging.getLogger(__name__)
+KIND = "cpu run"
 
-POLICY = "policy.npz"
+
+class _Limits(Limits):
+    """A whole user plane has ``CpuSpec``'s defaults, and not those of one slice's."""
+
+    low: float = CpuSpec().low
+    beta: float = CpuSpec().beta
 
 
 class CpuRun(Config):
-    """A live run.
+    """A preset of ``Scenario``.
 
     Attributes:
         setting: A baseline's one setting.
@@ -34,41 +35,35 @@ class CpuRun(Config):
 
     host: Host
     spec: CpuSpec = CpuSpec(delay=0)
-    controller: str = "default"
+    controller: Spec = "default"
     setting: float | None = None
     learn: bool = False
-    seconds: float | None = Field(default=None, gt=0)
-    start: float | None = Field(default=None, gt=0)
-    seed: int = Field(default=0, ge=0)
+    seconds: float | None = None
+    start: float | None = None
+    seed: int = 0
+
+    def scenario(self) -> Scenario:
+        limits = _Limits(**self.spec.given())
+        setting = None if self.setting is None else (self.setting,)
+        return Scenario(
+            seconds=self.seconds,
+            seed=self.seed,
+            slices=(Slice(name="all"),),
+            radio=NoRadio(),
+            user_plane=HostPlanes(hosts={"all": self.host}, limits=limits, start=self.start),
+            controllers=Controllers(cpu=self.controller, cpu_setting=setting, cpu_learn=self.learn),
+        )
 
 
 def run_cpu(
-    run: CpuRun, out: Path, force: bool = False, stop: Stop | None = None, *watchers: CpuWatcher
+    run: CpuRun,
+    out: Path | str,
+    force: bool = False,
+    stop: Stop | None = None,
+    *watchers: CpuWatcher,
 ) -> dict[str, Any]:
     """Run until the time is up or ``stop`` is called, and return the summary."""
-    if run.spec.floor_mbps and not run.host.prometheus:
-        raise UserError("a floor per user needs the number of users; name a prometheus page")
-    learner = None
-    if run.learn:
-        if run.setting is not None:
-            raise UserError("a learning policy has no setting; leave it out")
-        policy = load_ppo(run.controller)
-        from sliceloop.cpu.ppo_learner import PpoLearner
-
-        learner = PpoLearner(run.spec, policy, run.seed)
-    controller: CpuController = learner or load_cpu_controller(
-        run.controller, run.spec, run.seed, run.setting
+    done = run_on_testbed(
+        run.scenario(), out, run.host.control, force, kind=KIND, stop=stop, cpu_watchers=watchers
     )
-    inputs = model_files([run.controller])
-    with LivePlant(run.host, run.spec, run.seconds, run.start, stop) as plant:
-        folder = Run.create(out, "cpu run", run.model_dump(), inputs, force)
-        doing = "controlling" if run.host.control else "observing only (--control sets limits)"
-        _log.info("%s: %s", plant.name, doing)
-        try:
-            result = run_live(plant, controller, run.spec, out / LOG, *watchers)
-        finally:
-            if learner:
-                learner.policy().to_stored().save(out / POLICY)
-        summary = {"target": plant.name, "control": run.host.control, **vars(result)}
-        folder.write_summary(summary)
-    return summary
+    return dict(done.summary)

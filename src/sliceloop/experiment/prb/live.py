@@ -19,7 +19,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from sliceloop.classify.load import load_classifier
+from sliceloop.core.cell import Cell
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command, Observation, Watcher
@@ -27,9 +27,11 @@ from sliceloop.core.slices import SLICES
 from sliceloop.experiment.prb.trials import Trial
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.live.base import LiveConfig
-from sliceloop.loop.live.controllers import warm_up
-from sliceloop.loop.runner import run_loop
+from sliceloop.loop.live.cell import CellLoop
+from sliceloop.loop.live.controllers import radio_guard, warm_up
+from sliceloop.loop.live.guard import Guard
 from sliceloop.ran.scope.plant import ScopeConfig, ScopePlant
+from sliceloop.system.signals import Stop
 from sliceloop.traffic.library import TRIAL_SECONDS
 from sliceloop.twin.ue import FIRST_IMSI
 
@@ -123,15 +125,29 @@ class ScopeTestbed:
         self.plant.__exit__()
 
     def run(self, trial: Trial, *watchers: Watcher) -> None:
-        config, plant = self.config, self.plant
-        warm_up(LiveConfig(policy=trial.policy, classifier=config.classifier), self.cell)
-        classifier = load_classifier(config.classifier, None, self.cell.period_ms)
-        controller = SliceController(classifier, trial.load_policy(), plant.capabilities.moves)
-        plant.skip_backlog()
-        with _running(config.traffic_command(trial)) as check_traffic:
-            cell = _TrialCell(plant, config, config.assign(trial), check_traffic)
-            cell.get_ready()
-            run_loop(cell, controller, *watchers)
+        config = self.config
+        live = LiveConfig(policy=trial.policy, classifier=config.classifier, control=True)
+        with radio_guard(live) as guard:
+            warm_up(live, self.cell)
+            guard.check(Stop())
+            self.plant.skip_backlog()
+            with _running(config.traffic_command(trial)) as check_traffic:
+                cell = _TrialCell(self.plant, config, config.assign(trial), check_traffic)
+                cell.get_ready()
+                _TrialLoop(cell, live, guard, trial).run(watchers)
+        if guard.failure:
+            raise UserError(guard.failure)
+
+
+class _TrialLoop(CellLoop):
+    """A cell's guarded loop, with the trial's exploration around the policy."""
+
+    def __init__(self, cell: "_TrialCell", config: LiveConfig, guard: Guard, trial: Trial) -> None:
+        super().__init__(cell, cell.name, config, guard)
+        self._trial = replace(trial, policy=guard.specs["policy"])
+
+    def _make_controller(self, cell: Cell) -> SliceController:
+        return replace(super()._make_controller(cell), policy=self._trial.load_policy())
 
 
 class _TrialCell:
@@ -147,14 +163,17 @@ class _TrialCell:
         self._plant, self._config, self._labels = plant, config, labels
         self._check_traffic = check_traffic
         self._periods_left = round(config.seconds / plant.cell.period_s)
-        self._time = 0.0
+        self.name, self.cell, self.capabilities = plant.name, plant.cell, plant.capabilities
+        self._time, self._heard_at = 0.0, time.monotonic()
+        self._next: Observation | None = None
 
     def get_ready(self) -> None:
         """Start as the twin does: from the cell's first split, with known classes in place."""
         config, split = self._config, self._plant.cell.start_split
         end, ready_at = time.monotonic() + config.patience_s, None
         while True:
-            seen = self._next()
+            while (seen := self._poll(_POLL_S)) is None:
+                pass
             slices = dict(zip(seen.ues.tolist(), seen.slices.tolist(), strict=True))
             placed = self._labels if config.classifier == "none" else slices
             moves = {ue: placed[ue] for ue in slices if slices[ue] != placed[ue]}
@@ -171,29 +190,33 @@ class _TrialCell:
             if ready_at is None and time.monotonic() > end:
                 raise UserError(f"the trial could not start: {'; '.join(waiting)}")
 
+    def wait(self, seconds: float, /) -> bool:
+        self._next = self._poll(seconds) if self._periods_left else None
+        return self._next is not None or not self._periods_left
+
     def observe(self) -> Observation | None:
-        self._periods_left -= 1
-        return self._next() if self._periods_left >= 0 else None
+        self._periods_left -= self._next is not None
+        return self._next
 
     def apply(self, command: Command, /) -> None:
         self._plant.apply(command)
 
-    def _next(self) -> Observation:
-        end = time.monotonic() + self._config.patience_s
-        while time.monotonic() < end:
-            self._check_traffic()
-            seen = self._plant.observe() if self._plant.wait(_POLL_S) else None
-            if seen is None or seen.time <= self._time:
-                continue
+    def _poll(self, seconds: float) -> Observation | None:
+        self._check_traffic()
+        seen = self._plant.observe() if self._plant.wait(seconds) else None
+        if seen is not None and seen.time > self._time:
             self._time, rows = seen.time, np.isin(seen.ues, list(self._labels))
             if rows.any():
+                self._heard_at = time.monotonic()
                 ues, kpis, slices = seen.ues[rows], seen.kpis[rows], seen.slices[rows]
                 labels = np.array([self._labels[ue] for ue in ues.tolist()])
                 return replace(seen, ues=ues, kpis=kpis, slices=slices, labels=labels)
-        raise UserError(
-            f"{self._plant.route.address}: no KPI of the trial's UEs for "
-            f"{self._config.patience_s:g} s; check the base station and the list of IMSIs"
-        )
+        if time.monotonic() > self._heard_at + self._config.patience_s:
+            raise UserError(
+                f"{self._plant.route.address}: no KPI of the trial's UEs for "
+                f"{self._config.patience_s:g} s; check the base station and the list of IMSIs"
+            )
+        return None
 
 
 @contextmanager

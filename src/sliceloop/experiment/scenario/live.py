@@ -1,80 +1,146 @@
 """Runs a scenario on real base stations and user planes."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import SLICES
-from sliceloop.experiment.scenario.build import cpu_controller
-from sliceloop.experiment.scenario.plants import HostPlanes, NoRadio, TwinRadio
+from sliceloop.core.userplane import CpuController, CpuSpec, CpuWatcher
+from sliceloop.experiment.scenario.plants import HostPlanes, Limits, NoRadio, TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario
-from sliceloop.hosts.plant import LivePlant
-from sliceloop.loop.cpu_live import run_live
 from sliceloop.loop.folder import Run
-from sliceloop.loop.joint import Occupancy
-from sliceloop.loop.live.base import LiveConfig
+from sliceloop.loop.live.base import CpuPlant, LiveConfig, UserPlane
 from sliceloop.loop.live.run import LiveRun, Monitor, Stack
+from sliceloop.system.plugins import Spec, is_plugin
+from sliceloop.system.signals import Stop
+
+if TYPE_CHECKING:
+    from sliceloop.core.radio import Watcher
+    from sliceloop.loop.joint import Occupancy
+
+
+class RunFailedError(UserError):
+    """A loop never made a decision, since its controller always failed or no report came.
+
+    Attributes:
+        run: All that was recorded.
+    """
+
+    def __init__(self, run: Run, failures: Sequence[str]) -> None:
+        super().__init__(f"{run.path}: {'; '.join(failures)}")
+        self.run = run
 
 
 def run_on_testbed(
     scenario: Scenario,
-    out: Path,
+    out: Path | str | None = None,
     control: bool = False,
     force: bool = False,
     monitors: Sequence[Monitor] = (),
-) -> dict[str, Any]:
+    *,
+    kind: str = "run live",
+    metrics: str | None = None,
+    stop: Stop | None = None,
+    cpu_watchers: Sequence[CpuWatcher] = (),
+) -> Run:
     """Observe for the scenario's ``seconds``, and with ``control`` also act.
 
     The traffic is whatever the testbed carries, so the scenario's UEs are not used.
+
+    Args:
+        metrics: ``HOST:PORT`` on which to serve Prometheus metrics.
+        stop: Calling it from any thread ends the run, as Ctrl-C does.
+
+    Raises:
+        RunFailedError: Once everything is restored and saved, if a loop never made a decision.
     """
-    if isinstance(scenario.radio, TwinRadio | NoRadio):
+    radio, chosen, table = scenario.radio, scenario.controllers, scenario.user_plane
+    if isinstance(radio, TwinRadio):
         raise UserError("the scenario's radio plant is the twin; use run_simulated")
-    chosen, occupancy = scenario.controllers, Occupancy(len(scenario.shape().slices))
-    cells = [(name, scenario.shape(plan)) for name, plan in scenario.each_cell()]
-    plants = scenario.radio.connect(cells, control)
+    if isinstance(radio, NoRadio) and not isinstance(table, HostPlanes):
+        raise UserError("the scenario has neither a radio plant nor a user plane; give it one")
     config = LiveConfig(
         policy=chosen.policy,
         classifier=scenario.classifier,
         control=control,
-        seconds=scenario.seconds,
+        # User planes alone keep their own time, so that they end on a whole period.
+        seconds=None if isinstance(radio, NoRadio) else scenario.seconds,
         seed=scenario.seed,
+        safe_split=chosen.safe_split,
+        stale_s=chosen.stale_s,
+        metrics=metrics,
     )
-    stack = Stack("run live", plants, scenario.record_of())
-    planes: dict[str, Any] = {}
-    cpu_loops = partial(_cpu_loops, scenario, occupancy, planes)
-    summary = LiveRun(stack, config, out, force).run([occupancy], monitors=[cpu_loops, *monitors])
-    if planes:
-        summary["user_planes"] = planes
-        summary["mean_millicores"] = sum(plane["mean_millicores"] for plane in planes.values())
-        Run.open(out).write_summary(summary)
-    return summary
+    watchers: list[Watcher] = []
+    planes = []
+    if isinstance(table, HostPlanes):
+        from sliceloop.loop.joint import Occupancy
+
+        watchers.append(occupancy := Occupancy(len(scenario.shape().slices)))
+        for name in table.hosts:
+            planes.append(_user_plane(scenario, table, name, control, occupancy, cpu_watchers))
+    cells = [(name, scenario.shape(plan)) for name, plan in scenario.each_cell()]
+    plants = () if isinstance(radio, NoRadio) else radio.connect(cells, control)
+    stack = Stack(kind, plants, {}, planes, scenario.record_of(), scenario.inputs())
+    live = LiveRun(stack, config, out, force)
+    live.stop = stop or live.stop
+    if failures := live.run(watchers, monitors)["failures"]:
+        raise RunFailedError(live.folder, failures)
+    return live.folder
 
 
-@contextmanager
-def _cpu_loops(
-    scenario: Scenario, occupancy: Occupancy, results: dict[str, Any], live: LiveRun
-) -> Iterator[None]:
-    """A thread for each user plane while the radio loop runs. If any loop ends, all do."""
-    hosts = scenario.user_plane.hosts if isinstance(scenario.user_plane, HostPlanes) else {}
-    with ExitStack() as opened, ThreadPoolExecutor(len(SLICES)) as threads:
-        try:
-            loops = {}
-            for name, host in hosts.items():
-                index = scenario.shape().index(name)
-                spec = scenario.cpu_spec(index)
-                sizer = cpu_controller(scenario, index, occupancy)
-                plant = LivePlant(host.changed(control=live.config.control), spec, stop=live.stop)
-                log = live.out / f"cpu-{name}.csv"
-                loops[name] = threads.submit(
-                    run_live, opened.enter_context(plant), sizer, spec, log
-                )
-                loops[name].add_done_callback(lambda _: live.stop())
-            yield
-        finally:
-            live.stop()
-        results.update({name: asdict(loop.result()) for name, loop in loops.items()})
+def _user_plane(
+    scenario: Scenario,
+    table: HostPlanes,
+    name: str,
+    control: bool,
+    occupancy: "Occupancy",
+    watchers: Sequence[CpuWatcher],
+) -> UserPlane:
+    from sliceloop.experiment.scenario.build import cpu_controller
+    from sliceloop.hosts.plant import HostPlant
+
+    chosen, alone = scenario.controllers, isinstance(scenario.radio, NoRadio)
+    index, host = scenario.shape().index(name), table.hosts[name]
+    if alone and len(scenario.shape().slices) == 1:
+        name = ""  # it is the whole run
+    spec = scenario.cpu_spec(index)
+    if spec.floor_mbps and not host.prometheus:
+        raise UserError("a floor per user needs the number of users; name a prometheus page")
+    seconds = scenario.seconds if alone else None
+    plant = HostPlant(host.changed(control=control), spec, seconds, table.start)
+    if chosen.cpu_learn:
+        return _learning_plane(scenario, name, plant, host.period_s, watchers)
+
+    def make(cpu: Spec, limits: CpuSpec) -> CpuController:
+        known = table.changed(limits=Limits(**limits.model_dump()))
+        own = scenario.changed(user_plane=known, cpu=cpu, joint=chosen.joint and not alone)
+        return cpu_controller(own, index, occupancy)
+
+    return UserPlane(name, plant, host.period_s, chosen.cpu, make, watchers)
+
+
+def _learning_plane(
+    scenario: Scenario, name: str, plant: CpuPlant, period_s: float, watchers: Sequence[CpuWatcher]
+) -> UserPlane:
+    from sliceloop.cpu.load import load_ppo
+
+    chosen = scenario.controllers
+    if chosen.cpu_setting or chosen.cpu_offset:
+        raise UserError("a learning policy has no setting or offset; leave it out")
+    if is_plugin(chosen.cpu):
+        raise UserError("only PPO goes on learning; name ppo, ppo-converged or a trained file")
+    policy = load_ppo(chosen.cpu)
+
+    from sliceloop.cpu.ppo_learner import PpoLearner
+
+    learners = []
+
+    def make(_: Spec, limits: CpuSpec) -> CpuController:
+        learners.append(PpoLearner(limits, policy, scenario.seed))
+        return learners[-1]
+
+    def save(run: Run) -> None:
+        file = run.file(f"policy-{name}.npz" if name else "policy.npz")
+        learners[-1].policy().to_stored().save(file)
+
+    return UserPlane(name, plant, period_s, chosen.cpu, make, watchers, save)

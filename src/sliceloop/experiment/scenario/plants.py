@@ -69,10 +69,15 @@ class TwinPlanes(_Planes, LikeCells):
 
 
 class HostPlanes(_Planes):
-    """A real user plane for any of the slices, by name."""
+    """A real user plane for any of the slices, by name.
+
+    Attributes:
+        start: The limit until the first decision, or None for the safe one.
+    """
 
     plant: Literal["host"] = "host"
     hosts: dict[str, Host] = Field(min_length=1)
+    start: float | None = Field(default=None, gt=0)
 
 
 class NoPlanes(_Planes):

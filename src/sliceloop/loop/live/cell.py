@@ -1,9 +1,11 @@
 """One cell of a live run: its loop, its safety and its running totals."""
 
+import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,75 +13,120 @@ import numpy as np
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Command, Observation, Watcher
-from sliceloop.core.slices import CLASSES, SLICES
-from sliceloop.loop.live.base import LiveConfig, LivePlant
-from sliceloop.loop.live.controllers import make_controller
-from sliceloop.loop.live.guard import STALE, Decider, Guard
+from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.kpi.health import StallWatch
+from sliceloop.loop.controller import SliceController
+from sliceloop.loop.live.base import LiveConfig, LivePlant, Steered
+from sliceloop.loop.live.controllers import safe_state
+from sliceloop.loop.live.guard import STALE, Guard
 from sliceloop.loop.live.journal import Journal
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally
-from sliceloop.prb.base import Policy
+
+log = logging.getLogger(__name__)
+
+STALLS, GUESSED = "stalled UEs", "periods with guessed slices"
 
 #: Upper edges of the histogram of decision times, in seconds: ten per decade from 10 µs.
 DECISION_EDGES = np.array([float(f"{10 ** (step / 10):.2g}") for step in range(-50, 11)])
 
 _POLL_S = 0.1
+_GAP_S = 2.0  # real UEs miss up to a second of reports whenever they reconnect
 
-Adapt = Callable[[Policy], Policy]
 
-
-class LiveCell:
-    """Stands between the loop and a plant. One thread steps it, and another calls ``record``.
+class CellLoop:
+    """Stands between ``run_loop`` and a plant, and answers with the safe state when it must.
 
     Attributes:
         latest: The last period that was decided.
-        decisions: Decision times, from a whole period to its command, by ``DECISION_EDGES``.
     """
 
-    def __init__(
-        self, plant: LivePlant, name: str, config: LiveConfig, folder: Path, adapt: Adapt | None
-    ) -> None:
-        self.plant, self.name, self.folder, self._config = plant, name, folder, config
-        self._adapt = adapt
-        self.guard = Guard(name, config, self._make_controller)
-        self.journal, self.tally = Journal(folder), Tally(plant.cell)
+    def __init__(self, plant: Steered, name: str, config: LiveConfig, guard: Guard) -> None:
+        self.plant, self.name, self.guard = plant, name, guard
+        self._config, guard.name = config, name
         self.latest: tuple[Observation, Command] | None = None
-        self.decisions = np.zeros(len(DECISION_EDGES) + 1, np.int64)
-        self.decision_total_s, self.rows = 0.0, 0
+        self.stale_at = math.inf
+        self._controller: SliceController | None = None
         self._seen_at = self._decision_s = 0.0
         self._next: Observation | None = None
-        self.stale_at = math.inf
 
     def run(self, watchers: Sequence[Watcher] = ()) -> None:
         """Serve the plant until it ends."""
-        try:
-            while self.step(_POLL_S, watchers):
-                pass
-        finally:
-            self.guard.close()
+        while self.step(_POLL_S, watchers):
+            pass
 
     def step(self, seconds: float, watchers: Sequence[Watcher] = ()) -> bool:
         """Wait this long for a period, and act on it. False means that the plant has ended."""
         if not self.plant.wait(seconds):
-            if time.monotonic() >= self.stale_at and self.latest:
-                self._go_stale(self.latest[0].cell)
+            if time.monotonic() >= self.stale_at:
+                self._go_stale()
             return True
         seen, self._seen_at = self.plant.observe(), time.perf_counter()
         if seen and self.latest and seen.time <= self.latest[0].time:
-            self.journal.put(seen, None, 0.0)
+            self._keep(seen, None)
         else:
             self._next = seen
-            run_loop(self, self.guard, self._note, *watchers)
+            run_loop(self, self, self._note, *watchers)
         return seen is not None
 
     def observe(self) -> Observation | None:
         seen, self._next = self._next, None
         return seen
 
+    def decide(self, observation: Observation, now: float, /) -> Command:
+        """After a gap in the reports, a fresh controller takes over."""
+        cell = observation.cell
+        if self.latest and now - self.latest[0].time > _GAP_S + 2 * cell.period_s:
+            self._controller = None
+            self.guard.renew()
+        self._controller = self._controller or self._make_controller(cell)
+        decide = partial(self._controller.decide, observation, now)
+        return self.guard.decide(decide, cell.period_s, safe_state(self._config, cell))
+
     def apply(self, command: Command, /) -> None:
         if self._config.control:
             self.plant.apply(command)
         self._decision_s = time.perf_counter() - self._seen_at
+
+    def _make_controller(self, cell: Cell) -> SliceController:
+        config, specs, plant = self._config, self.guard.specs, self.plant.capabilities
+        if config.safe_split:
+            cell.check_split(config.safe_split)
+        return SliceController.named(
+            specs["policy"], specs["classifier"], plant, cell.period_ms, config.seed
+        )
+
+    def _note(self, observation: Observation, command: Command) -> None:
+        self.latest = observation, command
+        self.stale_at = time.monotonic() + self._config.patience_s(observation.cell.period_s)
+        self._keep(observation, command)
+
+    def _keep(self, observation: Observation, command: Command | None) -> None:
+        """Take a period for the record. Rows that came too late to decide on have no command."""
+
+    def _go_stale(self) -> None:
+        self.stale_at, config, cell = math.inf, self._config, self.plant.cell
+        detail = f"KPIs are stale, with no report for {config.patience_s(cell.period_s):g} s"
+        self.apply(self.guard.fall_back(STALE, detail, safe_state(config, cell)))
+
+
+class LiveCell(CellLoop):
+    """A cell's loop and its record. One thread steps it, and another calls ``record``.
+
+    Attributes:
+        decisions: Decision times, from a whole period to its command, by ``DECISION_EDGES``.
+    """
+
+    plant: LivePlant
+
+    def __init__(
+        self, plant: LivePlant, name: str, config: LiveConfig, guard: Guard, folder: Path
+    ) -> None:
+        super().__init__(plant, name, config, guard)
+        self.journal, self.tally = Journal(folder), Tally(plant.cell)
+        self.decisions = np.zeros(len(DECISION_EDGES) + 1, np.int64)
+        self.decision_total_s, self.rows = 0.0, 0
+        self._stalls, self._counts = StallWatch(), Counter[str]()
 
     def record(self) -> None:
         """Write out the periods that are waiting, and add them to the totals."""
@@ -88,6 +135,7 @@ class LiveCell:
             self.rows += len(observation.ues)
             if command is not None:
                 self.tally(observation)
+                self._remark(observation)
                 times.append(decision_s)
         np.add.at(self.decisions, np.searchsorted(DECISION_EDGES, times), 1)
         self.decision_total_s += sum(times)
@@ -95,7 +143,7 @@ class LiveCell:
     @property
     def counts(self) -> Counter[str]:
         # Copying a dict is atomic, and the cell's own thread may be adding a key.
-        parts = (self.plant.counts, self.guard.counts, self.journal.counts)
+        parts = (self.plant.counts, self.guard.counts, self.journal.counts, self._counts)
         return sum((Counter(dict(part)) for part in parts), Counter())
 
     def decision_ms(self, percentile: float) -> float:
@@ -111,6 +159,7 @@ class LiveCell:
             "decision_p50_ms": self.decision_ms(50),
             "decision_p99_ms": self.decision_ms(99),
             "counts": dict(self.counts),
+            "slices_guessed": self._counts[GUESSED] > 0,
         }
         if self.latest:
             seen, sent = self.latest
@@ -120,27 +169,30 @@ class LiveCell:
                 "split": seen.split,
                 "status": seen.status,
                 "asked": sent.split,
+                "shares": seen.shares,
+                "asked_shares": sent.shares,
                 "pending": seen.pending,
                 "ues": {ue: {"class": CLASSES[label]} for ue, label in pairs},
             }
         return summary
 
-    def _make_controller(self, cell: Cell) -> Decider:
-        controller = make_controller(self._config, self.plant.capabilities, cell)
-        if self._adapt and controller.policy:
-            controller.policy = self._adapt(controller.policy)
-        return controller
-
-    def _note(self, observation: Observation, command: Command) -> None:
-        self.latest = observation, command
+    def _keep(self, observation: Observation, command: Command | None) -> None:
         self.journal.put(observation, command, self._decision_s)
-        self.stale_at = time.monotonic() + self._config.patience_s(observation.cell.period_s)
 
-    def _go_stale(self, cell: Cell) -> None:
-        self.stale_at = math.inf
-        detail = f"KPIs are stale, with no report for {self._config.patience_s(cell.period_s):g} s"
-        self.apply(self.guard.fall_back(cell, STALE, detail))
+    def _remark(self, seen: Observation) -> None:
+        for stall in self._stalls.update(seen.ues, seen.kpis, seen.cell.period_s):
+            self._counts[STALLS] += 1
+            log.warning("%s: %s", self.name, stall, extra={"event": "stalled"})
+        if self._config.policy != "none" and UNKNOWN in seen.slices.tolist():
+            self._counts[GUESSED] += 1
+            if self._counts[GUESSED] == 1:
+                message = (
+                    "%s: UE %d's slice is unknown and is guessed from its class, so shares may "
+                    "protect nobody; give each UE's slice with --ue-slice"
+                )
+                ue = seen.ues[seen.slices == UNKNOWN][0]
+                log.warning(message, self.name, ue, extra={"event": "guessed"})
 
 
-def slice_name(index: int) -> str:
-    return SLICES[index] if 0 <= index < len(SLICES) else "unknown" if index < 0 else str(index)
+def slice_name(seen: Observation, index: int) -> str:
+    return "unknown" if index == UNKNOWN else seen.cell.names[index]

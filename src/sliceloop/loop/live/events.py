@@ -1,10 +1,11 @@
 """The log of a live run, as lines of JSON."""
 
+import io
 import json
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 EVENTS = "events.jsonl"
@@ -25,40 +26,42 @@ class JsonLines(logging.Formatter):
         return json.dumps(line)
 
 
-class EventLog(logging.Handler):
-    """Appends to a run's event file, holding events back until the folder exists."""
+class HeldFile(io.StringIO):
+    """Text on its way to the end of a file. It is held until there is a file, and room in it."""
 
-    def __init__(self) -> None:
-        super().__init__(logging.INFO)
-        self.setFormatter(JsonLines())
-        self._path: Path | None = None
-        self._held = ""
+    path: Path | None = None
 
-    def start(self, folder: Path) -> None:
-        self._path = folder / EVENTS
+    def flush(self) -> None:
+        if self.path is None:
+            return
+        with suppress(OSError), self.path.open("ab", buffering=0) as file:
+            size, text = file.tell(), self.getvalue().encode()
+            if file.write(text) < len(text):
+                file.truncate(size)
+            else:
+                self.truncate(self.seek(0))
 
+
+class _EventLog(logging.StreamHandler[HeldFile]):
     def emit(self, record: logging.LogRecord) -> None:
-        self._held += self.format(record) + "\n"
-        if self._path:
-            lines, self._held = self._held, ""
-            try:
-                with self._path.open("a", encoding="utf-8") as file:
-                    file.write(lines)
-            except OSError:  # the journal reports a full disk
-                cut_to_whole_lines(self._path)
+        super().emit(record)
+        # Python prints warnings by itself only while there is no handler, and this is one.
+        if record.levelno >= logging.WARNING and not logging.root.handlers and logging.lastResort:
+            logging.lastResort.handle(record)
 
 
 @contextmanager
-def logging_events() -> Iterator[EventLog]:
-    logger, handler = logging.getLogger("sliceloop"), EventLog()
-    level = logger.level
-    logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
+def logging_events() -> Iterator[HeldFile]:
+    """Copy what sliceloop logs, at the level that its logger has, to the file that this yields."""
+    logger, handler = logging.getLogger("sliceloop"), _EventLog(HeldFile())
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(JsonLines())
     logger.addHandler(handler)
     try:
-        yield handler
+        yield handler.stream
     finally:
         logger.removeHandler(handler)
-        logger.setLevel(level)
+        handler.flush()
 
 
 def cut_to_whole_lines(path: Path) -> None:

@@ -1,132 +1,120 @@
-"""Keeps a live cell safe from its controller."""
+"""Keeps a live system safe from its controller, in the radio loop and the CPU loop alike."""
 
 import logging
-import threading
-import traceback
+import math
+import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from typing import Protocol
+from contextlib import ExitStack
+from typing import Any, Self, TypeVar
 
-from sliceloop.core.cell import Cell
-from sliceloop.core.errors import UserError
-from sliceloop.core.radio import Command, Observation
-from sliceloop.loop.live.base import LiveConfig
+from sliceloop.loop.live.worker import Part, Worker, WorkerError, explain
+from sliceloop.system.plugins import Spec, is_plugin
+from sliceloop.system.signals import Stop
 
 log = logging.getLogger(__name__)
+
+_Sent = TypeVar("_Sent")
 
 STALE, RAISED, OVERRAN = "stale KPIs", "controller errors", "controller overruns"
 
 _DEADLINE = 1  # periods
+_FIRST_INIT_S = 2.0
 _REPEAT_S = 30.0
-_GAP_S = 2.0  # real UEs miss up to a second of reports whenever they reconnect
-
-
-class Decider(Protocol):
-    def decide(self, observation: Observation, now: float, /) -> Command: ...
 
 
 class Guard:
-    """A controller that answers with the safe split whenever the real one cannot answer.
+    """Says, within a period, either what one loop's controller decided or that it could not.
 
-    A user's code gets a thread of its own, and one period in which to decide.
-
-    Args:
-        make: Gives a fresh controller, at the start and after every gap in the reports.
+    Each part that is a user's code runs in a process of its own, until the ``with`` block ends.
 
     Attributes:
-        trouble: Why the safe split is in use, if it is.
+        specs: What to build the controller from: each part as given, or a function that asks its
+            process.
+        trouble: Why the safe state is in use, if it is.
         counts: Fallbacks by cause.
     """
 
-    def __init__(self, name: str, config: LiveConfig, make: Callable[[Cell], Decider]) -> None:
-        self._name, self._config, self._make = name, config, make
-        self._worker = _Worker() if config.has_plugin else None
-        self._controller: Decider | None = None
-        self._time = 0.0
+    def __init__(self, control: bool, **parts: Part) -> None:
+        self._control, self._parts = control, parts
+        self._workers: list[Worker] = []
         self._said: dict[str, float] = {}
-        self._announced = False
-        self.trouble = ""
+        self._announced = self._decided = False
+        self._due, self._last_trouble = 0.0, ""
+        self.name = self.trouble = ""
+        self.specs = {key: part.spec for key, part in parts.items()}
         self.counts: Counter[str] = Counter()
 
-    def decide(self, observation: Observation, now: float, /) -> Command:
-        cell = observation.cell
-        if self._controller is None or now - self._time > _GAP_S + 2 * cell.period_s:
-            self._controller = self._make(cell)
-        controller, self._time = self._controller, now
-        try:
-            if self._worker is None:
-                command = controller.decide(observation, now)
-            elif answer := self._worker.ask(lambda: controller.decide(observation, now), cell):
-                command = answer
-            else:
-                return self.fall_back(cell, OVERRAN, f"no decision within {cell.period_ms} ms")
-        except (Exception, SystemExit) as error:
-            return self.fall_back(cell, RAISED, f"the controller raised {_describe(error)}")
-        if self._announced:
-            log.info("%s: the controller is back in charge", self._name, extra={"event": "resumed"})
-        self.trouble, self._announced = "", False
-        return command
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            for key, part in self._parts.items():
+                if is_plugin(part.spec):
+                    self._workers.append(worker := Worker(part))
+                    stack.callback(worker.close)
+                    self.specs[key] = self._asking(worker)
+            self._close = stack.pop_all().close
+        return self
 
-    def fall_back(self, cell: Cell, cause: str, detail: str) -> Command:
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def check(self, stop: Stop) -> None:
+        """Refuse a user's code that cannot be made. If that is slow, the loop starts without it."""
+        for worker in self._workers:
+            worker.check(_DEADLINE * _FIRST_INIT_S, stop)
+
+    def renew(self) -> None:
+        """Make the user's parts afresh before their next call."""
+        for worker in self._workers:
+            worker.renew()
+
+    def decide(
+        self, decide: Callable[[], _Sent], period_s: float, safe: tuple[_Sent, str]
+    ) -> _Sent:
+        """What ``decide`` gives, or else the safe command, which comes with its description."""
+        self._due = time.monotonic() + _DEADLINE * period_s
+        try:
+            command = decide()
+        except TimeoutError:
+            cause, detail = OVERRAN, f"no decision within {1000 * period_s:g} ms"
+        except WorkerError as error:
+            cause, detail = RAISED, str(error)
+        except Exception as error:
+            cause, detail = RAISED, f"the controller {explain(error)}"
+        else:
+            if self._announced:
+                message = "%s: the controller is back in charge"
+                log.info(message, self.name, extra={"event": "resumed"})
+            self.trouble, self._announced, self._decided = "", False, True
+            return command
+        self._last_trouble = detail
+        return self.fall_back(cause, detail, safe)
+
+    def fall_back(self, cause: str, detail: str, safe: tuple[_Sent, str]) -> _Sent:
         """The safe command. A cause that keeps recurring is logged twice a minute."""
-        config = self._config
-        split = None if config.policy == "none" else config.safe_split or cell.start_split
+        (command, words), now = safe, time.monotonic()
         self.trouble = detail
         self.counts[cause] += 1
-        if (
-            cause == STALE
-            or self._time >= self._said.get(cause, self._time - _REPEAT_S) + _REPEAT_S
-        ):
-            self._said[cause], self._announced = self._time, True
-            verb = "falling back" if config.control else "would fall back"
-            remedy = f"; {verb} to the safe split {','.join(map(str, split))}" if split else ""
-            log.warning("%s: %s%s", self._name, detail, remedy, extra={"event": "fallback"})
-        return Command(split)
+        if cause == STALE or now >= self._said.get(cause, -math.inf) + _REPEAT_S:
+            self._said[cause], self._announced = now, True
+            verb = "falling back" if self._control else "would fall back"
+            remedy = f"; {verb} to {words}" if words else ""
+            log.warning("%s: %s%s", self.name, detail, remedy, extra={"event": "fallback"})
+        return command
 
-    def close(self) -> None:
-        if self._worker:
-            self._worker.close()
+    @property
+    def failure(self) -> str:
+        """Why the controller has yet to decide anything, or nothing once it has."""
+        if self._decided:
+            return ""
+        if self._last_trouble:
+            return f"{self.name}: the controller failed in every period ({self._last_trouble})"
+        return f"{self.name}: no report arrived"
 
+    def _asking(self, worker: Worker) -> Spec:
+        # Loaders copy an object, but pass a function on as it is.
+        def ask(observation: object, now: float) -> Any:
+            return worker.ask(observation, now, max(self._due - time.monotonic(), 0))
 
-class _Worker:
-    """Runs one decision at a time. A daemon, since code that hangs must not hold up the exit."""
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], Command] | None] = SimpleQueue()
-        self._answers: SimpleQueue[Command | BaseException] = SimpleQueue()
-        self._busy = False
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def ask(self, job: Callable[[], Command], cell: Cell) -> Command | None:
-        """The job's command, or None if it is late or an earlier one still runs."""
-        if self._busy and self._answers.empty():
-            return None
-        if self._busy:
-            self._answers.get()  # too old to act on
-        self._busy = True
-        self._jobs.put(job)
-        with suppress(Empty):
-            answer, self._busy = self._answers.get(timeout=_DEADLINE * cell.period_s), False
-            if isinstance(answer, BaseException):
-                raise answer
-            return answer
-        return None
-
-    def close(self) -> None:
-        self._jobs.put(None)
-
-    def _work(self) -> None:
-        while job := self._jobs.get():
-            try:
-                self._answers.put(job())
-            except BaseException as error:
-                self._answers.put(error)
-
-
-def _describe(error: BaseException) -> str:
-    if isinstance(error, UserError):
-        return f"an error: {error}"
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{error!r} at {place.filename}:{place.lineno}"
+        ask.__name__ = worker.name
+        return ask

@@ -18,24 +18,27 @@ from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import CLASSES, UNKNOWN
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.loop.live.cell import DECISION_EDGES, LiveCell, slice_name
+from sliceloop.loop.live.plane import LivePlane
 from sliceloop.system.address import binding
 
 log = logging.getLogger(__name__)
 
 #: Help and labels of each gauge, by its name after ``sliceloop_``. All have ``node`` first.
 _GAUGES = {
-    "fallback": ("1 while the safe split is in use.", ()),
+    "fallback": ("1 while the safe state is in use.", ()),
     "pending_commands": ("Commands sent and not yet seen in effect.", ()),
     "slice_ues": ("UEs in a slice.", ("slice",)),
     "class_ues": ("UEs of a predicted class.", ("class",)),
     "split_rbgs": ("RBGs in force, and asked for.", ("slice", "state")),
+    "share": ("A slice's bounds, in force and asked for.", ("slice", "bound", "state")),
+    "cpu_millicores": ("A user plane's usage, and its limit applied and asked.", ("state",)),
     "kpi_mean": ("A KPI's mean over a slice's UEs in the last period.", ("slice", "kpi")),
 }
 
 
-class _Cells(Collector):
-    def __init__(self, cells: Sequence[LiveCell]) -> None:
-        self._cells = cells
+class _Loops(Collector):
+    def __init__(self, cells: Sequence[LiveCell], planes: Sequence[LivePlane]) -> None:
+        self._cells, self._planes = cells, planes
 
     def collect(self) -> Iterator[Metric]:
         gauges = {
@@ -49,15 +52,22 @@ class _Cells(Collector):
         decisions = HistogramMetricFamily(
             "sliceloop_decision_seconds", "From a whole period to its command.", labels=["node"]
         )
+        loops: list[LiveCell | LivePlane] = [*self._cells, *self._planes]
+        for loop in loops:
+            gauges["fallback"].add_metric([loop.name], bool(loop.guard.trouble))
+            for event, count in loop.counts.items():
+                events.add_metric([loop.name, event.replace(" ", "_")], count)
+        for plane in self._planes:
+            for seen, sent in filter(None, [plane.latest]):
+                limits = {"used": seen.usage, "applied": seen.limit, "asked": sent.millicores}
+                for state, millicores in limits.items():
+                    gauges["cpu_millicores"].add_metric([plane.name, state], millicores)
         for cell in self._cells:
             node = [cell.name]
             rows.add_metric(node, cell.rows)
-            for event, count in cell.counts.items():
-                events.add_metric([*node, event.replace(" ", "_")], count)
             passed = cell.decisions.cumsum().tolist()
             buckets = [*zip(map(str, DECISION_EDGES), passed, strict=False)][::2]
             decisions.add_metric(node, [*buckets, ("+Inf", passed[-1])], cell.decision_total_s)
-            gauges["fallback"].add_metric(node, bool(cell.guard.trouble))
             for name, labels, value in _readings(*cell.latest) if cell.latest else ():
                 gauges[name].add_metric([*node, *labels], value)
         yield from (*gauges.values(), rows, events, decisions)
@@ -69,22 +79,28 @@ def _readings(seen: Observation, sent: Command) -> Iterator[tuple[str, list[str]
         yield "class_ues", [name], 0 if sent.classes is None else (sent.classes == label).sum()
     for state, split in (("applied", seen.split), ("asked", sent.split)):
         for index, rbgs in enumerate(split or ()):
-            yield "split_rbgs", [slice_name(index), state], rbgs
+            yield "split_rbgs", [slice_name(seen, index), state], rbgs
+    for state, shares in (("applied", seen.shares), ("asked", sent.shares)):
+        for name, share in zip(seen.cell.names, shares or (), strict=False):
+            yield "share", [name, "least", state], share.least
+            yield "share", [name, "most", state], share.most
     for index in range(UNKNOWN, len(seen.cell.slices)):
         members = seen.kpis[seen.slices == index]
-        yield "slice_ues", [slice_name(index)], len(members)
+        yield "slice_ues", [slice_name(seen, index)], len(members)
         known, sums = np.isfinite(members).sum(axis=0), np.nansum(members, axis=0)
         for kpi in range(Kpi.DL_MCS, len(Kpi)):
             if known[kpi]:
-                yield "kpi_mean", [slice_name(index), NAMES[kpi]], sums[kpi] / known[kpi]
+                yield "kpi_mean", [slice_name(seen, index), NAMES[kpi]], sums[kpi] / known[kpi]
 
 
 @contextmanager
-def serving_metrics(address: str, cells: Sequence[LiveCell]) -> Iterator[None]:
-    """Serve ``/metrics``, with the process's memory and CPU time. ``cells`` may grow."""
+def serving_metrics(
+    address: str, cells: Sequence[LiveCell], planes: Sequence[LivePlane]
+) -> Iterator[None]:
+    """Serve ``/metrics``, with the process's memory and CPU time. The lists may grow."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Cells(cells))
+    registry.register(_Loops(cells, planes))
     with binding(address) as (host, port):
         server, _ = start_http_server(port, host, registry)
     log.info("metrics at http://%s:%d/metrics", host, server.server_port)

@@ -5,7 +5,7 @@ import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import box
@@ -14,15 +14,19 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from sliceloop.core.cell import Cell, Shares, Split, percentages
 from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import CLASSES
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.live.cell import LiveCell, slice_name
+from sliceloop.loop.live.plane import LivePlane
 from sliceloop.loop.live.run import LiveRun
-from sliceloop.report.tables import number
+from sliceloop.report.cpu_table import run_table
+from sliceloop.report.tables import Rows, number
 
 _REDRAW_S, _LINE_S = 0.5, 5.0
 _MOST_UES, _MOST_PENDING = 16, 4
+_VERBS = {True: "asking for", False: "would ask for"}
 _UE_COLUMNS = {
     "Down, Mbit/s": (Kpi.TX_BRATE, ".2f"),
     "Up, Mbit/s": (Kpi.RX_BRATE, ".2f"),
@@ -51,7 +55,7 @@ def terminal_view(live: LiveRun) -> Iterator[Callable[[], None]]:
 
 
 def draw(live: LiveRun) -> Group:
-    parts: list[Text | Table] = [] if live.cells else [Text("Waiting for a base station")]
+    parts: list[Text | Table] = [] if live.loops else [Text("Waiting for a base station")]
     for cell in live.cells:
         style = "bold red" if cell.guard.trouble else "bold"
         parts.append(Text(status_line(cell, live.config.control), style))
@@ -59,6 +63,9 @@ def draw(live: LiveRun) -> Group:
             pending = cell.latest[0].pending[:_MOST_PENDING]
             parts += [Text(f"  pending: {command}", "yellow") for command in pending]
             parts += [_ue_table(*cell.latest)] if len(live.cells) == 1 else []
+    for plane in live.planes:
+        style = "bold red" if plane.guard.trouble else "bold"
+        parts.append(Text(_plane_line(plane, live.config.control), style))
     return Group(*parts)
 
 
@@ -68,26 +75,52 @@ def status_line(cell: LiveCell, control: bool) -> str:
     if cell.guard.trouble:
         return f"{cell.name}: {cell.guard.trouble}"
     seen, sent = cell.latest
-    found = Counter([] if sent.classes is None else sent.classes.tolist())
-    classes = ", ".join(f"{found[label]} {CLASSES[label]}" for label in sorted(found))
-    line = f"{cell.name}: {classes or 'no UE'}; split {_joined(seen.split)}"
-    line += f" ({seen.status})" if seen.split else ""
-    wishes = [f"split {_joined(sent.split)}"] if sent.split not in (None, seen.split) else []
+    line = f"{cell.name}: {_ues_of(seen, sent)}; {_division(seen.cell, seen.split, seen.shares)}"
+    line += f" ({seen.status})" if seen.split or seen.shares else ""
+    split, shares = (None, sent.as_shares(seen.cell)) if seen.shares else (sent.split, sent.shares)
+    wishes = [_division(seen.cell, split, shares)] if split or shares else []
+    wishes = [wish for wish in wishes if wish not in line]
     wishes += [f"{len(sent.moves)} moved"] if sent.moves else []
-    verb = "asking for" if control else "would ask for"
-    return f"{line}; {verb} {' and '.join(wishes)}" if wishes else line
+    return f"{line}; {_VERBS[control]} {' and '.join(wishes)}" if wishes else line
 
 
-def closing_table(live: LiveRun) -> tuple[list[str], list[list[object]]]:
-    counts = [cell.counts for cell in live.cells]
-    rows: list[list[object]] = [
-        ["score", *(number(cell.tally.score, ".3f") for cell in live.cells)],
-        ["periods", *(cell.tally.periods for cell in live.cells)],
-        ["rows", *(cell.rows for cell in live.cells)],
-        ["decision p99, ms", *(number(cell.decision_ms(99), "g") for cell in live.cells)],
-        *([key, *(count[key] for count in counts)] for key in sorted(set().union(*counts))),
+def closing_tables(live: LiveRun) -> list[Rows]:
+    cells, counts = live.cells, [cell.counts for cell in live.cells]
+    scored = any(cell.plant.cell.is_paper for cell in cells)
+    rows = [
+        *[["score", *(number(cell.tally.score, ".3f") for cell in cells)]] * scored,
+        ["periods", *(str(cell.tally.periods) for cell in cells)],
+        ["rows", *(str(cell.rows) for cell in cells)],
+        ["decision p99, ms", *(number(cell.decision_ms(99), "g") for cell in cells)],
+        *([key, *(str(count[key]) for count in counts)] for key in sorted(set().union(*counts))),
     ]
-    return ["Cell", *(cell.name for cell in live.cells)], rows
+    tables = [(["Cell", *(cell.name for cell in cells)], rows)] if cells else []
+    return tables + [(["User plane", one.name], run_table(one.summary())[1]) for one in live.planes]
+
+
+def _ues_of(seen: Observation, sent: Command) -> str:
+    """The UEs by class, or by slice in a cell whose slices take no class."""
+    if sent.classes is not None and any(one.classes for one in seen.cell.slices):
+        names = [CLASSES[label] for label in sorted(sent.classes.tolist())]
+    else:
+        names = [slice_name(seen, index) for index in sorted(seen.slices.tolist())]
+    return ", ".join(f"{count} {name}" for name, count in Counter(names).items()) or "no UE"
+
+
+def _division(cell: Cell, split: Split | None, shares: Shares | None) -> str:
+    if shares:
+        bounds = zip(cell.names, percentages(shares), strict=True)
+        return ", ".join(f"{name} {least}–{most}%" for name, (least, most) in bounds)
+    return f"split {','.join(map(str, split)) if split else 'unknown'}"
+
+
+def _plane_line(plane: LivePlane, control: bool) -> str:
+    if plane.guard.trouble or plane.latest is None:
+        return f"{plane.name}: {plane.guard.trouble or 'measuring'}"
+    seen, sent = plane.latest
+    limit = "no limit" if math.isinf(seen.limit) else f"a limit of {number(seen.limit, '.0f')}"
+    used, asked = number(seen.usage, ".0f"), plane.plant.spec.snap(sent.millicores)
+    return f"{plane.name}: {used} millicores used, under {limit}; {_VERBS[control]} {asked:.0f}"
 
 
 def _ue_table(seen: Observation, sent: Command) -> Table:
@@ -97,10 +130,10 @@ def _ue_table(seen: Observation, sent: Command) -> Table:
     for title in _UE_COLUMNS:
         table.add_column(title, justify="right")
     for row, ue in enumerate(seen.ues[:_MOST_UES].tolist()):
-        verdict, place = "–", slice_name(seen.slices[row])
-        if sent.classes is not None and sent.confidence is not None:
+        verdict, place = "–", slice_name(seen, seen.slices[row])
+        if sent.classes is not None and sent.confidence is not None and sent.confidence[row]:
             verdict = f"{CLASSES[sent.classes[row]]} {sent.confidence[row]:.0%}"
-        place += f" → {slice_name(sent.moves[ue])}" if ue in sent.moves else ""
+        place += f" → {slice_name(seen, sent.moves[ue])}" if ue in sent.moves else ""
         figures = (number(seen.kpis[row, kpi], spec) for kpi, spec in _UE_COLUMNS.values())
         table.add_row(str(ue), verdict, place, *figures)
     if len(seen.ues) > _MOST_UES:
@@ -111,6 +144,8 @@ def _ue_table(seen: Observation, sent: Command) -> Table:
 def _print_lines(live: LiveRun) -> None:
     for cell in live.cells:
         print(status_line(cell, live.config.control), file=sys.stderr)
+    for plane in live.planes:
+        print(_plane_line(plane, live.config.control), file=sys.stderr)
 
 
 def _every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:
@@ -126,7 +161,3 @@ def _every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:
                 due = math.inf
 
     return tick
-
-
-def _joined(split: Sequence[int] | None) -> str:
-    return ",".join(map(str, split)) if split else "unknown"

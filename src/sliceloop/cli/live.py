@@ -1,0 +1,109 @@
+"""What every live command does around its run: tune the process, show it, and set the status."""
+
+import gc
+import logging
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sliceloop.cli.common import print_json, print_table
+
+if TYPE_CHECKING:
+    from sliceloop.experiment.scenario.schema import Scenario
+    from sliceloop.loop.live.run import LiveRun, Monitor, Stack
+
+Metrics = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")]
+LogJson = Annotated[bool, typer.Option("--log-json", help="Log lines of JSON, and draw nothing.")]
+
+_SWITCH_S = 0.0002
+_FEW_THREADS = 4
+
+
+def run_and_print(
+    scenario: "Scenario",
+    kind: str,
+    out: Path,
+    control: bool,
+    force: bool,
+    json: bool,
+    metrics: str | None = None,
+    log_json: bool = False,
+) -> None:
+    """Run a scenario on its testbed. The status is 1 if a loop never decided or rows were lost."""
+    from sliceloop.experiment.scenario.live import RunFailedError, run_on_testbed
+
+    with _reporting(out, json, log_json) as monitors, suppress(RunFailedError):
+        run_on_testbed(scenario, out, control, force, monitors, kind=kind, metrics=metrics)
+
+
+def run_stack(
+    stack: "Stack",
+    chosen: Mapping[str, Any],
+    out: Path,
+    control: bool,
+    force: bool,
+    json: bool,
+    metrics: str | None,
+    log_json: bool,
+) -> None:
+    from sliceloop.loop.live.base import LiveConfig
+    from sliceloop.loop.live.run import LiveRun
+
+    config = LiveConfig(control=control, metrics=metrics, **chosen)
+    with _reporting(out, json, log_json) as monitors:
+        LiveRun(stack, config, out, force).run(monitors=monitors)
+
+
+@contextmanager
+def _reporting(out: Path, json: bool, log_json: bool) -> Iterator[list["Monitor"]]:
+    from sliceloop.loop.live.events import JsonLines
+
+    for handler in logging.getLogger().handlers if log_json else ():
+        handler.setFormatter(JsonLines())
+    started: list[LiveRun] = []
+
+    def tuned(live: "LiveRun") -> AbstractContextManager[Callable[[], None]]:
+        started.append(live)
+        return _tuned(live)
+
+    yield [tuned] if log_json else [tuned, _terminal]
+
+    from sliceloop.cli.live_view import closing_tables
+    from sliceloop.loop.live.journal import UNRECORDED
+
+    (live,) = started
+    if json:
+        print_json(live.summary)
+    else:
+        for table in closing_tables(live):
+            print_table(*table)
+        print(f"Recorded in {out}")
+    if live.summary["failures"] or any(loop.counts[UNRECORDED] for loop in live.loops):
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _tuned(live: "LiveRun") -> Iterator[Callable[[], None]]:
+    usual = sys.getswitchinterval()
+
+    def tick() -> None:
+        # By default, recording or drawing could keep a cell waiting for 5 ms at a time.
+        # Among many threads, though, quick switches would leave no time for work.
+        sys.setswitchinterval(_SWITCH_S if live.threads <= _FEW_THREADS else usual)
+
+    gc.freeze()  # a full collection would walk all of Numba, and hold a decision up
+    try:
+        yield tick
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(usual)
+
+
+def _terminal(live: "LiveRun") -> AbstractContextManager[Callable[[], None]]:
+    from sliceloop.cli.live_view import terminal_view
+
+    return terminal_view(live)

@@ -1,0 +1,96 @@
+"""One user plane of a live run: its CPU loop, its safety and its running totals."""
+
+import logging
+import os
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sliceloop.core.arrays import ratio
+from sliceloop.core.errors import UserError
+from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec
+from sliceloop.cpu.load import load_cpu_controller
+from sliceloop.loop.cpu import CpuTally
+from sliceloop.loop.cpu_log import CpuLog
+from sliceloop.loop.live.base import UserPlane
+from sliceloop.loop.live.events import HeldFile
+from sliceloop.loop.live.guard import Guard
+from sliceloop.loop.live.journal import UNRECORDED
+from sliceloop.loop.live.worker import Part
+from sliceloop.loop.runner import run_loop
+
+log = logging.getLogger(__name__)
+
+
+def cpu_guard(plane: UserPlane, control: bool) -> Guard:
+    load = partial(load_cpu_controller, spec=CpuSpec())
+    return Guard(control, cpu=Part(plane.controller, load, _checked_limit))
+
+
+class LivePlane:
+    """The loop of a plant that is open. Its safe state is the top of the plant's range.
+
+    Attributes:
+        latest: The last period, and its command.
+    """
+
+    def __init__(self, plane: UserPlane, guard: Guard) -> None:
+        self.plant, self.guard, self._plane, spec = plane.plant, guard, plane, plane.plant.spec
+        self.name = guard.name = plane.name or plane.plant.name
+        self._controller = plane.make(guard.specs["cpu"], spec)
+        self._safe = CpuCommand(spec.high), f"{spec.high:g} millicores"
+        self._tally, self._file, self._own_millicores = CpuTally(spec), HeldFile(), 0.0
+        self._log, self._unrecorded = CpuLog(self._file, spec), 0
+        self.latest: tuple[CpuObservation, CpuCommand] | None = None
+
+    def run(self, path: Path) -> None:
+        """Serve the plant until it ends, with a row in ``path`` for each period."""
+        self._file.path = path
+        self._file.flush()
+        began, used = time.monotonic(), _cpu_seconds()
+        try:
+            run_loop(self.plant, self, self._tally, self._note, *self._plane.watchers)
+        finally:
+            self._own_millicores = 1000 * ratio(_cpu_seconds() - used, time.monotonic() - began)
+
+    def decide(self, observation: CpuObservation, now: float, /) -> CpuCommand:
+        decide = partial(self._controller.decide, observation, now)
+        return self.guard.decide(decide, self._plane.period_s, self._safe)
+
+    @property
+    def counts(self) -> Counter[str]:
+        # Copying a dict is atomic, and the loop's own thread may be adding a key.
+        counts = Counter(dict(self.plant.counts) | dict(self.guard.counts))
+        return counts + Counter({UNRECORDED: self._unrecorded})
+
+    def summary(self) -> dict[str, Any]:
+        """``controller_millicores`` is the loop's own thread, and any ``systemctl`` that it ran."""
+        return {
+            "target": self.plant.name,
+            **vars(self._tally.result()),
+            **self.plant.spec.model_dump(include={"low", "high"}),
+            "controller_millicores": self._own_millicores,
+            "counts": dict(self.counts),
+        }
+
+    def _note(self, observation: CpuObservation, command: CpuCommand) -> None:
+        self.latest = observation, command
+        self._log(observation, command)
+        self._unrecorded = self._unrecorded + 1 if self._file.tell() else 0
+        if self._unrecorded == 1:
+            message = "%s: cannot be written; the loop goes on, and its rows wait in memory"
+            log.error(message, self._file.path, extra={"event": "unrecorded"})
+
+
+def _checked_limit(controller: CpuController, observation: CpuObservation, now: float) -> float:
+    millicores = controller.decide(observation, now).millicores
+    if not millicores >= 0:
+        raise UserError(f"decide returned {millicores:g}; return millicores, from 0 up")
+    return millicores
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return time.thread_time() + times.children_user + times.children_system
