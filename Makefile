@@ -2,12 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
+unexport NUMBA_CACHE_DIR
+
 .PHONY: demo test lint
 
-demo: .venv/.run
+demo: .venv/.run .venv/.compiled
 	$(BIN)/sliceloop demo --out runs/demo --force
 
-test: .venv/.dev
+test: .venv/.dev .venv/.compiled
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
@@ -18,6 +20,11 @@ lint: .venv/.dev
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# Numba notices a change only in a function's own file, and not in what that function calls.
+.venv/.compiled: $(shell find src -name '*.py') | $(BIN)/pip
+	find src -name '*.nb[ic]' -delete
+	touch $@
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e .

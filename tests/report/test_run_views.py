@@ -128,3 +128,10 @@ def test_the_views_name_the_users_own_slices(tmp_path, count, policy):
     assert [row[3] for row in table.rows] == names
     assert ("Each UE's slice" in drawn) == (policy != "none")
     assert ("No slicing" if policy == "none" else "tenant0 5% to 100%") in state
+
+
+@pytest.mark.parametrize("name", ["run.json", "periods.jsonl"])
+def test_a_report_never_replaces_the_runs_own_record(cli, released, name):
+    run = released / "simulate"
+    assert "being read" in cli("report", run, "-o", run / name, "--force").err
+    assert cli("report", run, "--force").code == cli("report", run, "--force").code == 0

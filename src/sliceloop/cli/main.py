@@ -46,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Our matrices are small, and on a busy machine BLAS threads spend their time waiting.
     if os.environ.setdefault("OPENBLAS_NUM_THREADS", "1") == "1":
         threadpool_limits(1, "blas")  # NumPy's was loaded before the variable was set
+    if "" not in sys.path:  # a user's controller may import the files beside it
+        sys.path.append("")
     # A batch system's SIGTERM then unwinds as Ctrl-C does, and leaves a readable run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

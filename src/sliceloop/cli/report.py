@@ -8,7 +8,7 @@ import typer
 
 from sliceloop.cli.common import Dashboard, DashboardAt, Force, dashboard_for
 from sliceloop.core.errors import UserError
-from sliceloop.files.output import refuse_overwrite
+from sliceloop.files.output import check_output
 from sliceloop.loop.folder import Run
 
 
@@ -37,6 +37,7 @@ def command(
     from sliceloop.report.runs import REPORT, write_report
 
     page = out or (runs[0] / REPORT if len(runs) == 1 else Path("comparison.html"))
-    refuse_overwrite(page, force)
+    read = [run.path / name for run in map(Run, runs) for name in run.files if name != REPORT]
+    check_output(page, read, force)
     write_report(runs, page)
     print(page)

@@ -1,7 +1,9 @@
 """Array aliases, and Numba's decorator with types kept."""
 
+import logging
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -26,7 +28,7 @@ def ratio(part: float, whole: float) -> float:
 
 def jit(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile on first call and cache on disk. ``function.py_func`` is the plain Python."""
-    return _compiled(function, cache=True)
+    return _compiled(function)
 
 
 def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -34,7 +36,7 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     Counting references to the arrays passed between small functions costs more than their work.
     """
-    return _compiled(function, cache=True, _nrt=False, forceinline=True)
+    return _compiled(function, _nrt=False, forceinline=True)
 
 
 def inner(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -49,4 +51,17 @@ def _compiled(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
     import numba
 
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Callable[_P, _R], numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # Numba can write neither beside the source nor in the home folder
+        _warn_uncached()
+    return cast(Callable[_P, _R], compiled)
+
+
+@cache
+def _warn_uncached() -> None:
+    logging.getLogger(__name__).warning(
+        "compiled code cannot be saved, so every start is slow; set NUMBA_CACHE_DIR to a folder "
+        "that you can write"
+    )

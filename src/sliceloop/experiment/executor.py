@@ -1,16 +1,23 @@
 """Runs independent jobs on this machine's cores or on a Dask cluster, with the same results."""
 
 import concurrent.futures as futures
+import logging
+import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
-from typing import Self, TypeVar, cast
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+import loky
 
 from sliceloop.core.errors import UserError
 from sliceloop.system.extras import needs_extra
 
+_log = logging.getLogger(__name__)
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
@@ -19,23 +26,26 @@ Progress = Callable[[float, float], None]
 
 _WORKER_START_S = 3.0  # less work than this is done before new processes would be ready
 _IDLE_WORKER_S = 60  # so that the workers of a killed run end by themselves
-_BATCHES_PER_WORKER = 8
-_LARGEST_BATCH = 16
 _CONNECT_S = 10
-_THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
-# Otherwise glibc returns each trial's arrays to the kernel, and faults them in again for the next.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+_ATTEMPTS = 3
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
+    # Otherwise glibc returns each trial's arrays to the kernel, and faults them in for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 class Executor:
     """Maps a function over jobs. Use it in a ``with`` block, whose calls share the workers.
 
-    A job must carry its own seed, since it may run anywhere, and twice if its worker dies.
+    A job must carry its own seed, since it may run anywhere, and twice if a worker dies. It may
+    hold lambdas, classes from a notebook, and paths from the current folder.
 
     Args:
         workers: Local processes; by default one per usable core. With 1, jobs run in this process.
         dask: A Dask scheduler's address, to use its workers instead. They need this version of
-            sliceloop, and the same paths to any traces and models.
+            sliceloop, and the same paths. For ``tls://``, Dask's own configuration names the keys.
     """
 
     def __init__(self, workers: int | None = None, dask: str | None = None) -> None:
@@ -43,19 +53,16 @@ class Executor:
             raise UserError(f"cannot run on {workers} workers; give 1 or more")
         if workers and dask:
             raise UserError("a Dask cluster has its own workers; give --workers or --dask")
-        self._workers, self._dask = workers, dask
-        self._pool: futures.Executor | None = None
-        self._resources = ExitStack()
-        self._stop_workers: Callable[[], None] | None = None
+        self._workers, self._dask = workers or loky.cpu_count(), dask
+        self._pool: Any = None
+        self._held = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if error and self._stop_workers:
-            self._stop_workers()  # or Ctrl-C would wait for every batch that was handed out
-        self._pool = self._stop_workers = None
-        self._resources.close()
+    def __exit__(self, *_: object) -> None:
+        self._pool = None
+        self._held.close()
 
     def map(
         self,
@@ -76,77 +83,79 @@ class Executor:
     ) -> Iterator[tuple[int, _Result]]:
         """Each job's index and result, as soon as it is known."""
         # Starting here also fills Numba's cache once, where every worker would compile.
-        done, pace = 0, 0.0
-        while done < len(jobs) and not self._worth_sharing(pace * (len(jobs) - done)):
+        left, pace, deaths = dict(enumerate(jobs)), 0.0, 0
+        for index in range(len(jobs)):
+            if (
+                self._dask
+                or self._pool
+                or (self._workers > 1 and pace * len(left) > _WORKER_START_S)
+            ):
+                break
             started = time.monotonic()
-            result = function(jobs[done])
-            if done:  # the first job's time is mostly imports
-                pace += (time.monotonic() - started - pace) / done
-            yield done, result
-            done += 1
-        if done < len(jobs):
-            yield from self._share(function, jobs, done)
-
-    def _worth_sharing(self, seconds_left: float) -> bool:
-        if self._dask or self._pool:
-            return True
-        return seconds_left > _WORKER_START_S and self._worker_count() > 1
+            result = function(left.pop(index))
+            if index:  # the first job's time is mostly imports
+                pace += (time.monotonic() - started - pace) / index
+            yield index, result
+        while left:
+            try:
+                for index, result in self._share(function, left):
+                    del left[index]
+                    deaths = 0
+                    yield index, result
+            except futures.BrokenExecutor as error:  # Dask replaces its dead workers itself
+                self.__exit__()
+                if (deaths := deaths + 1) == _ATTEMPTS:
+                    raise UserError(
+                        "the workers keep dying; give fewer --workers if memory is short, or "
+                        "--workers 1 to see the cause"
+                    ) from error
+                _log.warning("a worker died; its jobs are run again")
 
     def _share(
-        self, function: Callable[[_Job], _Result], jobs: Sequence[_Job], first: int
+        self, function: Callable[[_Job], _Result], jobs: dict[int, _Job]
     ) -> Iterator[tuple[int, _Result]]:
-        if self._pool is None:
-            self._pool = self._connect(self._dask) if self._dask else self._spawn()
-        starts = {}
-        while first < len(jobs):  # batches shrink, so that the workers end together
-            share = (len(jobs) - first) // (self._worker_count() * _BATCHES_PER_WORKER)
-            size = min(max(share, 1), _LARGEST_BATCH)
-            starts[self._pool.submit(_run_batch, function, jobs[first : first + size])] = first
-            first += size
+        self._pool = self._pool or (self._connect(self._dask) if self._dask else self._spawn())
+        waiting, batches = list(jobs.items()), set()
         try:
-            for batch in futures.as_completed(starts):
-                yield from enumerate(batch.result(), starts.pop(batch))
+            while waiting:  # batches shrink, so that the workers end together
+                size = min(max(len(waiting) // (8 * self._workers), 1), 16)
+                work = cloudpickle.dumps((function, waiting[:size]))
+                batches.add(self._pool.submit(_run_batch, str(Path.cwd()), sys.path, work))
+                del waiting[:size]
+            for batch in futures.as_completed(batches):
+                batches.remove(batch)
+                yield from batch.result()
         finally:
-            for batch in starts if self._dask else ():  # local workers are stopped on exit
+            for batch in batches if self._dask else ():  # local workers are stopped on exit
                 batch.cancel()
 
-    def _worker_count(self) -> int:
-        if self._workers is None:
-            import loky
-
-            self._workers = int(loky.cpu_count())
-        return self._workers
-
-    def _spawn(self) -> futures.Executor:
-        import loky
-
+    def _spawn(self) -> Any:
+        ignore_ctrl_c = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
         pool = loky.ProcessPoolExecutor(
-            self._worker_count(),
-            timeout=_IDLE_WORKER_S,
-            initializer=_leave_ctrl_c_to_the_parent,
-            env=dict.fromkeys(_THREAD_POOLS, "1") | _KEEP_MEMORY,
+            self._workers, timeout=_IDLE_WORKER_S, env=_ENVIRONMENT, **ignore_ctrl_c
         )
-        self._stop_workers = partial(pool.shutdown, kill_workers=True)
-        return cast(futures.Executor, self._resources.enter_context(pool))
+        self._held.callback(pool.shutdown, kill_workers=True)
+        return pool
 
-    def _connect(self, address: str) -> futures.Executor:
+    def _connect(self, address: str) -> Any:
         with needs_extra("cluster"):
             from distributed import Client
         try:
             client = Client(address, timeout=_CONNECT_S, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise UserError(
-                f"{address}: no Dask scheduler answers; give the tcp://HOST:PORT that it printed"
+                f"{address}: no Dask scheduler lets us in; give the address that it printed, and "
+                "for tls:// its keys, as in docs/clusters.md"
             ) from error
-        self._resources.callback(client.close)
+        self._held.callback(client.close)
         self._workers = max(len(client.nthreads()), 1)
-        pool: futures.Executor = client.get_executor(pure=False)
-        return pool
+        return client.get_executor(pure=False)
 
 
-def _run_batch(function: Callable[[_Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
-    return [function(job) for job in jobs]
-
-
-def _leave_ctrl_c_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _run_batch(folder: str, search: list[str], work: bytes) -> list[tuple[int, Any]]:
+    """On a worker, take the caller's folder and imports first, which unpickling may need."""
+    with suppress(FileNotFoundError):  # the jobs may need no file
+        os.chdir(folder)
+    sys.path += [place for place in search if place not in sys.path]
+    function, jobs = cloudpickle.loads(work)
+    return [(index, function(job)) for index, job in jobs]

@@ -4,6 +4,7 @@ The server has a process of its own, so drawing never holds up a controller.
 """
 
 import logging
+import os
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sliceloop.core.errors import UserError
 from sliceloop.system.address import LOOPBACK, binding
 
 _log = logging.getLogger(__name__)
@@ -21,6 +23,8 @@ DEFAULT_ADDRESS = f"{LOOPBACK}:8050"
 @contextmanager
 def serving(folder: Path, address: str = DEFAULT_ADDRESS) -> Iterator[str]:
     """Serve until the block ends, and yield the page's URL. The folder need not exist yet."""
+    if os.name != "posix":
+        raise UserError("the dashboard needs Linux or macOS; use `sliceloop report` instead")
     with binding(address) as (host, port):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ECHO_S = 1.0  # wrappers such as `timeout` pass one Ctrl-C on twice
 
 
@@ -33,9 +32,12 @@ def stopping_on_signals(stop: Stop) -> Iterator[None]:
             raise KeyboardInterrupt
         stop()
 
-    caught = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
-        caught = caught[:-1]
+    caught = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP, and under nohup it stays ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        caught.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        caught = []
     before = {number: signal.signal(number, handle) for number in caught}
     try:
         yield
