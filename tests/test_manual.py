@@ -10,13 +10,15 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted((ROOT / "docs").glob("*.md"))
+#: Another copy of the manual to run, such as the last release's.
+RUN = sorted(Path(os.environ.get("SLICELOOP_MANUAL", ROOT / "docs")).glob("*.md"))
 
 
 def blocks(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```$", page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(blocks, RUN)), ids=lambda page: page.stem)
 def test_its_commands_run(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for language, code in blocks(page):

@@ -22,6 +22,7 @@ from .hosts.host import Host as Host
 from .kpi.read import read_log as read_log
 from .kpi.schema import Kpi as Kpi
 from .loop.folder import Run as Run
+from .report.rerun import rerun as rerun
 from .traffic.read import read_trace as read_trace
 
 __version__: str

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import sliceloop
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Command, Observation
 from sliceloop.core.userplane import CpuObservation
@@ -142,3 +143,60 @@ def test_an_interrupted_run_is_readable(cli, tmp_path, command, stop):
     assert json.loads((tmp_path / "run/summary.json").read_text())["complete"] is False
     assert cli("kpi", "info", tmp_path / "run", "--json").json["rows"] >= 3
     assert cli("report", tmp_path / "run").code == 0
+
+
+OWN = {"robots": {"downlink": {"delay_ms": 15}}, "internet": {}}
+
+
+def own_cell(**ue):
+    bulk = {"slice": "internet", "traffic": {"play": "constant", "mbps": 30}}
+    return [{"ues": [{"slice": "robots", "traffic": {"play": "constant", "mbps": 1}} | ue, bulk]}]
+
+
+def test_naming_only_the_papers_slices_gives_all_three_and_a_list_gives_its_own():
+    cells = [{"users": (0, 1, 1)}]
+    named = Scenario(slices={"urllc": {"beta": 0.05}}, cells=cells)
+    assert named.shape().names == ("mmtc", "urllc", "embb")
+    assert (named.slices[1].scheduler, named.user_plane.plant) == ("water-filling", "twin")
+    listed = [{"name": "urllc", "classes": ["urllc"]}, {"name": "embb", "classes": ["embb"]}]
+    two = Scenario(seconds=2, slices=listed, cells=cells)
+    assert (list(run_simulated(two)["slices"]), two.user_plane.plant) == (["urllc", "embb"], "none")
+
+
+def test_a_scenario_reads_back_from_its_record():
+    scenario = Scenario(seconds=3, slices=OWN, cells=own_cell())
+    assert Scenario(**scenario.record_of()) == scenario
+
+
+def test_late_is_judged_by_the_slices_own_deadline():
+    def late(delay_ms):
+        slices = OWN | {"robots": {"downlink": {"delay_ms": delay_ms}}}
+        scenario = Scenario(seconds=5, slices=slices, cells=own_cell()).changed(policy="2,15")
+        return run_simulated(scenario)["slices"]["robots"]["late_share"]
+
+    assert late(2) > 0.9
+    assert late(10_000) == 0
+
+
+def test_a_policy_may_answer_with_shares_by_name():
+    scenario = Scenario(seconds=2, slices=OWN, cells=own_cell())
+    periods = sliceloop.run(scenario, lambda observation, now: {"internet": (0, 0.3)}).periods
+    assert periods["split"][-1].to_list() == [12, 5]
+
+
+def test_a_classifier_never_moves_a_ue_out_of_the_slice_that_it_subscribes_to():
+    ues = [{"traffic": "call", "slice": "embb"}, {"traffic": "call"}]
+    run = sliceloop.run(Scenario(seconds=20, cells=[{"ues": ues}]))
+    assert run.periods["slices"][-1].to_list() == [2, 1]
+    assert run.summary["slices"]["embb"]["placed_share"] == 1
+
+
+def test_a_static_cpu_limit_is_what_was_asked_for():
+    chosen = {"cpu": "static", "cpu_setting": {"urllc": 1200}, "classifier": "none"}
+    run = sliceloop.run(Scenario(seconds=6, cells=[{"users": (1, 1, 1)}], controllers=chosen))
+    assert run.cpu.filter(slice="urllc")["limit_millicores"][-1] == 1200
+
+
+def test_check_refuses_a_split_that_does_not_fit(cli, tmp_path):
+    (tmp_path / "s.toml").write_text('controllers.policy = "9,9,9"\n' + CELL)
+    assert "does not fit" in cli("run", tmp_path / "s.toml", "--check").err

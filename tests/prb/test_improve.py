@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import pytest
 
 from sliceloop.core.errors import UserError
-from sliceloop.experiment.prb import methods, paper
+from sliceloop.experiment.prb import methods
 from sliceloop.experiment.prb.compare import Comparison, compare
 from sliceloop.experiment.prb.improve import Rounds, improve
 from sliceloop.experiment.prb.trials import TwinTestbed
+from sliceloop.papers import prb as paper
 from sliceloop.prb.qlearning import Dqn, Tabular
 from sliceloop.report.page import write_page
 from sliceloop.report.prb_paper import paper_blocks

@@ -1,5 +1,5 @@
 from sliceloop.files.labels import labelled_files
-from sliceloop.report.reproduce import _cut_chunks
+from sliceloop.papers.reproduce import _cut_chunks
 from sliceloop.traffic.read import read_trace
 
 

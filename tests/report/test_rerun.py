@@ -15,7 +15,7 @@ def test_comparisons_and_rounds_repeat_and_can_be_drawn_again(cli, tmp_path, com
     assert cli(*command.split(), "--out", tmp_path / "first").code == 0
     again = cli("rerun", tmp_path / "first", "--out", tmp_path / "second", "--json")
     assert again.json == {"same": True, "different": []}
-    assert cli("report", tmp_path / "second").code == 0
+    assert cli("report", tmp_path / "second", "--force").code == 0
     assert "<table>" in (tmp_path / "second/report.html").read_text()
     both = [tmp_path / "first", tmp_path / "second", "--out", tmp_path / "both.html"]
     assert cli("report", *both).code == 0

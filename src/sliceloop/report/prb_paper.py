@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sliceloop.experiment.prb.compare import tuple_name
-from sliceloop.experiment.prb.paper import FIGURE_8, TABLE_IV, TABLE_V
+from sliceloop.papers.prb import FIGURE_8, TABLE_IV, TABLE_V
 from sliceloop.report.page import Block, Heading, Table
 from sliceloop.report.prb_rounds import rounds_blocks
 from sliceloop.report.prb_tables import mean_and_cv

@@ -28,6 +28,7 @@ from sliceloop.experiment.prb.trials import (
     Tuples,
     TwinTestbed,
 )
+from sliceloop.experiment.repeat import stored_config
 from sliceloop.experiment.scenario.build import derive_seed
 from sliceloop.experiment.scenario.outcome import check_simulated
 from sliceloop.experiment.scenario.schema import Scenario
@@ -100,7 +101,9 @@ def improve(
     inputs = [*first.inputs(), *files_of(testbed)]
     parts = {"plan": plan, "testbed": testbed.config}
     config = {key: part.model_dump(mode="json") for key, part in parts.items()}
-    with Run.resume(out, "prb improve", config, inputs, force, growing=["rounds"]) as folder:
+    with Run.resume(
+        out, "prb improve", config, inputs, force, growing=["rounds"], migrate=stored_config
+    ) as folder:
         run = _Training(
             plan, testbed, twin, out.resolve(), executor or Executor(workers=1), progress
         )

@@ -128,7 +128,9 @@ class TwinTestbed(Config):
 
     @property
     def config(self) -> Config:
-        return self
+        """The scenario, less what each trial sets."""
+        plan = self.scenario.cells[0].changed(users=(1, 1, 1))
+        return TwinTestbed(scenario=self.scenario.changed(cells=[plan], seed=0, policy="default"))
 
     def scenario_of(self, trial: Trial) -> Scenario:
         """The uplink is left out where nothing reads it, which saves a third of the time."""
