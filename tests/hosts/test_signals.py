@@ -82,7 +82,7 @@ def test_a_growing_capture_gives_throughput_and_goes_stale(tmp_path, writer):
     whole, ends = io.BytesIO(), []
     writing = writer(whole, linktype=101)
     for index in range(301):
-        writing.writepkt(bytes(packet), 1000 + index / 100)
+        writing.writepkt(bytes(packet)[:40], 1000 + index / 100)
         ends.append(whole.tell())
     path = tmp_path / "growing"
     path.write_bytes(b"")
@@ -115,3 +115,14 @@ def test_a_starved_uplink_is_degraded_though_the_tun_device_drops_nothing(
         seen = plant.observe()
     assert seen.throttled >= 0.5
     assert plant.spec.degraded(seen) == bool(up)
+
+
+def test_forty_bytes_of_an_ipv6_packet_give_its_size(tmp_path):
+    packet = dpkt.ip6.IP6(src=bytes(15) + b"a", dst=bytes(15) + b"b", nxt=17, plen=960)
+    (path := tmp_path / "growing").touch()
+    capture = GrowingCapture(path)
+    with path.open("wb") as file:
+        writing = dpkt.pcap.Writer(file, linktype=101)
+        for second in range(101):
+            writing.writepkt(bytes(packet), 1000 + second)
+    assert capture.read()[1] == pytest.approx(1000, rel=0.02)

@@ -1,4 +1,4 @@
-"""Needs systemd as process 1, so scripts/check_cgroup_v2.sh runs it in a VM."""
+"""Needs systemd as process 1, so scripts/check_in_vm.sh runs it in a VM."""
 
 import math
 import subprocess

@@ -19,20 +19,22 @@ def write(
     userspace: Annotated[
         bool, typer.Option("--userspace", help="For kernels and containers without ESP.")
     ] = False,
+    ssh_port: Annotated[int, typer.Option(help="The one port left outside the tunnel.")] = 22,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write strongSwan's configuration for both hosts, with a fresh key."""
-    from sliceloop.ran.ipsec import Tunnel
+    """Write strongSwan's configuration and a firewall for both hosts, with a fresh key."""
+    from sliceloop.ran.ipsec import NAME, Tunnel
 
     ends: dict[str, Any] = {"gnb": gnb, "ric": ric}
-    files = Tunnel(**ends, userspace=userspace).write(out, force)
+    files = Tunnel(**ends, userspace=userspace, ssh_port=ssh_port).write(out, force)
     if json:
         print_json({"files": files})
         return
     print(*files, sep="\n")
     restart = "restart strongSwan, " if userspace else ""
-    print(f"Copy each host's folder into its /etc, {restart}and run swanctl --load-all.")
+    print(f"Copy each host's folder into its /etc. There, run systemctl enable --now {NAME},")
+    print(f"{restart}and run swanctl --load-all.")
 
 
 @app.command()
@@ -56,7 +58,7 @@ def check(
         print(*(f"Not protected: {problem}" for problem in found.problems), sep="\n")
     else:
         print(
-            f"All traffic with {peer} is in ESP with AES-256-GCM: {found.packets_in} packets "
+            f"Traffic with {peer}, but for SSH, is in AES-256-GCM ESP: {found.packets_in} packets "
             f"came in and {found.packets_out} went out."
         )
     raise typer.Exit(1 if found.problems else 0)

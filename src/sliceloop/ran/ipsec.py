@@ -10,11 +10,11 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Self
 
-from pydantic import IPvAnyAddress, model_validator
+from pydantic import Field, IPvAnyAddress, model_validator
 
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.files.output import refuse_overwrite, write_private
+from sliceloop.files.output import check_output, write_private
 from sliceloop.system.programs import require, run_program
 
 NAME = "sliceloop-e2"
@@ -52,7 +52,7 @@ connections {{
       }}
     }}
   }}
-}}
+{bypass}}}
 secrets {{
   ike-{name} {{
     id-gnb = gnb.{name}
@@ -60,6 +60,96 @@ secrets {{
     secret = 0x{key}
   }}
 }}
+"""
+
+_SSH_BYPASS = """\
+  # SSH stays outside the tunnel, so it works while only one host is set up.
+  {name}-ssh {{
+    remote_addrs = 127.0.0.1
+    children {{
+      to {{
+        local_ts = {local}[tcp]
+        remote_ts = {remote}[tcp/{ssh}]
+        mode = pass
+        start_action = trap
+      }}
+      from {{
+        local_ts = {local}[tcp/{ssh}]
+        remote_ts = {remote}[tcp]
+        mode = pass
+        start_action = trap
+      }}
+    }}
+  }}
+"""
+
+_FIREWALL = """\
+# Only IPsec and SSH pass between the two hosts, whether or not strongSwan is running.
+# The first two lines let this file be loaded again.
+table inet {name}
+delete table inet {name}
+table inet {name} {{
+  # These run before and after NAT, so they cover a RIC or a gNB in a container too.
+  chain incoming {{
+    type filter hook prerouting priority mangle
+    {ip} saddr {remote} {ip} daddr {local} jump from_peer
+  }}
+  chain outgoing {{
+    type filter hook postrouting priority srcnat + 100
+    {ip} saddr {local} {ip} daddr {remote} jump to_peer
+  }}
+  chain from_peer {{
+    {decrypted} accept
+    {later_fragment} accept comment "only the first fragment has ports"
+    goto unprotected
+  }}
+  chain to_peer {{
+    {encrypted} accept
+    goto unprotected
+  }}
+  chain unprotected {{
+    meta l4proto esp accept
+    udp dport {{ 500, 4500 }} accept
+    icmpv6 type {{ nd-neighbor-solicit, nd-neighbor-advert }} accept
+    tcp dport {ssh} accept
+    tcp sport {ssh} tcp flags & (syn | ack) != syn accept
+    counter drop
+  }}
+{bypass}}}
+"""
+
+_SSH_MARK = """\
+  # This mark keeps SSH off the route into the tunnel, which may be dead.
+  chain ssh {{
+    type route hook output priority mangle
+    {ip} daddr {remote} tcp dport {ssh} meta mark set 0x42
+    {ip} daddr {remote} tcp sport {ssh} meta mark set 0x42
+  }}
+"""
+
+_SERVICE = """\
+[Unit]
+Description=Drop E2 traffic that IPsec does not protect
+DefaultDependencies=no
+Wants=network-pre.target
+Before=network-pre.target
+After=local-fs.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/sbin/nft -f /etc/{name}.nft
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+_AFTER_FLUSH = """\
+# nftables.service flushes every table, so this one is loaded again each time.
+[Service]
+ExecStartPost=/usr/sbin/nft -f /etc/{name}.nft
+ExecReload=/usr/sbin/nft -f /etc/{name}.nft
+ExecStopPost=/usr/sbin/nft -f /etc/{name}.nft
 """
 
 _USERSPACE = """\
@@ -85,14 +175,16 @@ charon {{
 class Tunnel(Config):
     """IKEv2 with a shared key and AES-256-GCM, for every protocol between two hosts.
 
+    A firewall table drops whatever else the two would exchange, but for SSH.
+
     Attributes:
-        userspace: For kernels and containers without ESP. The kernel holds traffic back while
-            the tunnel is down; user space cannot, so it then flows in the clear.
+        userspace: For kernels and containers without ESP. It applies to all of a daemon's tunnels.
     """
 
     gnb: IPvAnyAddress
     ric: IPvAnyAddress
     userspace: bool = False
+    ssh_port: int = Field(default=22, ge=1, le=65535)
 
     @model_validator(mode="after")
     def _check_hosts(self) -> Self:
@@ -105,22 +197,39 @@ class Tunnel(Config):
 
     def write(self, out: Path, force: bool = False) -> list[Path]:
         """Write each host's files, with a fresh key, under ``out/gnb`` and ``out/ric``."""
-        key, texts = secrets.token_hex(_KEY_BYTES), {}
-        hosts = {"gnb": self.gnb, "ric": self.ric}
-        for role, other in (("gnb", "ric"), ("ric", "gnb")):
-            start = revive = "trap"
-            if self.userspace:  # it has no traps, so one end must dial
-                start, revive = ("start", "restart") if role == "gnb" else ("none", "clear")
-                texts[out / role / "strongswan.d" / f"{NAME}.conf"] = _USERSPACE.format(name=NAME)
-            ends = {"role": role, "other": other, "local": hosts[role], "remote": hosts[other]}
-            texts[out / role / "swanctl" / "conf.d" / f"{NAME}.conf"] = _CONNECTION.format(
-                name=NAME, key=key, start=start, revive=revive, **ends
-            )
+        key = secrets.token_hex(_KEY_BYTES)
+        texts = {
+            out / role / name: text
+            for role, other in (("gnb", "ric"), ("ric", "gnb"))
+            for name, text in self._files(role, other, key).items()
+        }
         for path in texts:
-            refuse_overwrite(path, force)
+            check_output(path, (), force)
         for path, text in texts.items():
             write_private(path, text)
         return list(texts)
+
+    def _files(self, role: str, other: str, key: str) -> dict[str, str]:
+        """One host's files, by their paths under /etc."""
+        v6 = self.gnb.version == 6
+        fields = {"name": NAME, "role": role, "other": other, "key": key, "ssh": self.ssh_port}
+        fields |= {"local": getattr(self, role), "remote": getattr(self, other)}
+        fields["ip"] = "ip6" if v6 else "ip"
+        fields["later_fragment"] = "frag frag-off != 0" if v6 else "ip frag-off & 0x1fff != 0"
+        files = {f"systemd/system/{NAME}.service": _SERVICE.format(name=NAME)}
+        files[f"systemd/system/nftables.service.d/{NAME}.conf"] = _AFTER_FLUSH.format(name=NAME)
+        if self.userspace:  # It has no traps, so one end must dial.
+            start, revive = ("start", "restart") if role == "gnb" else ("none", "clear")
+            fields |= {"decrypted": 'iifname "ipsec*"', "encrypted": 'oifname "ipsec*"'}
+            policies, marks = "", _SSH_MARK.format(**fields)
+            files[f"strongswan.d/{NAME}.conf"] = _USERSPACE.format(name=NAME)
+        else:
+            start = revive = "trap"
+            fields |= {"decrypted": "meta ipsec exists", "encrypted": "rt ipsec exists"}
+            policies, marks = _SSH_BYPASS.format(**fields), ""
+        connection = _CONNECTION.format(start=start, revive=revive, bypass=policies, **fields)
+        firewall = _FIREWALL.format(bypass=marks, **fields)
+        return files | {f"{NAME}.nft": firewall, f"swanctl/conf.d/{NAME}.conf": connection}
 
 
 @dataclass(frozen=True)
@@ -139,6 +248,8 @@ class TunnelCheck:
 def check_tunnel(peer: str, seconds: float = 10.0, uri: str | None = None) -> TunnelCheck:
     """Ask this host's strongSwan whether all traffic with ``peer`` is encrypted, and flowing.
 
+    The firewall must also be ready to drop that traffic when the tunnel goes down.
+
     Twice a second, until both counters move, an empty datagram goes to the peer's discard port.
     That raises a tunnel which waits for traffic, and draws an answer on an idle link.
 
@@ -150,6 +261,7 @@ def check_tunnel(peer: str, seconds: float = 10.0, uri: str | None = None) -> Tu
     except ValueError:
         raise UserError(f"{peer!r} is no IP address; give the other host's") from None
     require("swanctl", "strongswan-swanctl")
+    require("nft", "nftables")
     command = ["swanctl", "--list-sas", "--raw", "--ike", NAME, *(["--uri", uri] if uri else [])]
     family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
     end, first = time.monotonic() + seconds, read_status(run_program(*command), peer)
@@ -168,7 +280,13 @@ def check_tunnel(peer: str, seconds: float = 10.0, uri: str | None = None) -> Tu
         silent = [way for way, count in zip(("in", "out"), moved, strict=True) if not count]
         problems = now.problems or [f"no packet went {way} through the tunnel" for way in silent]
         if not problems or time.monotonic() >= end:
-            return TunnelCheck(problems, *moved)
+            return TunnelCheck(problems + _firewall_problems(str(address)), *moved)
+
+
+def _firewall_problems(peer: str) -> list[str]:
+    if f"daddr {peer} jump to_peer" in run_program("nft", "list", "ruleset", "inet"):
+        return []
+    return [f"nothing blocks the link while the tunnel is down; run systemctl restart {NAME}"]
 
 
 def read_status(listing: str, peer: str, source: str | None = None) -> TunnelCheck:
