@@ -13,6 +13,7 @@ from .experiment.executor import Executor as Executor
 from .experiment.prb.improve import Rounds as Rounds
 from .experiment.prb.improve import improve as improve
 from .experiment.run import run as run
+from .experiment.scenario.live import RunFailedError as RunFailedError
 from .experiment.scenario.nr import E2 as E2
 from .experiment.scenario.nr import Ocudu as Ocudu
 from .experiment.scenario.schema import Controllers as Controllers

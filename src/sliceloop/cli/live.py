@@ -34,10 +34,10 @@ def run_and_print(
     log_json: bool = False,
 ) -> None:
     """Run a scenario on its testbed. The status is 1 if a loop never decided or rows were lost."""
-    from sliceloop.experiment.scenario.live import RunFailedError, run_on_testbed
+    from sliceloop.experiment.scenario.live import RunFailedError, record_on_testbed
 
     with _reporting(out, json, log_json) as monitors, suppress(RunFailedError):
-        run_on_testbed(scenario, out, control, force, monitors, kind=kind, metrics=metrics)
+        record_on_testbed(scenario, out, control, force, monitors, kind=kind, metrics=metrics)
 
 
 def run_stack(

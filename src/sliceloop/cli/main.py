@@ -30,6 +30,7 @@ COMMANDS = {
     "prb": "Train, improve and compare PRB policies.",
     "cpu": "Train, compare and run CPU controllers.",
     "xapp": "Observe or control a live base station.",
+    "restore": "Give live systems back what killed runs left changed.",
     "gnb": "Serve the twin as a base station.",
     "replay": "Replay traces over UDP on a real link.",
     "ipsec": "Protect the link between gNB and RIC.",

@@ -31,15 +31,17 @@ def run(
         force: Replace an earlier run in ``out``.
         control: On a testbed, send the commands, and do not only record them.
         changes: Other values for the scenario or its controllers, such as ``seed`` or ``cpu``.
+
+    Raises:
+        RunFailedError: On a testbed, if no report came or a controller failed in every period.
     """
     scenario = as_scenario(scenario).changed(
         **changes, **{} if policy is None else {"policy": policy}
     )
     if not scenario.simulated:
-        from sliceloop.experiment.scenario.live import run_on_testbed
+        from sliceloop.experiment.scenario.live import record_on_testbed
 
-        run_on_testbed(scenario, Path(out or ""), control, force)
-        return Run.open(out or "")
+        return record_on_testbed(scenario, out, control, force)
     if control:
         raise UserError("control is for a testbed, and this scenario is simulated; see Scenario.on")
     from sliceloop.experiment.scenario.simulated import record_simulated

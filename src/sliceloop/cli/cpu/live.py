@@ -13,8 +13,6 @@ from sliceloop.cli.common import (
     Out,
     Seed,
     dashboard_for,
-    print_json,
-    print_table,
 )
 from sliceloop.cli.cpu import options
 from sliceloop.cli.live import LogJson, Metrics, run_and_print
@@ -128,14 +126,7 @@ def run(
 
 def restore(json: Json = False) -> None:
     """Put back the limits that killed runs left changed."""
+    from sliceloop.cli.restore import print_outcomes
     from sliceloop.hosts.lease import restore_all
 
-    outcomes = restore_all()
-    if json:
-        print_json({"targets": outcomes})
-    elif outcomes:
-        print_table(["target", "outcome"], outcomes.items())
-    else:
-        print("No limit was left changed.")
-    if any(outcome.startswith("failed") for outcome in outcomes.values()):
-        raise typer.Exit(1)
+    print_outcomes(restore_all(), json)

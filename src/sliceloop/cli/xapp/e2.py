@@ -6,15 +6,16 @@ from typing import Annotated
 import typer
 
 from sliceloop.cli import slicing_options as options
+from sliceloop.experiment.scenario.nr import E2
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.files.output import check_output
-from sliceloop.loop.live.run import Stack
 from sliceloop.ran.ratios import Via
 
 
 def command(
     control: bool,
     force: bool,
-    scenario: Annotated[Path | None, typer.Option(metavar="FILE")] = None,
+    scenario: Path | None,
     listen: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="Where nodes dial. [default: 127.0.0.1:36421]"),
@@ -40,10 +41,8 @@ def command(
         int | None,
         typer.Option(help="Time between reports: on OCUDU, its du_report_period. [default: 1000]"),
     ] = None,
-) -> Stack:
+) -> Scenario:
     """Take a RIC's place: E2 nodes connect here, and each gets a loop and a folder."""
-    from sliceloop.experiment.scenario.nr import E2
-
     table = {
         **{"listen": listen, "via": via, "capture": pcap, "replace_capture": force or None},
         **{"gnb_config": gnb_config, "plmn": plmn},
@@ -53,6 +52,4 @@ def command(
     built = options.build(scenario, E2, table, carrier, slices, resting, control and via != "ues")
     if pcap:
         check_output(pcap, built.inputs(), force)
-    cells = [(name, built.shape(plan)) for name, plan in built.each_cell()]
-    assert isinstance(built.radio, E2)
-    return Stack("xapp e2", built.radio.connect(cells, control), built.record_of())
+    return built

@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from sliceloop.cli import slicing_options as options
-from sliceloop.loop.live.run import Stack
+from sliceloop.experiment.scenario.nr import Ocudu
+from sliceloop.experiment.scenario.schema import Scenario
 
 
 def command(
     control: bool,
-    scenario: Annotated[Path | None, typer.Option(metavar="FILE")] = None,
+    scenario: Path | None,
     url: Annotated[
         str | None, typer.Option(metavar="ws://HOST:PORT", help="The gNB's remote_control.")
     ] = None,
@@ -26,14 +27,9 @@ def command(
     period_ms: Annotated[
         int | None, typer.Option(help="The gNB's du_report_period. [default: measured]")
     ] = None,
-) -> Stack:
+) -> Scenario:
     """Run on OCUDU or srsRAN, over its WebSocket interface."""
-    from sliceloop.experiment.scenario.nr import Ocudu
-
     ues = options.ue_slices(ue_slices, rntis=True)
     table = {"urls": url, "gnb_config": gnb_config, "plmn": plmn, "ue_slices": ues}
     carrier = {"prbs": prbs, "radio": radio, "sharing": sharing, "period_ms": period_ms}
-    built = options.build(scenario, Ocudu, table, carrier, slices, resting, control)
-    cells = [(name, built.shape(plan)) for name, plan in built.each_cell()]
-    assert isinstance(built.radio, Ocudu)
-    return Stack("xapp ocudu", built.radio.connect(cells, control), built.record_of())
+    return options.build(scenario, Ocudu, table, carrier, slices, resting, control)

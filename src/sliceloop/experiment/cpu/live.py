@@ -6,7 +6,7 @@ from typing import Any
 from sliceloop.core.config import Config
 from sliceloop.core.slices import Slice
 from sliceloop.core.userplane import CpuSpec, CpuWatcher
-from sliceloop.experiment.scenario.live import run_on_testbed
+from sliceloop.experiment.scenario.live import record_on_testbed
 from sliceloop.experiment.scenario.plants import HostPlanes, Limits, NoRadio
 from sliceloop.experiment.scenario.schema import Controllers, Scenario
 from sliceloop.hosts.host import Host
@@ -63,7 +63,7 @@ def run_cpu(
     *watchers: CpuWatcher,
 ) -> dict[str, Any]:
     """Run until the time is up or ``stop`` is called, and return the summary."""
-    done = run_on_testbed(
+    done = record_on_testbed(
         run.scenario(), out, run.host.control, force, kind=KIND, stop=stop, cpu_watchers=watchers
     )
     return dict(done.summary)

@@ -115,7 +115,7 @@ class ScopeTestbed:
     def __init__(self, config: LiveTrials) -> None:
         self.config, self.cell = config, config.scope.cell
         self.most_users = len(config.imsis)
-        self.plant = ScopePlant(config.scope)
+        self.plant = ScopePlant(config.scope, control=True)
 
     def __enter__(self) -> Self:
         self.plant.__enter__()

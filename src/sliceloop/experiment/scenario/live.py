@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuController, CpuSpec, CpuWatcher
@@ -32,6 +32,17 @@ class RunFailedError(UserError):
 
 
 def run_on_testbed(
+    scenario: Scenario,
+    out: Path | str,
+    control: bool = False,
+    force: bool = False,
+    monitors: Sequence[Monitor] = (),
+) -> dict[str, Any]:
+    """The summary of ``record_on_testbed``."""
+    return dict(record_on_testbed(scenario, out, control, force, monitors).summary)
+
+
+def record_on_testbed(
     scenario: Scenario,
     out: Path | str | None = None,
     control: bool = False,

@@ -41,7 +41,7 @@ class LivePlane:
         self.name = guard.name = plane.name or plane.plant.name
         self._controller = plane.make(guard.specs["cpu"], spec)
         self._safe = CpuCommand(spec.high), f"{spec.high:g} millicores"
-        self._tally, self._file, self._own_millicores = CpuTally(spec), HeldFile(), 0.0
+        self.tally, self._file, self._own_millicores = CpuTally(spec), HeldFile(), 0.0
         self._log, self._unrecorded = CpuLog(self._file, spec), 0
         self.latest: tuple[CpuObservation, CpuCommand] | None = None
 
@@ -51,7 +51,7 @@ class LivePlane:
         self._file.flush()
         began, used = time.monotonic(), _cpu_seconds()
         try:
-            run_loop(self.plant, self, self._tally, self._note, *self._plane.watchers)
+            run_loop(self.plant, self, self.tally, self._note, *self._plane.watchers)
         finally:
             self._own_millicores = 1000 * ratio(_cpu_seconds() - used, time.monotonic() - began)
 
@@ -69,7 +69,7 @@ class LivePlane:
         """``controller_millicores`` is the loop's own thread, and any ``systemctl`` that it ran."""
         return {
             "target": self.plant.name,
-            **vars(self._tally.result()),
+            **vars(self.tally.result()),
             **self.plant.spec.model_dump(include={"low", "high"}),
             "controller_millicores": self._own_millicores,
             "counts": dict(self.counts),
