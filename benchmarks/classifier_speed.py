@@ -20,8 +20,8 @@ from sliceloop.classify.fit_windows import Cnn
 from sliceloop.classify.load import load_classifier
 from sliceloop.cli.common import print_table
 from sliceloop.core.radio import Observation
-from sliceloop.experiment.classifier.costs import period_seconds
 from sliceloop.kpi.schema import MODEL_INPUTS
+from sliceloop.papers.classifier.costs import period_seconds
 
 SECONDS = 0.2
 

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sliceloop.classify.load import KPI_SETS, open_model
+from sliceloop.classify.load import KPI_SETS, load_classifier, open_model
 from sliceloop.experiment.classifier import outcomes
-from sliceloop.experiment.classifier.corpus import read_recordings
+from sliceloop.experiment.classifier.corpus import Corpus, read_recordings
+from sliceloop.experiment.classifier.evaluation import evaluate_trained
 from sliceloop.kpi.schema import MODEL_INPUTS, SCOPE_HEADERS
 from sliceloop.traffic.models import Application
 from sliceloop.traffic.write import write_traces
@@ -60,10 +61,36 @@ def test_predict_takes_a_folder_and_a_users_class(cli, logs, tmp_path, monkeypat
     assert table["class"].unique().to_list() == ["embb"]
 
 
+def test_a_users_classifier_is_scored_as_a_model_is(cli, logs, tmp_path):
+    (rule := tmp_path / "rule.py").write_text(
+        "def says(observation, now, label): return [label], [1]"
+    )
+    embb, unsure = f"{rule}:says,label=2", f"{rule}:says,label=-1"
+    options = ("--trained", embb, "--trained", unsure, "--period-ms", 1000, "--json")
+    found = cli("classifier", "evaluate", logs, *options).json["models"]
+    assert found[embb]["recall"] == {"mmtc": 0, "urllc": 0, "embb": 1}
+    assert found[unsure]["recall"] == {"mmtc": 1, "urllc": 0, "embb": 0}
+    table = predicted(cli, logs / "embb_0.csv", tmp_path / "out.csv", "--classifier", unsure)
+    assert table["class"].is_null().all()
+
+
+def test_an_object_scores_as_the_model_inside_it(logs):
+    corpus = Corpus.of(read_recordings(str(logs)), "kpm", 1000)
+    tracker = load_classifier("default", corpus.kpis, 1000)
+    named, given = evaluate_trained(corpus, ["default", tracker])["models"].values()
+    assert given["confusion"] == named["confusion"]
+
+
+def test_a_capture_whose_clock_was_set_is_refused(cli, tmp_path):
+    (tmp_path / "urllc.csv").write_text("time_s,direction,ip_bytes\n0,up,99\n1700000000,up,99\n")
+    assert "too long" in cli("classifier", "evaluate", tmp_path, "--trained", "default").err
+
+
 def test_predict_never_replaces_a_file_unasked_or_its_log(cli, logs, tmp_path):
     log = shutil.copy(logs / "embb_0.csv", tmp_path)
-    assert "--force" in cli("classifier", "predict", log, "-o", log).err
-    assert "the log itself" in cli("classifier", "predict", log, "-o", log, "--force").err
+    (taken := tmp_path / "taken.csv").write_text("mine")
+    assert "--force" in cli("classifier", "predict", log, "-o", taken).err
+    assert "being read" in cli("classifier", "predict", log, "-o", log, "--force").err
 
 
 def test_a_model_refuses_a_log_without_its_kpis(cli, logs, tmp_path):

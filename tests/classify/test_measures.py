@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 
 from sliceloop.classify.base import Verdict
 from sliceloop.classify.examples import row_labels
-from sliceloop.classify.recording import Recording, idle_rows
+from sliceloop.classify.recording import Recording, cut_down, idle_rows
 from sliceloop.classify.splice import Splicer
 from sliceloop.core.slices import CTRL, EMBB, MMTC, UNKNOWN, URLLC
-from sliceloop.experiment.classifier.outcomes import Outcome
+from sliceloop.experiment.classifier.outcomes import Predictions
 from sliceloop.experiment.classifier.reaction import splice_delays, summarise
-from sliceloop.experiment.classifier.reduce import cut_down, held
 from sliceloop.experiment.classifier.scores import score
 from sliceloop.experiment.classifier.splits import deal_groups, held_out, shuffled
 from sliceloop.experiment.classifier.training import fit_temperature
 from sliceloop.files.days import recording_day
 from sliceloop.kpi.schema import MODEL_INPUTS, NAMES, Kpi
+from sliceloop.papers.classifier.study import held
 
 
 def test_a_row_is_idle_with_over_ten_zeros():
@@ -46,8 +46,8 @@ def test_background_around_a_call_is_untaught_unless_urllc_is_all_sparse(recordi
 
 
 def test_scores_weigh_slices_equally_and_count_ctrl_as_mmtc(recording):
-    quiet = Outcome(recording(MMTC, np.ones(1015)), np.full(1015, CTRL), np.full(1015, 0.75))
-    video = Outcome(
+    quiet = Predictions(recording(MMTC, np.ones(1015)), np.full(1015, CTRL), np.full(1015, 0.75))
+    video = Predictions(
         recording(EMBB, np.ones(425)), np.repeat([EMBB, MMTC], [220, 205]), np.full(425, 0.75)
     )
     scores = score([quiet, video])
@@ -60,7 +60,7 @@ def test_scores_weigh_slices_equally_and_count_ctrl_as_mmtc(recording):
 
 def test_calibration_tempers_overconfidence(recording):
     classes = np.where(np.arange(1015) % 10, EMBB, MMTC)
-    outcome = Outcome(recording(EMBB, np.ones(1015)), classes, np.full(1015, 81 / 82))
+    outcome = Predictions(recording(EMBB, np.ones(1015)), classes, np.full(1015, 81 / 82))
     assert fit_temperature([outcome]) == pytest.approx(2, rel=0.05)  # odds of 81 become 9
 
 
@@ -133,7 +133,7 @@ def test_cutting_down_averages_rates_sums_counts_and_holds_verdicts_causally():
         [7, 5.5, 22],
     ]
     assert np.isnan(cut.kpis[:, Kpi.RX_BRATE]).all()
-    outcome = held(Outcome(cut, np.array([EMBB, URLLC]), np.ones(2)), whole)
+    outcome = held(Predictions(cut, np.array([EMBB, URLLC]), np.ones(2)), whole)
     assert outcome.classes.tolist() == [CTRL] * 3 + [EMBB] * 4 + [URLLC] * 2
 
 

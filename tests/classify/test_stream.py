@@ -10,9 +10,8 @@ from hypothesis.extra.numpy import arrays
 
 from sliceloop.classify.features import FeatureSet
 from sliceloop.classify.load import KPI_SETS, PERIODS_MS, load_classifier, load_model
-from sliceloop.classify.recording import Recording
+from sliceloop.classify.recording import Recording, cut_down
 from sliceloop.core.slices import CTRL, EMBB, MMTC, SLICE_OF_CLASS, URLLC
-from sliceloop.experiment.classifier.reduce import cut_down
 from sliceloop.kpi.schema import NAMES, Kpi
 
 

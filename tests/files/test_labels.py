@@ -33,6 +33,12 @@ def test_manifest_decides_alone(tmp_path):
     assert found(tmp_path) == {"embb.csv.gz": (MMTC, "first day"), "b.csv": (URLLC, None)}
 
 
+def test_a_group_is_one_in_any_letter_case(tmp_path):
+    make(tmp_path, "a.csv", "b.csv")
+    (tmp_path / "manifest.csv").write_text("file,class,group\na.csv,embb,May\nb.csv,embb,may\n")
+    assert {group for _, group in found(tmp_path).values()} == {"May"}
+
+
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [

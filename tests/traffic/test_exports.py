@@ -121,3 +121,12 @@ def test_refusals_name_the_cause(tmp_path, text, cause):
     (path := tmp_path / "a.csv").write_text(text)
     with pytest.raises(UserError, match=cause):
         read_trace(path)
+
+
+def test_link_level_rows_show_that_length_holds_a_link_header(tmp_path, caplog):
+    arp = [7, 4, "Intel_12:34:56", "Broadcast", "ARP", 42, "Who has?"]
+    path = export(tmp_path / "a.csv", edit=lambda rows: [*rows, arp])
+    read_trace(path, link_header=14)
+    assert "--link-header" not in caplog.text
+    read_trace(path)
+    assert "--link-header 14" in caplog.text

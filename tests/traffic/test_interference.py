@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import sigmf
 from sigmf import sigmffile
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.traffic.interference import Interferer
+from sliceloop.traffic.sigmf import open_samples
 from sliceloop.twin.interference import interfere
 
 RATE = 15.36e6
@@ -92,3 +94,18 @@ def test_interferers_add_up_and_miss_outside_the_carrier():
     both = effect("noise,power_db=-6", "noise,power_db=-6,seed=1")
     assert both.cqi == pytest.approx(effect("noise,power_db=-3").cqi, abs=0.05)
     assert effect("tone,offset_hz=6e6").cqi == pytest.approx(9, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("datatype", "dtype"),
+    [("cu8", "u1"), ("ci16_be", ">i2"), ("cu32_le", "<u4"), ("cf32_be", ">f4"), ("ri8", "i1")],
+)
+def test_sample_types_and_archives_agree_with_the_sigmf_library(tmp_path, datatype, dtype):
+    np.array([0, 100, 7, 127, 64, 1], dtype).tofile(data := tmp_path / "a.sigmf-data")
+    recording = sigmf.SigMFFile(data_file=data, global_info={"core:datatype": datatype})
+    recording.tofile(tmp_path / "a")
+    recording.archive(tmp_path / "packed.sigmf")
+    expected = recording.read_samples()
+    for name in ("a", "packed.sigmf"):
+        ours = open_samples(tmp_path / name)[0]
+        assert ours / abs(ours).max() == pytest.approx(expected / abs(expected).max(), abs=1e-6)

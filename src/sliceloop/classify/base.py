@@ -1,12 +1,15 @@
 """What every classifier looks like from the loop."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import UNKNOWN
+from sliceloop.core.slices import CLASSES, UNKNOWN
+
+_VALID = frozenset(range(UNKNOWN, len(CLASSES)))
 
 
 class Verdict(NamedTuple):
@@ -39,3 +42,19 @@ class TrueClasses:
             return Verdict(placed, np.zeros(len(placed)))
         known = labels != UNKNOWN
         return Verdict(np.where(known, labels, placed), known.astype(float))
+
+
+def checked_verdict(classifier: Classifier, observation: Observation, now: float) -> Verdict:
+    """A copy of a classifier's answer, once it is known to have a class for every UE."""
+    answer: Any = classifier.classify(observation, now)
+    try:
+        classes, confidence = np.array(answer[0]), np.array(answer[1], float)
+        sound = classes.shape == confidence.shape == observation.ues.shape
+        if sound and _VALID.issuperset(classes.tolist()):
+            return Verdict(classes.astype(np.int64, copy=False), confidence)
+    except (TypeError, ValueError, LookupError):
+        pass
+    raise UserError(
+        f"{type(classifier).__name__} gave {answer!r} for {len(observation.ues)} UEs; give each UE "
+        f"an index into {CLASSES} and a confidence"
+    )

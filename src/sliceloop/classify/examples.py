@@ -23,7 +23,7 @@ class Examples:
 
     Attributes:
         fresh: True where a run starts.
-        labels: A class per row. A model sees ``UNKNOWN`` rows as history, and is not taught them.
+        labels: A class per row. ``UNKNOWN`` rows serve only as history.
     """
 
     kpis: Floats

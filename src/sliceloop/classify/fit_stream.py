@@ -47,7 +47,7 @@ def fit_stream(
     features, first = FeatureSet.of(kpis), recordings[0]
     random = np.random.default_rng(recipe.seed)
     parts = []
-    for examples, weights in _lessons(recordings, labels, recipe, random):
+    for examples, weights in _examples(recordings, labels, recipe, random):
         slices = np.take(SLICE_OF_CLASS, examples.labels)
         if recipe.spliced_rows:
             slices[(slices == EMBB) & _silent(examples, first.rows_in(_SILENCE_MS))] = MMTC
@@ -63,23 +63,24 @@ def fit_stream(
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # steps this small only lose by being shared out
     try:
-        layers = _fit_network(inputs, slices, batches, recipe)
+        with torch.random.fork_rng([]):
+            layers = _fit_network(inputs, slices, batches, recipe)
     finally:
         torch.set_num_threads(threads)
-    taught = [int(index) for index in np.unique(slices)]
-    layers[-1][-1, [index for index in range(len(SLICES)) if index not in taught]] = _NEVER
-    classes = tuple(CLASSES[index] for index in sorted({*taught, MMTC, CTRL}))
+    trained = [int(index) for index in np.unique(slices)]
+    layers[-1][-1, [index for index in range(len(SLICES)) if index not in trained]] = _NEVER
+    classes = tuple(CLASSES[index] for index in sorted({*trained, MMTC, CTRL}))
     card = Card(features.kpis, first.period_ms, classes, recipe.model_dump())
     return StreamModel(card, features, layers, recipe.patience_s)
 
 
-def _lessons(
+def _examples(
     recordings: Sequence[Recording],
     labels: Sequence[Ints],
     recipe: StreamRecipe,
     random: np.random.Generator,
 ) -> Iterator[tuple[Examples, Floats]]:
-    """Runs of rows, a piece at a time, with how many times each row should be taught."""
+    """Runs of rows, a piece at a time, with how many times each row should be sampled."""
     real = preferably_real(recordings)
     share, labels_of = (
         recipe.whole_rows / sum(map(len, real)),
@@ -119,11 +120,11 @@ def _fit_network(
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, recipe.steps, pct_start=0.1)
     for rows in torch.from_numpy(batches):
-        seen = table[rows]
+        batch = table[rows]
         if recipe.noise:
-            seen += recipe.noise * torch.randn_like(seen)
+            batch += recipe.noise * torch.randn_like(batch)
         optimiser.zero_grad()
-        torch.autograd.backward(nn.functional.cross_entropy(network(seen), wanted[rows]))
+        torch.autograd.backward(nn.functional.cross_entropy(network(batch), wanted[rows]))
         optimiser.step()
         schedule.step()
     layers = [torch.vstack((one.weight.T, one.bias)).detach().numpy() for one in dense]

@@ -64,6 +64,7 @@ class Transformer(nn.Module):
 NETWORKS = {"cnn": Cnn, "transformer": Transformer}
 
 
+@torch.random.fork_rng([])  # the caller's random numbers stay as they were
 def fit_windows(
     examples: Examples,
     kpis: Sequence[str],

@@ -92,8 +92,8 @@ class Model(ABC):
         """Classify one UE's rows in order, starting afresh where ``fresh`` is true."""
         return self.advance(self.new_state(int(fresh.sum()) + 1), np.cumsum(fresh), kpis)
 
-    def save(self, path: Path, **notes: Any) -> None:
+    def save(self, path: Path | str, **notes: Any) -> None:
         """Write the model, adding ``notes`` to its card's record of training."""
         stored = self.stored()
         card = asdict(replace(self.card, training={**self.card.training, **notes}))
-        replace(stored, meta={"card": card, **stored.meta}).save(path)
+        replace(stored, meta={"card": card, **stored.meta}).save(Path(path))

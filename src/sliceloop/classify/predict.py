@@ -1,20 +1,24 @@
 """Classifies every row of a log, as a live run would have."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
-from sliceloop.classify.base import Verdict
+from sliceloop.classify.base import Verdict, checked_verdict
 from sliceloop.classify.load import load_classifier, load_model
-from sliceloop.classify.logs import runs_by_ue
+from sliceloop.classify.tracker import GRACE_S
+from sliceloop.core.arrays import Bools, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES
-from sliceloop.kpi.log import KpiLog
+from sliceloop.kpi.log import KpiLog, Segment
 from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import Kpi
-from sliceloop.system.plugins import is_plugin
+from sliceloop.system.plugins import Spec, is_plugin
 
 
-def predict_log(log: KpiLog, classifier: str = "default") -> pl.DataFrame:
+def predict_log(log: KpiLog, classifier: Spec = "default") -> pl.DataFrame:
     """A row for each input row: ``timestamp``, ``class``, ``slice``, ``confidence`` and ``ue``.
 
     Timestamps are milliseconds, rebuilt where the log's were damaged. A line that the reader
@@ -24,8 +28,8 @@ def predict_log(log: KpiLog, classifier: str = "default") -> pl.DataFrame:
     found = pl.DataFrame(
         {
             "timestamp": np.rint(log.kpis[:, Kpi.TIMESTAMP]).astype(np.int64),
-            "class": pl.Series(CLASSES).gather(classes),
-            "slice": pl.Series(SLICES).gather(np.take(SLICE_OF_CLASS, classes)),
+            "class": pl.Series([*CLASSES, None]).gather(classes),
+            "slice": pl.Series([*(SLICES[i] for i in SLICE_OF_CLASS), None]).gather(classes),
             "confidence": confidence.round(4),
             "ue": log.ues,
         }
@@ -41,7 +45,7 @@ def predict_log(log: KpiLog, classifier: str = "default") -> pl.DataFrame:
     return table.with_columns(file=pl.Series(np.repeat(names, sizes)))
 
 
-def classify_log(log: KpiLog, classifier: str = "default") -> Verdict:
+def classify_log(log: KpiLog, classifier: Spec = "default") -> Verdict:
     """The verdict on each of ``log.kpis``."""
     verdict = Verdict(np.empty(len(log), np.int64), np.empty(len(log)))
     if classifier == "none" or is_plugin(classifier):
@@ -50,17 +54,25 @@ def classify_log(log: KpiLog, classifier: str = "default") -> Verdict:
     for rows, fresh in runs_by_ue(log):
         file = log.files[log.file_index[rows[0]]]
         try:
-            model = load_model(classifier, file.reported, file.period_ms)
+            model = load_model(str(classifier), file.reported, file.period_ms)
         except UserError as error:
             raise UserError(f"{file.path}: {error}") from error
         verdict.classes[rows], verdict.confidence[rows] = model.run(log.kpis[rows], fresh)
     return verdict
 
 
-def _replay(log: KpiLog, name: str, verdict: Verdict) -> None:
-    plant, classifier = LogPlant(log), load_classifier(name)
+def _replay(log: KpiLog, spec: Spec, verdict: Verdict) -> None:
+    plant, classifier = LogPlant(log), load_classifier(spec)
     for observation in plant:
-        classes, confidence = classifier.classify(observation, observation.time)
-        if len(classes) != len(plant.rows) or not set(classes) <= set(range(len(CLASSES))):
-            raise UserError(f"{name} gave {classes}; give each UE an index into {CLASSES}")
-        verdict.classes[plant.rows], verdict.confidence[plant.rows] = classes, confidence
+        answer = checked_verdict(classifier, observation, observation.time)
+        verdict.classes[plant.rows], verdict.confidence[plant.rows] = answer
+
+
+def runs_by_ue(log: KpiLog) -> Iterator[tuple[Ints, Bools]]:
+    """Each UE's rows in each file, and where a ``Tracker`` would start that UE afresh."""
+    runs: dict[tuple[int, int], list[Segment]] = defaultdict(list)
+    for segment in log.segments(bridge_s=GRACE_S):
+        runs[log.file_index[segment.rows[0]], segment.ue].append(segment)
+    for segments in runs.values():
+        rows = np.concatenate([segment.rows for segment in segments])
+        yield rows, np.concatenate([np.arange(len(segment)) == 0 for segment in segments])

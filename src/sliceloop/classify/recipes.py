@@ -72,12 +72,13 @@ class StreamRecipe(Config):
     """The ``default`` model.
 
     Attributes:
-        spliced_rows: Rows of spliced and varied logs to make, of which a share is taught. With
-            none, the recordings are taught just as they are labelled.
-        whole_rows: About how many rows of the unspliced real recordings to teach.
+        spliced_rows: Rows of spliced and varied logs to make, of which a share is sampled. With
+            none, training uses the recordings just as they are labelled.
+        whole_rows: About how many rows of the unspliced real recordings to train on.
         steps: Of the optimiser.
         noise: Added to the standardised features in training.
-        embb_weight: Unseen eMBB differs most from the captures at hand, so it is given the doubt.
+        embb_weight: How much more often eMBB rows are sampled, since new eMBB traffic differs most
+            from the captures at hand.
         patience_s: The hysteresis; see ``StreamModel``.
         calibration_folds: Confidence is fitted on this many inner folds of the training groups.
     """

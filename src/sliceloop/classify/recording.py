@@ -1,14 +1,15 @@
 """One UE's labelled KPI rows, and the rules that say which of them count."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from sliceloop.core.arrays import Bools, Floats, Ints
+from sliceloop.core.errors import UserError
 from sliceloop.core.slices import URLLC
-from sliceloop.kpi.schema import MODEL_INPUTS, Kpi
+from sliceloop.kpi.schema import MODEL_INPUTS, NAMES, Kpi
 
 #: Downlink and uplink rates that keep-alives stay under, given SCOPE's floor on the uplink.
 KEEP_ALIVE_MBPS = (0.01, 0.15)
@@ -18,6 +19,17 @@ _CALL_REACH_MS = 4000
 _CALL_MBPS = 0.15
 _CALL_SHARE = 25 / 33
 _SESSION_SHARE = 0.5
+
+_JITTER = 0.05
+_AVERAGED = [Kpi.TX_BRATE, Kpi.RX_BRATE]
+_SUMMED = [
+    Kpi.DL_N_SAMPLES,
+    Kpi.TX_PKTS,
+    Kpi.UL_N_SAMPLES,
+    Kpi.RX_PKTS,
+    Kpi.SUM_REQUESTED_PRBS,
+    Kpi.SUM_GRANTED_PRBS,
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +93,27 @@ class Recording:
 def preferably_real(recordings: Sequence[Recording]) -> list[Recording]:
     """The real recordings, or the twin's where there is none."""
     return [one for one in recordings if not one.simulated] or list(recordings)
+
+
+def cut_down(recording: Recording, kpis: Collection[str], period_ms: int) -> Recording:
+    """What a plant with fewer KPIs or slower reports would have sent.
+
+    Rates are averaged over the longer period and counts summed; the rest is its last row's.
+    """
+    factor = round(period_ms / recording.period_ms)
+    if abs(factor * recording.period_ms / period_ms - 1) > _JITTER:
+        raise UserError(
+            f"{recording.name}: its rows are {recording.period_ms} ms apart, which makes no "
+            f"reports of {period_ms} ms; give --period-ms as a multiple of every log's period"
+        )
+    count = len(recording) // factor
+    blocks = recording.kpis[: count * factor].reshape(count, factor, len(NAMES))
+    rows = blocks[:, -1].copy()
+    rows[:, _AVERAGED] = blocks[:, :, _AVERAGED].mean(axis=1)
+    rows[:, _SUMMED] = blocks[:, :, _SUMMED].sum(axis=1)
+    rows[:, [name not in kpis for name in NAMES]] = np.nan
+    fresh = recording.fresh[: count * factor].reshape(count, factor).max(axis=1)
+    return replace(recording, kpis=rows, fresh=fresh, period_ms=period_ms)
 
 
 def idle_rows(kpis: Floats) -> Bools:

@@ -25,7 +25,7 @@ _QUIET_START_S = 20
 
 
 class _Change(NamedTuple):
-    """After a change, rows go untaught while nothing can tell, then weigh more for a while."""
+    """Rows get no label for ``blind_s`` after a change, and then ``weight`` until ``urgent_s``."""
 
     blind_s: float
     urgent_s: float = 0.0

@@ -1,5 +1,6 @@
 """``sliceloop classifier``."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -7,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from sliceloop.cli.common import Force, Json, Out, Seed, print_json, print_table, progress
+from sliceloop.cli.kpi import Period as LogPeriod
 from sliceloop.core.errors import UserError
-from sliceloop.files.output import refuse_overwrite, replacing
+from sliceloop.files.output import check_output, replacing
 
 if TYPE_CHECKING:
     from sliceloop.experiment.classifier.corpus import Corpus
@@ -45,7 +47,7 @@ Period = Annotated[
 ]
 Labels = Annotated[
     Literal["calls", "files"],
-    typer.Option(help="calls leaves the background around a URLLC session untaught."),
+    typer.Option(help="calls: in a URLLC log, train only on the rows during a call."),
 ]
 Budget = Annotated[
     Literal["quick", "full", "paper"],
@@ -76,7 +78,7 @@ def train(
     from sliceloop.classify.recipes import make_recipes
     from sliceloop.experiment.classifier import training
 
-    _check_output(out, force)
+    _check_output(out, _files_in(sources), force)
     (recipe,) = make_recipes([model], [window], budget, seed)
     corpus = _corpus(sources, ue, kpis, period_ms, seed)
     with progress("Training") as update:
@@ -97,7 +99,10 @@ def evaluate(
     ] = None,
     trained: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Score this built-in or saved model, with no training."),
+        typer.Option(
+            metavar="NAME",
+            help="Score this built-in name, model file or module:Class, with no training.",
+        ),
     ] = None,
     split: Annotated[
         Literal["recordings", "paper"],
@@ -124,7 +129,7 @@ def evaluate(
     if trained and (model or window or split != "recordings"):
         raise UserError("--trained scores a model as it is; drop --model, --window and --split")
     if out:
-        _check_output(out, force)
+        _check_output(out, [*_files_in(sources), *_code(trained or ())], force)
     recipes = make_recipes(model or [Kind.DEFAULT], window or PAPER_WINDOWS, budget, seed)
     corpus = _corpus(sources, ue, kpis, period_ms, seed)
     with progress("Evaluating") as update:
@@ -153,6 +158,7 @@ def predict(
             "--classifier", "--model", help="default, cnn, transformer, a file or module:Class."
         ),
     ] = "default",
+    period_ms: LogPeriod = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -161,11 +167,8 @@ def predict(
     from sliceloop.kpi.read import read_log
 
     if out:
-        _check_output(out, force)
-    loaded = read_log(log)
-    if out and out.resolve() in (file.path.resolve() for file in loaded.files):
-        raise UserError(f"{out}: is the log itself; choose another name")
-    table = predict_log(loaded, classifier)
+        _check_output(out, [log, *_code([classifier])], force)
+    table = predict_log(read_log(log, period_ms=period_ms), classifier)
     if out:
         with replacing(out) as draft:
             table.write_csv(draft)
@@ -202,7 +205,7 @@ def study(
     from sliceloop.report.classifier_study import write_study
 
     with progress("Training and testing") as update:
-        found = write_study(data, out, budget, cache, force, update)
+        found = write_study(data, out, budget, cache=cache, force=force, progress=update)
     print_json(found) if json else print(out / "report.html")
 
 
@@ -215,17 +218,30 @@ def rebuild(
     json: Json = False,
 ) -> None:
     """Train the models that ship in the package again."""
-    from sliceloop.experiment.classifier import shipping
+    from sliceloop.papers.classifier import shipping
 
     with progress("Training") as update:
         files = shipping.rebuild(data, out, budget, force, update)
     print_json({"files": files}) if json else print(*files, sep="\n")
 
 
-def _check_output(out: Path, force: bool) -> None:
+def _check_output(out: Path, inputs: list[Path], force: bool) -> None:
     if out.is_dir():
         raise UserError(f"{out}: is a folder; give a file name")
-    refuse_overwrite(out, force)
+    check_output(out, inputs, force)
+
+
+def _files_in(sources: list[Path]) -> list[Path]:
+    """The sources, and the files elsewhere that their manifests list."""
+    from sliceloop.files.labels import listed_files
+
+    return [file for source in sources for file in (source, *listed_files(source))]
+
+
+def _code(classifiers: Iterable[str]) -> list[Path]:
+    from sliceloop.system.plugins import files_of
+
+    return [file for name in classifiers for file in files_of(name)]
 
 
 def _corpus(

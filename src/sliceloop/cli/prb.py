@@ -8,6 +8,7 @@ import typer
 
 from sliceloop.cli.common import Force, Json, Out, Seed, print_json, print_table, progress
 from sliceloop.cli.compare import Baseline, Exports, print_comparison
+from sliceloop.cli.kpi import Numbering, Prbs
 from sliceloop.cli.prb_live import Control, Live, live_testbed
 from sliceloop.cli.twin_options import Classifier, Dask, Flags, Workers, given, with_flags
 
@@ -168,6 +169,8 @@ def train(
         str | None,
         typer.Option(metavar="NAME", help="Save dqn, tabular or refit, whatever its error."),
     ] = None,
+    prbs: Prbs = None,
+    numbering: Numbering = None,
     seed: Seed = 0,
     force: Force = False,
     json: Json = False,
@@ -176,7 +179,7 @@ def train(
     from sliceloop.experiment.prb import train as api
     from sliceloop.report.prb_tables import candidates, coverage
 
-    summary = api.train(sources, out, method, choose, seed, force)
+    summary = api.train(sources, out, method, choose, seed, force, prbs=prbs, numbering=numbering)
     if json:
         print_json(summary)
         return
@@ -191,6 +194,8 @@ def transitions(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write them as CSV.")
     ] = None,
+    prbs: Prbs = None,
+    numbering: Numbering = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -198,7 +203,7 @@ def transitions(
     from sliceloop.experiment.prb.train import export_transitions
     from sliceloop.report.prb_tables import coverage
 
-    summary = export_transitions(sources, out, force)
+    summary = export_transitions(sources, out, force, prbs=prbs, numbering=numbering)
     if json:
         print_json(summary)
     else:

@@ -11,13 +11,14 @@ from sliceloop.cli.common import Force, Json, Seed, print_json, print_table
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES, parse_class
 from sliceloop.files.labels import label_of
-from sliceloop.files.output import refuse_overwrite
+from sliceloop.files.output import check_output
 
 if TYPE_CHECKING:
     from sliceloop.traffic.trace import Trace
 
 app = typer.Typer(no_args_is_help=True)
 
+Inputs = list[Path | str | None]
 File = Annotated[Path, typer.Argument(help="A pcap, pcapng or CSV file, gzipped or not.")]
 Ue = Annotated[
     str | None,
@@ -84,14 +85,15 @@ def import_(
     from sliceloop.traffic.read import open_recording
     from sliceloop.traffic.write import place
 
-    _check_target(out, label, force)
+    inputs: Inputs = [file, *(app_map or ())]
+    _check_target(out, inputs, label, force)
     if app_map and label:
         raise UserError("--map and --class both set the class; pass only one")
     classes = parse_app_map(app_map or ())
     recording = open_recording(file, ue, apps=apps or (), link_header=link_header)
     traces = recording.by_class(classes) if app_map else [_labelled(recording.trace(), label)]
     del recording  # its arrays are as large as the trace
-    _write(place(traces, out), file, layout, force, json)
+    _write(place(traces, out), inputs, layout, force, json)
 
 
 @app.command()
@@ -112,7 +114,7 @@ def split(
     from sliceloop.traffic.write import chunk_files
 
     trace = _labelled(read_trace(file, ue, apps=apps or (), link_header=link_header), label)
-    _write(chunk_files(trace, out, seconds), file, layout, force, json)
+    _write(chunk_files(trace, out, seconds), [file], layout, force, json)
 
 
 @app.command()
@@ -147,12 +149,12 @@ def synth(
     from sliceloop.traffic.synth import synthesise
     from sliceloop.traffic.write import place
 
-    _check_target(out, label, force)
+    _check_target(out, [base], label, force)
     given = {"size": size, "deviation": deviation, "gap_us": gap_us, "seconds": seconds}
     settings = {key: value for key, value in given.items() if value is not None}
     settings |= {"uplink": False} if downlink else {}
     trace = synthesise(model, read_trace(base, ue) if base else None, start, seed, **settings)
-    _write(place([_labelled(trace, label)], out), base, layout, force, json)
+    _write(place([_labelled(trace, label)], out), [base], layout, force, json)
 
 
 @app.command()
@@ -192,14 +194,14 @@ def plot(
     from sliceloop.report.traces import write_trace_page
     from sliceloop.traffic.read import read_trace
 
-    refuse_overwrite(out, force)
+    check_output(out, files, force)
     traces = [read_trace(file, ue, apps=apps or (), link_header=link_header) for file in files]
     write_trace_page(traces, out)
     print_json({"page": out}) if json else print(out)
 
 
-def _check_target(out: Path, label: str | None, force: bool) -> None:
-    refuse_overwrite(out, force)
+def _check_target(out: Path, inputs: Inputs, label: str | None, force: bool) -> None:
+    check_output(out, inputs, force)
     if label and out.suffix and not out.is_dir() and label_of(out) != parse_class(label):
         raise UserError(f"{out}: a file's name carries its class; start it with {label}")
 
@@ -209,13 +211,11 @@ def _labelled(trace: "Trace", label: str | None) -> "Trace":
 
 
 def _write(
-    files: Mapping[Path, "Trace"], source: Path | None, layout: Layout, force: bool, json: bool
+    files: Mapping[Path, "Trace"], inputs: Inputs, layout: Layout, force: bool, json: bool
 ) -> None:
     from sliceloop.traffic.write import write_traces
 
-    if source and any(path.exists() and path.samefile(source) for path in files):
-        raise UserError(f"{source}: is the file being read; choose another --out")
-    write_traces(files, layout, force)
+    write_traces(files, layout, force, inputs)
     written = [
         {"file": str(path), "class": None if trace.label is None else CLASSES[trace.label]}
         | {"packets": len(trace), "duration_s": trace.duration}

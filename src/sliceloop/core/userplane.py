@@ -136,8 +136,3 @@ class CpuSpec(Config):
         """The indicator in β (RL-Loop IV-B2). Where demand is hidden, throttling stands in."""
         shortfall = self.required_mbps(seen.offered, seen.users) - seen.served
         return seen.throttled >= SATURATED if math.isnan(shortfall) else shortfall > 0
-
-    def reward(self, millicores: float, seen: CpuObservation) -> float:
-        unmetered = math.isnan(seen.offered) and math.isnan(seen.served)
-        load = min((seen.usage if unmetered else self.cost * seen.traffic) / self.high, 1.0)
-        return 1 - abs(millicores / self.high - load)

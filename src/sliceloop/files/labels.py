@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,14 +74,11 @@ def labelled_files(folder: Path | str) -> list[Labelled]:
     ``folder`` may also be a manifest under any name, or one labelled file.
     """
     folder = Path(folder)
-    if folder.is_file():
-        label = class_from_prefix(folder.name)
-        if label is None or MANIFEST in folder.name.lower():
-            return _read_manifest(folder)
+    if manifest := _manifest(folder):
+        return _read_manifest(manifest)
+    if folder.is_file() and (label := class_from_prefix(folder.name)) is not None:
         return [Labelled(folder, label)]
     files = data_files(folder)
-    if manifest := next((p for p in folder.iterdir() if p.name.lower() == MANIFEST), None):
-        return _read_manifest(manifest)
     labels = {path: label_of(path, folder) for path in files}
     found = [Labelled(path, label) for path, label in labels.items() if label is not None]
     if not found:
@@ -95,6 +93,21 @@ def labelled_files(folder: Path | str) -> list[Labelled]:
     return found
 
 
+def listed_files(source: Path) -> list[Path]:
+    """The manifest that ``source`` is or holds, and the files in it. Empty if there is none."""
+    if manifest := _manifest(source):
+        with suppress(UserError):  # it is a log, or its fault is reported when it is used
+            return [manifest, *(entry.path for entry in _read_manifest(manifest))]
+    return []
+
+
+def _manifest(source: Path) -> Path | None:
+    if source.is_dir():
+        return next((path for path in source.iterdir() if path.name.lower() == MANIFEST), None)
+    unlabelled = class_from_prefix(source.name) is None or MANIFEST in source.name.lower()
+    return source if source.is_file() and unlabelled else None
+
+
 def _read_manifest(path: Path) -> list[Labelled]:
     from sliceloop.files.tables import Column, read_table
 
@@ -107,7 +120,10 @@ def _read_manifest(path: Path) -> list[Labelled]:
     if table.damaged:
         raise UserError(f"{path}: line {table.damaged[0]} has too many cells; quote any commas")
     found: dict[Path, Labelled] = {}
+    groups: dict[str, str] = {}
     for line, row in zip(table.lines, table.frame.iter_rows(named=True), strict=True):
+        if group := row.get("group"):  # Monday and monday are one day
+            row["group"] = groups.setdefault(" ".join(group.casefold().split()), group)
         try:
             entry = _entry(path.parent, row)
             if found.setdefault(entry.path, entry) != entry:

@@ -9,7 +9,7 @@ import polars as pl
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
-from sliceloop.files.tables import Column, Table, read_table
+from sliceloop.files.tables import Column, CsvTable, read_table
 from sliceloop.files.values import MBPS, MILLICORES, SECONDS, usual_units
 
 _log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ _MILLISECONDS = 1e11
 _SERIAL_DAYS, _SERIAL_GAP = (36_000, 60_000), 0.05
 
 
-def read_rows(path: Path, columns: Sequence[Column]) -> Table:
+def read_rows(path: Path, columns: Sequence[Column]) -> CsvTable:
     """Read a table that has rows, none of them damaged but perhaps a last one that was cut."""
     table = read_table(path, columns)
     if not len(table):
@@ -48,7 +48,7 @@ def read_rows(path: Path, columns: Sequence[Column]) -> Table:
     return table
 
 
-def amounts(table: Table, column: Column) -> Floats:
+def amounts(table: CsvTable, column: Column) -> Floats:
     """A column that may not be negative. It is NaN in empty cells, or if the table lacks it."""
     if column.name not in table:
         return np.full(len(table), np.nan)
@@ -69,7 +69,7 @@ def amounts(table: Table, column: Column) -> Floats:
     return values
 
 
-def elapsed(table: Table) -> Floats:
+def elapsed(table: CsvTable) -> Floats:
     """Each row's seconds since the earliest. With no time column, rows are a second apart."""
     cells = table.frame.get_column(TIME.name, default=None)
     dates = cells is not None and isinstance(cells.dtype, pl.Datetime)

@@ -18,7 +18,7 @@ from sliceloop.files.blocks import Blocks
 from sliceloop.files.layout import Column, Header, Layout, NoHeaderError, settle_layout, split_line
 from sliceloop.files.values import MILLICORES, PERCENT, is_clock, to_numbers, to_times, usual_units
 
-__all__ = ["Column", "NoHeaderError", "Table", "read_table"]
+__all__ = ["Column", "CsvTable", "NoHeaderError", "read_table"]
 
 MAX_BYTES = 2 << 30
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "avg", "mean")
@@ -26,7 +26,7 @@ _FOOTER_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     """The wanted columns that a file has.
 
     Attributes:
@@ -72,7 +72,9 @@ class Table:
         return values
 
 
-def read_table(path: Path | str, columns: Sequence[Column], *, short_rows: bool = False) -> Table:
+def read_table(
+    path: Path | str, columns: Sequence[Column], *, short_rows: bool = False
+) -> CsvTable:
     """Read ``columns`` from a UTF-8 CSV file, gzipped or not.
 
     Args:
@@ -111,7 +113,7 @@ def read_table(path: Path | str, columns: Sequence[Column], *, short_rows: bool 
     kept = data & ~wrong
     texts = _wanted(cells if kept.all() else cells.filter(kept), layout, section[kept], columns)
     frame, with_unit = _typed(path, texts, layout, columns)
-    return Table(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit)
+    return CsvTable(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit)
 
 
 def _open(path: Path, columns: Sequence[Column], short_rows: bool) -> tuple[Layout, bytes, bool]:

@@ -19,7 +19,7 @@ from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import SLICES
 from sliceloop.files.labels import TABLE_SUFFIXES, data_files
 from sliceloop.files.layout import header_key
-from sliceloop.files.tables import Column, NoHeaderError, Table, read_table
+from sliceloop.files.tables import Column, CsvTable, NoHeaderError, read_table
 from sliceloop.kpi import clock
 from sliceloop.kpi.health import attaching, remarks
 from sliceloop.kpi.log import ATTACHING, KpiLog, LogFile
@@ -158,7 +158,7 @@ def _read_file(path: Path, spare_id: int, names: Sequence[str], period_ms: int |
     return KpiLog(path, [file], kpis, ues, positions, np.zeros(len(ues), np.int64))
 
 
-def _values(table: Table, period_ms: int | None) -> tuple[Floats, Counter[str]]:
+def _values(table: CsvTable, period_ms: int | None) -> tuple[Floats, Counter[str]]:
     """The (rows, 31) array with dates in Unix milliseconds, and its unreadable cells by KPI."""
     path, cells = table.path, [cell for cell in table.header.cells if cell.strip()]
     if other := next(filter(None, map(_OTHER_LOGS.get, map(header_key, cells))), None):

@@ -55,9 +55,9 @@ class Reproduction(Config):
 
 def rebuild(part: Part, plan: Reproduction, run: Run) -> Any:
     """Run one part's experiment, and return its results."""
-    from sliceloop.experiment.classifier.study import run_study
     from sliceloop.experiment.cpu.paper import run_paper
     from sliceloop.experiment.fidelity import agreement, check_twin
+    from sliceloop.papers.classifier.study import run_study
     from sliceloop.papers.prb import reproduce_prb
 
     _log.info("rebuilding: %s", part)

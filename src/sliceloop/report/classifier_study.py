@@ -10,14 +10,10 @@ from plotly.subplots import make_subplots
 
 from sliceloop.classify.networks import ARCHITECTURES
 from sliceloop.classify.recipes import Budget
-from sliceloop.core.errors import UserError
 from sliceloop.core.slices import SLICES
-from sliceloop.experiment.classifier.corpus import Progress, no_progress
-from sliceloop.experiment.classifier.costs import USUAL_UES, WINDOW
 from sliceloop.experiment.classifier.scores import mean
-from sliceloop.experiment.classifier.study import run_study
-from sliceloop.experiment.classifier.tractor import tractor_logs, tractor_traces
-from sliceloop.loop.folder import Run
+from sliceloop.papers.classifier.costs import USUAL_UES, WINDOW
+from sliceloop.papers.classifier.study import record_study
 from sliceloop.report.classifier import MODEL_COLOURS, MODEL_NAMES, confusion_chart, window_chart
 from sliceloop.report.classifier_tables import recording_table, score_table
 from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Heading, Table, write_page
@@ -30,23 +26,11 @@ _SPLITS = {"paper": "The paper's split", "recordings": "Days held out"}
 _STATED_CNN = (64, 0.95)
 
 
-def write_study(
-    data: Path,
-    out: Path,
-    budget: Budget = "full",
-    cache: Path | None = None,
-    force: bool = False,
-    progress: Progress = no_progress,
-) -> Study:
-    """Run the study, and write its run folder and report."""
-    if cache and cache.resolve().is_relative_to(out.resolve()):
-        raise UserError(f"{cache}: is inside --out, which a rerun replaces; keep it elsewhere")
-    inputs = [file.path for file in tractor_logs(data) + tractor_traces(data)]
-    config = {"data": data, "budget": budget}
-    folder = Run.create(out, "classifier study", config, inputs, force)
-    study = run_study(data, budget, cache, progress)
-    folder.write_summary(study)
-    write_page(out / "report.html", "Traffic classification", study_blocks(study))
+def write_study(data: Path, out: Path, budget: Budget = "full", **options: Any) -> Study:
+    """Run the study with ``record_study``'s options, and draw its report."""
+    run = record_study(data, out, budget, **options)
+    study: Study = run.summary
+    write_page(run.file("report.html"), "Traffic classification", study_blocks(study))
     return study
 
 

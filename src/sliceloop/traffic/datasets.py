@@ -1,11 +1,9 @@
 """Public datasets, fetched at a pinned commit and checked against it.
 
-A commit's id is a hash over its tree, and so over every file. Git fetches the commit and only the
-wanted files; each is then hashed here and compared with the tree. So the id alone vouches for the
-data, from whichever mirror it came.
+A commit's id is a hash over its tree, and so over every file. Git checks what it fetches against
+that id, so the id alone vouches for the data, from whichever mirror it came.
 """
 
-import hashlib
 import logging
 import os
 import shutil
@@ -19,13 +17,13 @@ from sliceloop.core.errors import UserError
 _log = logging.getLogger(__name__)
 
 _MARKER = "sliceloop-dataset"
-_FILE_MODES = ("100644", "100755")
 _LFS_POINTER = b"version https://git-lfs"
 _SETTINGS = (
     "core.autocrlf=false",
     "core.sparseCheckout=true",
     "core.sparseCheckoutCone=false",
     "core.symlinks=false",
+    "core.fileMode=false",
     f"core.hooksPath={os.devnull}",
     "advice.detachedHead=false",
     "http.lowSpeedLimit=100",
@@ -71,17 +69,16 @@ def cache_folder(dataset: Dataset) -> Path:
     return cache / "sliceloop" / dataset.name
 
 
-def fetch(dataset: Dataset, folder: Path | None = None, force: bool = False) -> Fetched:
+def fetch(dataset: Dataset, folder: Path | str | None = None, force: bool = False) -> Fetched:
     """Make sure that ``folder``, by default the user's cache, holds the dataset intact.
 
     Missing files are restored. Files that were changed are restored only with ``force``.
     """
-    copy = _Copy(dataset, (folder or cache_folder(dataset)).absolute())
+    copy = _Copy(dataset, Path(folder or cache_folder(dataset)).absolute())
     cached = copy.is_checked_out()
     if not cached:
         copy.download()
-    blobs = copy.blobs()
-    if faulty := [name for name, blob in blobs.items() if not copy.holds(name, blob)]:
+    if faulty := copy.faulty():
         changed = [name for name in faulty if (copy.folder / name).exists()]
         if changed and not force:
             raise UserError(
@@ -89,9 +86,9 @@ def fetch(dataset: Dataset, folder: Path | None = None, force: bool = False) -> 
                 f"{len(changed) - 1} other files; pass --force to restore them"
             )
         copy.restore(faulty)
-        if still := [name for name in faulty if not copy.holds(name, blobs[name])]:
+        if still := copy.faulty():
             raise UserError(f"{copy.folder / still[0]}: is still wrong; delete {copy.folder}")
-    files = [copy.folder / name for name in blobs]
+    files = [copy.folder / name for name in copy.names()]
     if pointers := [file for file in files if _is_pointer(file)]:
         _log.warning("%d files, such as %s, are only Git LFS pointers", len(pointers), pointers[0])
     size = sum(file.stat().st_size for file in files)
@@ -132,18 +129,14 @@ class _Copy:
             (self.folder / name).unlink(missing_ok=True)
         self._git("checkout", self.dataset.commit, "--", *names)
 
-    def blobs(self) -> dict[str, str]:
-        """The hash of each wanted file, as the commit records it."""
-        listing = self._git("ls-tree", "-r", "-z", self.dataset.commit, "--", *self.dataset.paths)
-        entries = (entry.split("\t", 1) for entry in listing.split("\0") if entry)
-        return {name: facts.split()[2] for facts, name in entries if facts[:6] in _FILE_MODES}
+    def names(self) -> list[str]:
+        return self._git("ls-files", "-z", "--", *self.dataset.paths).split("\0")[:-1]
 
-    def holds(self, name: str, blob: str) -> bool:
-        if not (path := self.folder / name).is_file():
-            return False
-        header = b"blob %d\0" % path.stat().st_size
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, lambda: hashlib.sha1(header)).hexdigest() == blob
+    def faulty(self) -> list[str]:
+        """The wanted files that are missing, or differ from the commit's."""
+        options = "--porcelain", "-z", "--no-renames", "--untracked-files=no"
+        listing = self._git("status", *options, "--", *self.dataset.paths)
+        return [entry[3:] for entry in listing.split("\0")[:-1]]
 
     def _git(self, *arguments: str, loud: bool = False) -> str:
         """Run Git in the copy. A ``loud`` command draws its progress on a terminal."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from sliceloop.core.arrays import Array, Floats
 from sliceloop.core.errors import UserError
-from sliceloop.files.tables import Column, NoHeaderError, Table, read_table
+from sliceloop.files.tables import Column, CsvTable, NoHeaderError, read_table
 from sliceloop.files.values import SECONDS
 from sliceloop.traffic.packets import (
     SENT_BY_UE,
@@ -100,7 +100,7 @@ def read_export(path: Path, link_header: int = 0) -> Packets:
     return replace(packets, size_basis=basis, skipped=skipped)
 
 
-def _read(path: Path) -> Table:
+def _read(path: Path) -> CsvTable:
     try:
         table = read_table(path, _COLUMNS)
     except NoHeaderError as error:
@@ -132,7 +132,7 @@ def _keep(frame: pl.DataFrame, test: pl.Expr, cause: str, skipped: Counter[str])
     return kept
 
 
-def _seconds(table: Table) -> Floats:
+def _seconds(table: CsvTable) -> Floats:
     if "time" not in table:
         return np.cumsum(table.numbers("delta"))
     times = table.frame["time"]

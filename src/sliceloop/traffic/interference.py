@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from sliceloop.core.arrays import Array
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.traffic.sigmf import open_samples, write_sigmf
+from sliceloop.traffic.sigmf import open_samples, pair, write_sigmf
 
 Waveform = Literal["tone", "square", "chirp", "noise", "samples"]
 
@@ -115,7 +115,7 @@ class Interferer(Config):
             yield wave.astype(np.complex64, copy=False)
 
     def write(
-        self, path: Path, seconds: float, carrier_hz: float | None = None, force: bool = False
+        self, path: Path | str, seconds: float, carrier_hz: float | None = None, force: bool = False
     ) -> tuple[Path, Path]:
         """Write a SigMF recording, and give its data and metadata files."""
         if not 1 <= seconds * self.rate_hz <= MAX_SAMPLES:
@@ -130,8 +130,9 @@ class Interferer(Config):
             "core:freq_lower_edge": low,
             "core:freq_upper_edge": high,
         }
+        inputs = [self.samples, *pair(self.samples)] if self.samples else []
         return write_sigmf(
-            path, lambda: self.blocks(seconds), self.rate_hz, notes, carrier_hz, force
+            Path(path), lambda: self.blocks(seconds), self.rate_hz, notes, carrier_hz, force, inputs
         )
 
     def _baseband(self, times: Array, rng: np.random.Generator) -> Array:

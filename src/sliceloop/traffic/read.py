@@ -16,9 +16,11 @@ from sliceloop.traffic.apps import classes_of, of_apps
 from sliceloop.traffic.capture.read import is_capture, read_capture
 from sliceloop.traffic.packets import Packets
 from sliceloop.traffic.trace import Trace
-from sliceloop.traffic.ue import Ue, find_ue
+from sliceloop.traffic.ue import FoundUe, find_ue
 
 _log = logging.getLogger(__name__)
+
+_YEAR_S = 365 * 86_400
 
 
 def read_trace(
@@ -36,7 +38,7 @@ def read_trace(
 
 def open_recording(
     path: Path | str, ue: str | None = None, *, apps: Sequence[str] = (), link_header: int = 0
-) -> "Recording":
+) -> "TraceFile":
     """As ``read_trace``, but keeping what the file says beyond the trace."""
     path = Path(path)
     if is_capture(path):
@@ -53,11 +55,13 @@ def open_recording(
     skipped["not the UE's"] = len(packets) - int(found.packets.sum())
     if causes := ", ".join(f"{cause} ({count})" for cause, count in (+skipped).items()):
         _log.warning("%s: left out: %s", path, causes)
-    return Recording(packets, found, rows, filtered=bool(ue or apps))
+    if (span := np.ptp(packets.times[rows])) > _YEAR_S:
+        _log.warning("%s: spans %.0f years, as if its clock was set midway", path, span / _YEAR_S)
+    return TraceFile(packets, found, rows, filtered=bool(ue or apps))
 
 
 @dataclass(frozen=True)
-class Recording:
+class TraceFile:
     """A file's packets with the UE found.
 
     Attributes:
@@ -66,7 +70,7 @@ class Recording:
     """
 
     packets: Packets
-    ue: Ue
+    ue: FoundUe
     rows: Bools
     filtered: bool
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,10 @@ import numpy as np
 from sliceloop import __version__
 from sliceloop.core.arrays import Array
 from sliceloop.core.errors import UserError
-from sliceloop.files.output import refuse_overwrite, replacing, write_json
+from sliceloop.files.output import check_output, replacing, write_json
 
 _DATA, _META = ".sigmf-data", ".sigmf-meta"
-_TYPES = {"cf32_le": "<f4", "cf64_le": "<f8", "ci16_le": "<i2", "ci8": "i1"}
+_TYPE = re.compile(r"([cr])(?:([fiu])(16|32|64)_([lb])e|([iu])8)")
 _RAW_SUFFIXES = (".cf32", ".fc32", ".cfile", ".iq", ".bin", ".dat", ".raw")
 
 #: Leaves a digital-to-analogue converter some room.
@@ -35,24 +37,52 @@ def open_samples(path: Path) -> tuple[Array, float | None]:
         elif path.suffix in _RAW_SUFFIXES:
             samples, rate = np.memmap(path, "<c8", "r"), None
         else:
-            samples, rate = _open_sigmf(*pair(path))
+            samples, rate = _open_sigmf(path)
         if samples.ndim != 1 or not len(samples) or samples.dtype.kind not in "cfi":
             raise ValueError("not one row of numbers")
-    except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError) as error:
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        EOFError,
+        FileNotFoundError,
+        tarfile.TarError,
+    ) as error:
         raise UserError(
-            f"{path}: no samples ({error}); give a SigMF recording in {', '.join(_TYPES)}, "
+            f"{path}: no samples ({error}); give a SigMF recording, "
             "a .npy array, or complex float32 in a .cf32 file"
         ) from error
     return samples, rate
 
 
-def _open_sigmf(data: Path, meta: Path) -> tuple[Array, float | None]:
-    facts = json.loads(meta.read_text(encoding="utf-8"))["global"]
+def _open_sigmf(path: Path) -> tuple[Array, float | None]:
+    data, meta = pair(path)
+    if path.suffix == ".sigmf" and path.is_file():
+        text, content = _unpack(path)
+    else:
+        text, content = meta.read_bytes(), np.memmap(data, np.uint8, "r")
+    facts = json.loads(text)["global"]
     if facts.get("core:num_channels", 1) != 1:
         raise ValueError("several channels")
-    parts: Array = np.memmap(data, _TYPES[facts["core:datatype"]], "r")
-    parts = parts.astype("<f4") if parts.dtype.kind == "i" else parts
-    return parts.view(f"<c{2 * parts.itemsize}"), facts.get("core:sample_rate")
+    if not (match := _TYPE.fullmatch(facts["core:datatype"])):
+        raise ValueError(f"unknown type {facts['core:datatype']}")
+    kind, bits = match[2] or match[5], int(match[3] or 8)
+    parts: Array = content.view(f"{'>' if match[4] == 'b' else '<'}{kind}{bits // 8}")
+    if parts.dtype not in (np.float32, np.float64):
+        parts = parts.astype(np.float32) - np.float32(2 ** (bits - 1) if kind == "u" else 0)
+    samples = parts.view(f"c{2 * parts.itemsize}") if match[1] == "c" else parts
+    return samples, facts.get("core:sample_rate")
+
+
+def _unpack(archive: Path) -> tuple[bytes, Array]:
+    """The description and the data of the one recording in a SigMF archive, which is a tar file."""
+    with tarfile.open(archive, "r:") as tar:
+        names = [name for name in tar.getnames() if name.endswith(_DATA)]
+        if len(names) != 1:
+            raise ValueError(f"{len(names)} recordings in the archive")
+        members = map(tar.getmember, (names[0].removesuffix(_DATA) + _META, names[0]))
+        meta, data = (np.memmap(archive, np.uint8, "r", m.offset_data, m.size) for m in members)
+    return meta.tobytes(), data
 
 
 def write_sigmf(
@@ -62,6 +92,7 @@ def write_sigmf(
     notes: Mapping[str, Any],
     centre_hz: float | None = None,
     force: bool = False,
+    inputs: Sequence[Path] = (),
 ) -> tuple[Path, Path]:
     """Write complex float32 samples, scaled so that none clips.
 
@@ -71,7 +102,7 @@ def write_sigmf(
     """
     data, meta = pair(path)
     for file in (data, meta):
-        refuse_overwrite(file, force)
+        check_output(file, inputs, force)
     gain = np.float32(_PEAK / max(np.abs(block).max() for block in blocks()))
     digest, count = hashlib.sha512(), 0
     with replacing(data) as draft, draft.open("wb") as output:

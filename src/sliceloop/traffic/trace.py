@@ -11,6 +11,7 @@ from sliceloop.core.errors import UserError
 
 #: The most packets that are read or generated at once.
 MAX_PACKETS = 100_000_000
+_LATEST_START_S = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,8 @@ class Trace:
 
     def overlay(self, other: "Trace", start: float = 0.0) -> "Trace":
         """This trace with ``other``'s packets added from ``start`` seconds on."""
+        if not 0 <= start <= _LATEST_START_S:
+            raise UserError(f"traffic cannot start at {start} s; give 0 to {_LATEST_START_S:,}")
         both = replace(
             self,
             times=np.concatenate((self.times, other.times + start)),

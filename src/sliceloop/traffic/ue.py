@@ -30,7 +30,7 @@ _BATCH = 1 << 20
 
 
 @dataclass(frozen=True)
-class Ue:
+class FoundUe:
     """A UE and its packets.
 
     Attributes:
@@ -45,7 +45,7 @@ class Ue:
     uplink: Bools
 
 
-def find_ue(packets: Packets, wanted: str | None = None) -> Ue:
+def find_ue(packets: Packets, wanted: str | None = None) -> FoundUe:
     """The UE that ``wanted`` names, or else the one that the packets point to.
 
     Args:
@@ -66,7 +66,7 @@ def find_ue(packets: Packets, wanted: str | None = None) -> Ue:
         )
     uplink = sent & ~(inside & _has(packets, FROM_SERVER))
     addresses = tuple(packets.addresses[index] for index in np.flatnonzero(chosen).tolist())
-    return Ue(addresses, reason, own, uplink)
+    return FoundUe(addresses, reason, own, uplink)
 
 
 def _has(packets: Packets, bits: int) -> Bools:

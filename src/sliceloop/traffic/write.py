@@ -11,7 +11,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES, class_from_prefix
 from sliceloop.files.blocks import write_blocks
 from sliceloop.files.labels import suffix
-from sliceloop.files.output import refuse_overwrite
+from sliceloop.files.output import check_output
 from sliceloop.traffic.packets import TRACTOR_NETWORK, TRACTOR_OVERHEAD, TRACTOR_UE
 from sliceloop.traffic.stress import LARGEST, SMALLEST
 from sliceloop.traffic.trace import Trace
@@ -50,15 +50,18 @@ def chunk_files(trace: Trace, folder: Path, seconds: float = 120.0) -> dict[Path
 
 
 def write_traces(
-    files: Mapping[Path, Trace], layout: Layout = "sliceloop", force: bool = False
+    files: Mapping[Path, Trace],
+    layout: Layout = "sliceloop",
+    force: bool = False,
+    inputs: Sequence[Path | str | None] = (),
 ) -> None:
-    """Write every trace, or none if any file is in the way. A name may end in ``.gz``."""
+    """Write every trace, or none if a file or an input is in the way. A name may end in ``.gz``."""
     for path, trace in files.items():
         if suffix(path) != ".csv":
             raise UserError(f"{path}: a trace is a CSV file; end its name with .csv or .csv.gz")
         if not len(trace):
             raise UserError(f"{path}: the trace holds no packet; make it longer")
-        refuse_overwrite(path, force)
+        check_output(path, inputs, force)
     for path, trace in files.items():
         write_blocks(path, map(str.encode, _text(trace, layout)))
 

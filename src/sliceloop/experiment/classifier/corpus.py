@@ -11,13 +11,12 @@ import numpy as np
 import polars as pl
 
 from sliceloop.classify.load import KPI_SETS
-from sliceloop.classify.logs import runs_by_ue
-from sliceloop.classify.recording import Recording
+from sliceloop.classify.predict import runs_by_ue
+from sliceloop.classify.recording import Recording, cut_down
 from sliceloop.core.arrays import Ints
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import CLASSES, UNKNOWN
-from sliceloop.experiment.classifier.reduce import cut_down
 from sliceloop.files.days import capture_of
 from sliceloop.files.labels import TABLE_SUFFIXES, Labelled, labelled_files, stem, suffix
 from sliceloop.files.tables import NoHeaderError
@@ -34,6 +33,7 @@ Progress = Callable[[float, float], None]
 #: Each capture is replayed once in each. NR's uplink rates lack the padding of SCOPE's.
 REPLAY_CELLS = (Cell(), Cell(), Cell(), Cell(prbs=51, radio="nr30"))
 
+_LONGEST_TRACE_S = 86_400
 _INPUTS = tuple(NAMES[kpi] for kpi in MODEL_INPUTS)
 
 
@@ -78,7 +78,7 @@ class Corpus:
 
 
 def read_recordings(
-    sources: Sequence[Path],
+    sources: Sequence[Path | str] | Path | str,
     ue_classes: Mapping[int, int] | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
@@ -88,11 +88,12 @@ def read_recordings(
     Args:
         ue_classes: The class of each UE by its id, for runs and logs that do not record it.
     """
+    sources = [sources] if isinstance(sources, str | Path) else sources
     if not sources:
         raise UserError("no input; give a folder of labelled logs or captures, or a run folder")
     recordings: list[Recording] = []
     files: list[Labelled] = []
-    for source in dict.fromkeys(sources):
+    for source in dict.fromkeys(map(Path, sources)):
         is_run = source.is_dir() and any(source.rglob(PERIODS))
         found = list(_run_recordings(read_log(source), ue_classes)) if ue_classes or is_run else []
         recordings += found
@@ -119,6 +120,11 @@ def file_recordings(
             from sliceloop.traffic.read import read_trace
 
             trace = replace(read_trace(file.path), name=name)
+            if trace.duration > _LONGEST_TRACE_S:
+                raise UserError(
+                    f"{file.path}: lasts {trace.duration / 86_400:,.1f} days, too long to replay; "
+                    "cut it with 'sliceloop trace split'"
+                )
             recordings += [replay(trace, file.label, group, cell, random) for cell in REPLAY_CELLS]
         else:
             recordings += [

@@ -13,11 +13,18 @@ from sliceloop.classify.recipes import Recipe, StreamRecipe, WindowRecipe
 from sliceloop.classify.recording import preferably_real
 from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS
 from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
-from sliceloop.experiment.classifier.outcomes import Outcome, network_outcomes, predict, with_itr
+from sliceloop.experiment.classifier.outcomes import (
+    Predictions,
+    UserModel,
+    network_outcomes,
+    predict,
+    with_itr,
+)
 from sliceloop.experiment.classifier.reaction import splice_delays, summarise
 from sliceloop.experiment.classifier.scores import score
 from sliceloop.experiment.classifier.splits import Fold, SplitName, held_out, shuffled
 from sliceloop.experiment.classifier.training import train_stream
+from sliceloop.system import plugins
 
 #: A model's ``Scores`` by name, its results by recording, and its ``Reaction`` where timed.
 Result = dict[str, Any]
@@ -29,7 +36,7 @@ def evaluate(
     split: SplitName = "recordings",
     folds: int = 5,
     labelling: Labelling = "calls",
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Train and test each recipe on the same folds.
@@ -52,7 +59,7 @@ def evaluate(
             progress(index + done / total, len(recipes))
 
         if isinstance(recipe, WindowRecipe):
-            result = _network(parts, corpus.kpis, recipe, cache, step)
+            result = _network(parts, corpus.kpis, recipe, Path(cache) if cache else None, step)
         else:
             result = _stream(
                 parts, corpus.kpis, recipe.plain() if split == "paper" else recipe, step
@@ -67,22 +74,27 @@ def evaluate(
     }
 
 
-def evaluate_trained(corpus: Corpus, names: Sequence[str]) -> dict[str, Any]:
-    """Score built-in or saved models. Only input that they never learnt from is a fair test."""
-    models = {}
-    for name in names:
-        model = load_model(name, corpus.kpis, corpus.recordings[0].period_ms)
+def evaluate_trained(corpus: Corpus, classifiers: Sequence[plugins.Spec]) -> dict[str, Any]:
+    """Score built-in, saved or your own classifiers. Only input that they never saw is fair."""
+    models, period_ms = {}, corpus.recordings[0].period_ms
+    for spec in classifiers:
+        model = (
+            UserModel(spec, period_ms)
+            if plugins.is_plugin(spec)
+            else load_model(str(spec), corpus.kpis, period_ms)
+        )
         outcomes = [predict(model, one) for one in corpus.recordings]
-        delays = splice_delays(model, preferably_real(corpus.recordings))
-        models[name] = describe(outcomes) | {"reaction": asdict(summarise(delays))}
+        reaction = asdict(summarise(splice_delays(model, preferably_real(corpus.recordings))))
+        name = str(spec) if isinstance(spec, Path) else plugins.describe(spec)
+        models[name] = describe(outcomes) | {"reaction": reaction}
     return {"split": "none", "folds": 0, "never_held_out": [], "models": models}
 
 
-def describe(outcomes: Sequence[Outcome]) -> Result:
+def describe(outcomes: Sequence[Predictions]) -> Result:
     """Scores over the real recordings, or the twin's where none is real."""
     counted = set(preferably_real([one.recording for one in outcomes]))
     outcomes = [one for one in outcomes if one.recording in counted]
-    by_name: dict[tuple[str, int], list[Outcome]] = {}
+    by_name: dict[tuple[str, int], list[Predictions]] = {}
     for outcome in outcomes:
         by_name.setdefault((outcome.recording.name, outcome.recording.label), []).append(outcome)
     return {
@@ -92,7 +104,7 @@ def describe(outcomes: Sequence[Outcome]) -> Result:
     }
 
 
-def _by_recording(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _by_recording(outcomes: Sequence[Predictions]) -> dict[str, Any]:
     recording, scores = outcomes[0].recording, score(outcomes)
     said = np.array(scores.confusion[recording.label])
     right = said[np.equal(SLICE_OF_CLASS, SLICE_OF_CLASS[recording.label])].sum()

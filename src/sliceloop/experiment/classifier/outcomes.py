@@ -8,20 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
+from sliceloop.classify.base import Verdict, checked_verdict
 from sliceloop.classify.examples import Examples
+from sliceloop.classify.load import load_classifier
 from sliceloop.classify.model import Model
 from sliceloop.classify.recipes import WindowRecipe
 from sliceloop.classify.recording import Recording, heard_within
 from sliceloop.classify.windows import WindowModel
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
-from sliceloop.core.slices import CTRL, UNKNOWN
+from sliceloop.core.cell import Cell
+from sliceloop.core.radio import Observation
+from sliceloop.core.slices import CTRL, SLICE_OF_CLASS, UNKNOWN
 from sliceloop.experiment.classifier.splits import Fold
 from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
+from sliceloop.system.plugins import Spec
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Predictions:
     """A model's verdicts on a recording. ``classes`` is ``UNKNOWN`` at rows not under test."""
 
     recording: Recording
@@ -41,10 +46,35 @@ class Effort:
     cpu_seconds: float
 
 
-def predict(model: Model, recording: Recording, rows: Bools | None = None) -> Outcome:
+@dataclass(frozen=True)
+class UserModel:
+    """A user's classifier, run on recordings as a trained model is."""
+
+    spec: Spec
+    period_ms: int
+
+    def run(self, kpis: Floats, fresh: Bools) -> Verdict:
+        """A UE whose class is unknown keeps the one that it had, as it would keep its slice."""
+        cell, ues = Cell(period_ms=self.period_ms), np.zeros(1, np.int64)
+        verdict = Verdict(np.empty(len(kpis), np.int64), np.empty(len(kpis)))
+        for row in range(len(kpis)):
+            if fresh[row] or not row:
+                classifier, label = load_classifier(self.spec), CTRL
+            now, placed = (row + 1) * cell.period_s, np.array([SLICE_OF_CLASS[label]])
+            observation = Observation(now, cell, ues, kpis[row : row + 1], placed, None)
+            (said,), (confidence,) = checked_verdict(classifier, observation, now)
+            label = label if said == UNKNOWN else said
+            verdict.classes[row] = label
+            verdict.confidence[row] = np.nan_to_num(confidence).clip(0, 1)
+        return verdict
+
+
+def predict(
+    model: Model | UserModel, recording: Recording, rows: Bools | None = None
+) -> Predictions:
     """The model's verdicts at ``rows``, or everywhere."""
     rows = np.ones(len(recording), bool) if rows is None else rows
-    outcome = Outcome(recording, np.full(len(rows), UNKNOWN), np.zeros(len(rows)))
+    outcome = Predictions(recording, np.full(len(rows), UNKNOWN), np.zeros(len(rows)))
     if isinstance(model, WindowModel):
         verdict = model.run_at(recording.kpis, recording.fresh, np.flatnonzero(rows))
         outcome.classes[rows], outcome.confidence[rows] = verdict
@@ -54,10 +84,10 @@ def predict(model: Model, recording: Recording, rows: Bools | None = None) -> Ou
     return outcome
 
 
-def with_itr(outcome: Outcome, window: int) -> Outcome:
+def with_itr(outcome: Predictions, window: int) -> Predictions:
     """Idle Traffic Removal after the fact: a window of idle rows is ``ctrl``."""
     idle = outcome.tested & ~heard_within(outcome.recording.kpis, window)
-    return Outcome(
+    return Predictions(
         outcome.recording,
         np.where(idle, CTRL, outcome.classes),
         np.where(idle, 1, outcome.confidence),
@@ -66,7 +96,7 @@ def with_itr(outcome: Outcome, window: int) -> Outcome:
 
 def network_outcomes(
     fold: Fold, kpis: Sequence[str], recipe: WindowRecipe, cache: Path | None = None
-) -> tuple[list[Outcome], Effort]:
+) -> tuple[list[Predictions], Effort]:
     """One of the paper's networks on one fold. Idle Traffic Removal is left to the scoring."""
     examples = Examples.of(fold.training, fold.labels)
     file = cache and cache / f"{recipe.kind}-{recipe.window}-{_key(examples, fold, kpis, recipe)}"
@@ -79,7 +109,7 @@ def network_outcomes(
     ends = np.cumsum([len(recording) for recording, _ in fold.tests])[:-1]
     columns = (np.split(result.arrays[name], ends) for name in ("classes", "confidence"))
     outcomes = [
-        Outcome(recording, classes.astype(np.int64), confidence.astype(float))
+        Predictions(recording, classes.astype(np.int64), confidence.astype(float))
         for (recording, _), classes, confidence in zip(fold.tests, *columns, strict=True)
     ]
     return outcomes, Effort(**result.meta)

@@ -11,6 +11,7 @@ from sliceloop.classify.recording import Recording, spans
 from sliceloop.classify.variants import transferring
 from sliceloop.core.arrays import Bools, Floats
 from sliceloop.core.slices import EMBB, MMTC, URLLC
+from sliceloop.experiment.classifier.outcomes import UserModel
 
 _LEAD_MS, _CALL_MS, _TAIL_MS = 120_000, 60_000, 60_000
 _SETTLED_MS = 2_000
@@ -32,7 +33,7 @@ class Reaction:
 
 
 def splice_delays(
-    model: Model, recordings: Sequence[Recording], per_call: int = 40, seed: int = 0
+    model: Model | UserModel, recordings: Sequence[Recording], per_call: int = 40, seed: int = 0
 ) -> list[Delays]:
     """Put a minute of call between two minutes of mMTC or eMBB and one more, and time the model.
 

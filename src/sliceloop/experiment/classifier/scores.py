@@ -9,7 +9,7 @@ import numpy as np
 from sliceloop.classify.recording import Recording
 from sliceloop.core.arrays import Bools, Ints
 from sliceloop.core.slices import CLASSES, CTRL, SLICE_OF_CLASS, SLICES
-from sliceloop.experiment.classifier.outcomes import Outcome
+from sliceloop.experiment.classifier.outcomes import Predictions
 
 Rows = Callable[[Recording], Bools]
 
@@ -38,7 +38,7 @@ class Scores:
     confusion: list[list[int]]
 
 
-def score(outcomes: Sequence[Outcome]) -> Scores:
+def score(outcomes: Sequence[Predictions]) -> Scores:
     active = confusion(outcomes, lambda recording: recording.active)
     plain = slice_recall(active)
     in_call = slice_recall(confusion(outcomes, lambda recording: recording.in_call))
@@ -53,7 +53,7 @@ def score(outcomes: Sequence[Outcome]) -> Scores:
     )
 
 
-def confusion(outcomes: Sequence[Outcome], rows: Rows) -> Ints:
+def confusion(outcomes: Sequence[Predictions], rows: Rows) -> Ints:
     counts = np.zeros((len(CLASSES), len(CLASSES)), np.int64)
     for outcome in outcomes:
         said = outcome.classes[outcome.tested & rows(outcome.recording)]
@@ -83,14 +83,14 @@ def mean(recall: dict[str, float]) -> float:
     return sum(recall.values()) / len(recall) if recall else math.nan
 
 
-def _moves_per_minute(outcomes: Sequence[Outcome]) -> float:
+def _moves_per_minute(outcomes: Sequence[Predictions]) -> float:
     whole = [one for one in outcomes if one.tested.all()]
     moves = sum(np.count_nonzero(np.diff(np.take(SLICE_OF_CLASS, one.classes))) for one in whole)
     minutes = sum(len(one.recording) * one.recording.period_ms for one in whole) / 60_000
     return moves / minutes if minutes else math.nan
 
 
-def _calibration_error(outcomes: Sequence[Outcome]) -> float:
+def _calibration_error(outcomes: Sequence[Predictions]) -> float:
     gaps = np.zeros((len(SLICES), _CONFIDENCE_BINS))
     rows = np.zeros(len(SLICES))
     for outcome in outcomes:

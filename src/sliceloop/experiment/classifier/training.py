@@ -14,7 +14,7 @@ from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CTRL, SLICE_OF_CLASS
 from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
-from sliceloop.experiment.classifier.outcomes import Outcome, predict
+from sliceloop.experiment.classifier.outcomes import Predictions, predict
 from sliceloop.experiment.classifier.splits import Fold, deal_groups, whole
 
 _TEMPERATURES = np.geomspace(0.5, 4, 43)
@@ -49,7 +49,7 @@ def train_stream(
     smaller = recipe.changed(
         spliced_rows=recipe.spliced_rows // 3, steps=max(recipe.steps // 2 + 1, LEAST_STEPS)
     )
-    outcomes: list[Outcome] = []
+    outcomes: list[Predictions] = []
     for done, groups in enumerate(inner):
         progress(done + 2, len(inner) + 2)
         kept = [i for i, one in enumerate(fold.training) if one.group not in groups]
@@ -62,7 +62,7 @@ def train_stream(
     return replace(model, card=card, temperature=fit_temperature(outcomes))
 
 
-def fit_temperature(outcomes: Sequence[Outcome]) -> float:
+def fit_temperature(outcomes: Sequence[Predictions]) -> float:
     """The one with the least log loss of being right, over in-call rows and balanced slices."""
     by_slice: dict[int, list[Floats]] = {}
     for outcome in outcomes:

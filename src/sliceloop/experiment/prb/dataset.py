@@ -60,7 +60,8 @@ def read_transitions(path: Path | str, **reading: Any) -> list[Transitions]:
             if not (cell := periods[0].cell).is_paper:
                 raise UserError(
                     f"{path}: its cell has {len(cell.names)} slices ({', '.join(cell.names)}), and "
-                    "TRACTOR+'s transitions need mmtc, urllc and embb; use --method default"
+                    "TRACTOR+'s transitions need mmtc, urllc and embb; name them with --numbering, "
+                    "and use 'prb train --method default'"
                 )
             trials.append(Transitions.observed(periods))
     if not any(trials):

@@ -51,7 +51,7 @@ class Method(Protocol[_Data]):
 
     def restore(self, fields: dict[str, Any]) -> _Data: ...
 
-    def read(self, path: Path) -> list[_Data]: ...
+    def read(self, path: Path, **reading: Any) -> list[_Data]: ...
 
     def coverage(self, trials: Sequence[_Data]) -> dict[str, Any]: ...
 
@@ -78,8 +78,8 @@ class PaperMethod:
         counts: dict[str, Any] = {key: int(fields[key]) for key in ("rbgs", "jumps")}
         return Transitions(**fields | counts)
 
-    def read(self, path: Path) -> list[Transitions]:
-        return read_transitions(path)
+    def read(self, path: Path, **reading: Any) -> list[Transitions]:
+        return read_transitions(path, **reading)
 
     def coverage(self, trials: Sequence[Transitions]) -> dict[str, Any]:
         return Transitions.join(trials).coverage()
@@ -115,8 +115,8 @@ class PlannerMethod:
     def restore(self, fields: dict[str, Any]) -> Samples:
         return Samples(**fields)
 
-    def read(self, path: Path) -> list[Samples]:
-        return [trial for trial in map(Samples.observed, logged_trials(path)) if trial]
+    def read(self, path: Path, **reading: Any) -> list[Samples]:
+        return [trial for trial in map(Samples.observed, logged_trials(path, **reading)) if trial]
 
     def coverage(self, trials: Sequence[Samples]) -> dict[str, Any]:
         return {"samples": sum(map(len, trials))}

@@ -30,16 +30,18 @@ def train(
     choose: str | None = None,
     seed: int = 0,
     force: bool = False,
+    **reading: Any,
 ) -> dict[str, Any]:
     """Train each of the method's candidates, and save the one with the lower validation error.
 
     Args:
         sources: Run folders, KPI logs, ``rl_dataset.csv`` files, or folders of any of them.
         choose: Save this candidate, whatever its error.
+        reading: Options of ``read_log``, such as ``prbs`` and ``numbering``.
     """
     check_output(Path(out), sources, force)
     learner = METHODS[method]
-    trials, summary = read_trials(sources, method)
+    trials, summary = read_trials(sources, method, **reading)
     order = np.random.default_rng(seed).permutation(len(trials)).tolist()
     held = math.ceil(len(trials) / VALIDATION_EVERY) if len(trials) > 1 else 0
     training, validation = ([trials[i] for i in part] for part in (order[held:], order[:held]))
@@ -56,12 +58,15 @@ def train(
 
 
 def export_transitions(
-    sources: Sequence[Path | str], out: Path | str | None = None, force: bool = False
+    sources: Sequence[Path | str],
+    out: Path | str | None = None,
+    force: bool = False,
+    **reading: Any,
 ) -> dict[str, Any]:
     """Say what the transitions in ``sources`` cover and, with ``out``, write them as CSV."""
     if out:
         check_output(Path(out), sources, force)
-    trials, summary = read_trials(sources)
+    trials, summary = read_trials(sources, **reading)
     if out:
         data = Transitions.join(trials)
         columns = {
@@ -77,10 +82,12 @@ def export_transitions(
 
 
 def read_trials(
-    sources: Sequence[Path | str], method: MethodName = "paper"
+    sources: Sequence[Path | str], method: MethodName = "paper", **reading: Any
 ) -> tuple[list[Any], dict[str, Any]]:
     """The trials that a method can learn from, and what they cover."""
-    trials = [trial for source in sources for trial in METHODS[method].read(Path(source))]
+    trials = [
+        trial for source in sources for trial in METHODS[method].read(Path(source), **reading)
+    ]
     if not trials:
         raise UserError(f"{sources[0]}: no period has a known split; use logs of a sliced cell")
     coverage = METHODS[method].coverage(trials)

@@ -92,8 +92,10 @@ class _Collector:
         skipped = +self.skipped
         if not self.count:
             causes = ", ".join(f"{cause}: {count}" for cause, count in skipped.items())
+            other_link = any("link type" in cause for cause in skipped)
+            found = "has a link type that is not read" if other_link else "holds no IP packet"
             raise UserError(
-                f"{self.path}: holds no IP packet ({causes or 'no records'}); capture on an "
+                f"{self.path}: {found} ({causes or 'no records'}); capture on an "
                 "Ethernet, raw IP or cooked interface with a snap length of at least 128"
             )
         columns = {name: np.concatenate(self.columns.pop(name)) for name in list(self.columns)}

@@ -5,9 +5,9 @@ from pathlib import Path
 from sliceloop.classify.load import KPI_SETS, PERIODS_MS, default_file
 from sliceloop.classify.recipes import Budget, Recipe, stream_recipe, window_recipe
 from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
-from sliceloop.experiment.classifier.tractor import CREDIT, logged, replayed
 from sliceloop.experiment.classifier.training import train
-from sliceloop.files.output import refuse_overwrite
+from sliceloop.files.output import check_output
+from sliceloop.papers.classifier.tractor import CREDIT, logged, replayed
 
 
 def rebuild(
@@ -29,7 +29,7 @@ def rebuild(
     plans["cnn.npz"] = window_recipe("cnn", 8, budget), None, 250
     plans["transformer.npz"] = window_recipe("transformer", 16, budget), None, 250
     for name in plans:
-        refuse_overwrite(out / name, force)
+        check_output(out / name, (), force)
     real, simulated = logged(data), replayed(data)
     for done, (name, (recipe, kpis, period_ms)) in enumerate(plans.items()):
         model = train(Corpus.of(real + simulated if kpis else real, kpis, period_ms), recipe)

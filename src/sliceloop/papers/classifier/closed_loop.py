@@ -11,7 +11,7 @@ from sliceloop.classify.tracker import Tracker
 from sliceloop.core.cell import Split
 from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import SLICES, UserTuple
-from sliceloop.experiment.classifier.outcomes import Outcome
+from sliceloop.experiment.classifier.outcomes import Predictions
 from sliceloop.experiment.classifier.scores import score
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.runner import run_loop
@@ -24,11 +24,11 @@ _SECONDS = 300.0
 _FAIR_CHANCE_ROWS = 40
 
 #: A UE's outcome when held in its true slice, and when moved by the model from a wrong one.
-Pair = tuple[Outcome, Outcome]
+Pair = tuple[Predictions, Predictions]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class LoopScores:
     """The same traffic and channel, in the open loop and in the closed one.
 
     Attributes:
@@ -59,7 +59,7 @@ def run_pairs(
     return list(zip(held, _run(model, Twin(wrong, config), moves=True), strict=True))
 
 
-def compare(pairs: Sequence[Pair]) -> Comparison:
+def compare(pairs: Sequence[Pair]) -> LoopScores:
     held, moved = (score([pair[side] for pair in pairs]) for side in range(2))
     stuck = sum(
         bool(a.recording.in_call.sum() >= _FAIR_CHANCE_ROWS)
@@ -67,7 +67,7 @@ def compare(pairs: Sequence[Pair]) -> Comparison:
         and score([b]).in_call_accuracy < 0.1
         for a, b in pairs
     )
-    return Comparison(
+    return LoopScores(
         len(pairs),
         held.accuracy,
         moved.accuracy,
@@ -78,7 +78,7 @@ def compare(pairs: Sequence[Pair]) -> Comparison:
     )
 
 
-def _run(model: Model, twin: Twin, moves: bool) -> list[Outcome]:
+def _run(model: Model, twin: Twin, moves: bool) -> list[Predictions]:
     """In the closed loop a UE counts as right only while it really is in its slice."""
     periods = []
 
@@ -91,7 +91,7 @@ def _run(model: Model, twin: Twin, moves: bool) -> list[Outcome]:
     kpis, classes, confidence = (np.stack(column, axis=1) for column in zip(*periods, strict=True))
     fresh = np.arange(len(periods)) == 0
     return [
-        Outcome(
+        Predictions(
             Recording(ue.traffic.name, ue.traffic.label or 0, "", kpis[i], fresh, simulated=True),
             classes[i],
             confidence[i],

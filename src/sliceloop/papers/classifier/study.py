@@ -18,24 +18,55 @@ from sliceloop.classify.recipes import (
     stream_recipe,
     window_recipe,
 )
-from sliceloop.classify.recording import Recording, heard_within
+from sliceloop.classify.recording import Recording, cut_down, heard_within
 from sliceloop.core.arrays import Bools
+from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CTRL, PAPER_TUPLES
-from sliceloop.experiment.classifier import closed_loop
 from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
-from sliceloop.experiment.classifier.costs import measure_costs
 from sliceloop.experiment.classifier.evaluation import Result, describe
-from sliceloop.experiment.classifier.outcomes import Outcome, network_outcomes, predict, with_itr
+from sliceloop.experiment.classifier.outcomes import (
+    Predictions,
+    network_outcomes,
+    predict,
+    with_itr,
+)
 from sliceloop.experiment.classifier.reaction import handover_delays, splice_delays, summarise
-from sliceloop.experiment.classifier.reduce import cut_down, held
 from sliceloop.experiment.classifier.scores import class_recall, confusion, score
 from sliceloop.experiment.classifier.splits import Fold, held_out, shuffled, whole
-from sliceloop.experiment.classifier.tractor import is_scored, logged, replayed, tractor_traces
 from sliceloop.experiment.classifier.training import train_stream
+from sliceloop.loop.folder import Run
+from sliceloop.papers.classifier import closed_loop
+from sliceloop.papers.classifier.costs import measure_costs
+from sliceloop.papers.classifier.tractor import (
+    is_scored,
+    logged,
+    replayed,
+    tractor_logs,
+    tractor_traces,
+)
 from sliceloop.traffic.library import TraceLibrary
 
 _QUICK_FOLDS, _QUICK_STRIDE = 2, 25
 _STARVED_SPLIT = (1, 5, 11)
+
+
+def record_study(
+    data: Path,
+    out: Path,
+    budget: Budget = "full",
+    cache: Path | None = None,
+    force: bool = False,
+    progress: Progress = no_progress,
+) -> Run:
+    """Run the study into a run folder."""
+    if cache and cache.resolve().is_relative_to(out.resolve()):
+        raise UserError(f"{cache}: is inside --out, which a rerun replaces; keep it elsewhere")
+    inputs = [file.path for file in tractor_logs(data) + tractor_traces(data)]
+    with Run.create(
+        out, "classifier study", {"data": data, "budget": budget}, inputs, force
+    ) as run:
+        run.write_summary(run_study(data, budget, cache, progress))
+    return run
 
 
 def run_study(
@@ -154,7 +185,7 @@ def _paper_split(fold: Fold, recipe: StreamRecipe) -> Result:
 def _kpi_sets(folds: Sequence[Fold], recipe: StreamRecipe) -> Iterator[Result]:
     """The smaller defaults, on LTE logs cut down to their input, scored on the same 250 ms rows."""
     for (name, kpis), period_ms in list(product(KPI_SETS.items(), PERIODS_MS))[1:]:
-        outcomes: list[Outcome] = []
+        outcomes: list[Predictions] = []
         delays = []
         for fold in folds:
             training = Corpus.of(fold.training, name, period_ms).recordings
@@ -169,3 +200,11 @@ def _kpi_sets(folds: Sequence[Fold], recipe: StreamRecipe) -> Iterator[Result]:
             **asdict(score(outcomes)),
             "reaction": reaction,
         }
+
+
+def held(outcome: Predictions, original: Recording) -> Predictions:
+    """Verdicts on a cut-down recording, each held over the original's rows until the next."""
+    factor = round(outcome.recording.period_ms / original.period_ms)
+    reports = np.arange(1, len(original) + 1) // factor
+    classes, confidence = np.insert(outcome.classes, 0, CTRL), np.insert(outcome.confidence, 0, 1)
+    return Predictions(original, classes[reports], confidence[reports])

@@ -1,0 +1,1 @@
+"""TRACTOR+'s classifier experiments, and the training of the models that ship."""
