@@ -1,9 +1,11 @@
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 from ran.scope.rig import IMSI, Station, Xapp, dial, lines, row
 
+from sliceloop.experiment.compare import compare
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import record_simulated
 from sliceloop.kpi.read import read_log
@@ -109,3 +111,22 @@ def test_an_export_of_built_in_traffic_can_be_repeated(cli, tmp_path):
     assert cli("export", tmp_path / "run", "-o", tmp_path / "shared").code == 0
     again = cli("rerun", tmp_path / "shared", "-o", tmp_path / "again", "--json")
     assert again.json == {"same": True, "different": []}
+
+
+def test_a_comparison_exports_without_its_names(tmp_path):
+    scenario = Scenario(
+        seconds=2,
+        slices={"alicebots": {"downlink": {"mbps": 1}}, "rest": {}},
+        cells=[{"ues": [{"slice": "alicebots", "traffic": "call"}]}],
+    )
+    policies = {"alice": lambda observation, now: (9, 8), "none": "none"}
+    figures = {"alice_figure": lambda observation: 1.0}
+    places = {"alice_day": scenario, "alice_night": scenario}
+    results = compare(places, policies, 2, figures=figures, out=tmp_path / "run")
+    copy = Run.open(tmp_path / "run").export(tmp_path / "shared")
+    assert "alice" not in everything(copy.path)
+    assert copy.summary["policies"].keys() == {"arm1", "none"}
+    trials = pl.read_csv(copy.path / "trials.csv")
+    assert trials["slice1_downlink_mbps"].equals(results.trials["alicebots_downlink_mbps"])
+    assert set(trials["scenario"]) == {"scenario1", "scenario2"}
+    assert "slice1" in copy.report().read_text()

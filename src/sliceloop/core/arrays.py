@@ -51,17 +51,20 @@ def _compiled(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
     import numba
 
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = numba.njit(**options)(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # Numba can write neither beside the source nor in the home folder
-        _warn_uncached()
-    return cast(Callable[_P, _R], compiled)
+    return cast(Callable[_P, _R], numba.njit(cache=can_cache(), **options)(function))
 
 
 @cache
-def _warn_uncached() -> None:
-    logging.getLogger(__name__).warning(
-        "compiled code cannot be saved, so every start is slow; set NUMBA_CACHE_DIR to a folder "
-        "that you can write"
-    )
+def can_cache() -> bool:
+    """Whether Numba can keep compiled code: in its own folder, beside ours, or in the home."""
+    import numba
+
+    try:
+        numba.njit(cache=True)(ratio)
+    except RuntimeError:
+        logging.getLogger(__name__).warning(
+            "compiled code cannot be saved, so every start is slow; set NUMBA_CACHE_DIR to a "
+            "folder that you can write"
+        )
+        return False
+    return True

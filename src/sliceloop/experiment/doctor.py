@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sliceloop.core.arrays import can_cache
 from sliceloop.system.extras import install_command
 
 _EXTRAS = {
@@ -38,6 +39,11 @@ def examine() -> list[Finding]:
 def _findings() -> Iterator[Finding]:
     core = _installed("numba", "polars", "plotly")
     yield Finding("The twin, saved controllers, SCOPE and OCUDU", core, "reinstall sliceloop")
+    yield Finding(
+        "Keeping compiled code between runs",
+        core and can_cache(),
+        "set NUMBA_CACHE_DIR to a folder that you can write",
+    )
     for extra, (feature, modules) in _EXTRAS.items():
         yield Finding(feature, _installed(*modules), install_command(extra))
     yield Finding(
@@ -58,16 +64,17 @@ def _findings() -> Iterator[Finding]:
     yield Finding("CPU limits on Kubernetes pods", bool(shutil.which("kubectl")), "install kubectl")
     yield _program("Fetching datasets", "git", "git")
     yield _program("The user-plane testbed", "osmo-ggsn", "osmo-ggsn iproute2")
-    yield _program("IPsec", "swanctl", "strongswan-swanctl charon-systemd")
+    yield _program("IPsec", "swanctl nft", "strongswan-swanctl charon-systemd nftables")
 
 
 def _installed(*modules: str) -> bool:
     return all(importlib.util.find_spec(module) for module in modules)
 
 
-def _program(feature: str, program: str, packages: str) -> Finding:
-    found = shutil.which(program) or shutil.which(program, path="/usr/sbin")
-    return Finding(feature, found is not None, f"sudo apt install {packages}")
+def _program(feature: str, programs: str, packages: str) -> Finding:
+    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
+    found = all(shutil.which(program, path=path) for program in programs.split())
+    return Finding(feature, found, f"sudo apt install {packages}")
 
 
 def _has_sctp() -> bool:

@@ -83,7 +83,7 @@ def export_run(
         try:
             for place, recording in source.recordings.items():
                 names.copy(recording, copy, Path(*map(names.text, place)))
-            if (source.path / _TRIALS).is_file():
+            if _TRIALS in source.files:
                 names.copy_table(source.path / _TRIALS, copy.file(_TRIALS))
             if summary := source.summary:
                 copy.write_summary(names.scrub(summary))
@@ -97,7 +97,7 @@ def export_run(
 
 def _left_out(run: Run) -> list[str]:
     """The files in a run's folder that its export lacks."""
-    copied = {run.path / name for name in (layout.MANIFEST, layout.SUMMARY, _TRIALS)}
+    copied = {run.path / name for name in {layout.MANIFEST, layout.SUMMARY, _TRIALS} & {*run.files}}
     for one in run.recordings.values():
         copied |= {one.folder / layout.PERIODS, one.folder / layout.CELL}
         copied |= {*one.kpi_logs.values(), *one.cpu_logs.values()}

@@ -16,7 +16,7 @@ from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.kpi.scores import score_rows, scored_classes
 from sliceloop.kpi.write import append_logs
 from sliceloop.loop.layout import CELL, PERIODS
-from sliceloop.loop.recording import SCHEMA
+from sliceloop.loop.recording import SCHEMA, SERVICE
 
 _FLUSH_S = 0.7  # with 250 ms periods, a hard kill loses less than a second
 _MOST_ROWS = 50_000
@@ -66,9 +66,11 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
     """A row per period, with a list for each per-UE value. ``docs/formats.md`` has the keys."""
     counts = [len(seen.ues) for seen, _ in batch]
 
-    def gather(pick: Callable[[Observation, Command], Array | None], absent: float) -> Array:
+    def gather(
+        pick: Callable[[Observation, Command], Array | None], absent: float, *width: int
+    ) -> Array:
         picked = zip((pick(*pair) for pair in batch), counts, strict=True)
-        return np.concatenate([np.full(n, absent) if part is None else part for part, n in picked])
+        return np.concatenate([np.full((n, *width), absent) if a is None else a for a, n in picked])
 
     scored = gather(lambda seen, _: scored_classes(seen), UNKNOWN)
     per_ue = {
@@ -83,12 +85,13 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
     }
     if any(seen.homes is not None for seen, _ in batch):
         per_ue["homes"] = gather(lambda seen, _: seen.homes, UNKNOWN)
-    if measured := [seen.service for seen, _ in batch if seen.service is not None]:
-        service = np.concatenate(measured).astype(np.int64)
-        per_ue["delay_max_ms"] = service[:, Service.DELAY_MAX_MS]
-        per_ue["offered"], per_ue["late"] = service[:, Service.OFFERED], service[:, Service.LATE]
+    service = gather(lambda seen, _: seen.service, np.nan, len(Service))
+    measured = {key: service[:, Service[key.upper()]].round() for key in SERVICE}
+    measured = {key: values for key, values in measured.items() if np.isfinite(values).any()}
+    per_ue |= measured
     period = np.repeat(np.arange(len(batch)), counts)
-    lists = pl.DataFrame({"period": period, **per_ue}, nan_to_null=True).group_by("period").all()
+    rows = pl.DataFrame({"period": period, **per_ue}, nan_to_null=True)
+    lists = rows.cast(dict.fromkeys(measured, pl.Int64)).group_by("period").all()
     repeating: dict[str, list[Any]] = {
         "split": [seen.split for seen, _ in batch],
         "status": [seen.status for seen, _ in batch],

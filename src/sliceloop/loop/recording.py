@@ -21,6 +21,8 @@ _log = logging.getLogger(__name__)
 Period = dict[str, Any]
 
 _INTS, _FLOATS = pl.List(pl.Int64), pl.List(pl.Float64)
+#: The keys that come from ``Observation.service``.
+SERVICE = ("offered", "dropped", "late", "delay_sum_ms", "delay_max_ms")
 #: Each list that has a value for every UE, and its column in ``Recording.ues``.
 _PER_UE = {
     "ues": ("ue", _INTS),
@@ -32,9 +34,7 @@ _PER_UE = {
     "scores": ("score", _FLOATS),
     "mbps": ("mbps", _FLOATS),
     "queue_bytes": ("queue_bytes", _FLOATS),
-    "delay_max_ms": ("delay_max_ms", _INTS),
-    "offered": ("offered", _INTS),
-    "late": ("late", _INTS),
+    **{key: (key, _INTS) for key in SERVICE},
 }
 SCHEMA = pl.Schema(
     {"time": pl.Float64(), "status": pl.String(), "pending": pl.List(pl.String)}

@@ -23,6 +23,7 @@ Colours = Mapping[str, str]
 _MOST_PERIODS = 2400
 _MOST_UES = 40
 _HEIGHT = 220
+_CLASS_CAPTION = "Each UE's class"
 _UNSLICED = "No slicing: all UEs share the whole cell, and are shown by the slice they belong in."
 
 
@@ -85,6 +86,8 @@ def history(recording: Recording, latest_s: float | None = None) -> list[Block]:
 def overview(recording: Recording) -> go.Figure:
     """The charts of ``history`` as one figure, with one time axis."""
     charts = [block for block in history(recording) if isinstance(block, Chart)]
+    if recording.slice_names != SLICES:  # in one legend, a colour would mean a class and a slice
+        charts = [chart for chart in charts if chart.caption != _CLASS_CAPTION]
     heights = [chart.figure.layout.height for chart in charts]
     titles = [chart.caption for chart in charts]
     figure = make_subplots(
@@ -127,7 +130,7 @@ def _radio(recording: Recording, periods: Sequence[Period]) -> Iterable[Block]:
     if len(ues) > _MOST_UES:
         yield f"The first {_MOST_UES} of {len(ues)} UEs have a row of their own."
     if any(label != UNKNOWN for period in periods for label in period["classes"]):
-        yield Chart("Each UE's class", _by_ue(periods, times, ues, "classes", _colours(CLASSES)))
+        yield Chart(_CLASS_CAPTION, _by_ue(periods, times, ues, "classes", _colours(CLASSES)))
     if recording.cell["sliced"]:
         yield Chart("Each UE's slice", _by_ue(periods, times, ues, "slices", colours))
         if any(period["split"] for period in periods):
@@ -156,7 +159,9 @@ def _radio(recording: Recording, periods: Sequence[Period]) -> Iterable[Block]:
     yield Chart("Downlink rate, Mbit/s", by_slice("mbps", sum))
     yield Chart("Downlink queues, kB", by_slice("queue_bytes", lambda queues: sum(queues) / 1000))
     if any("delay_max_ms" in period for period in periods):
-        delays = by_slice("delay_max_ms", max).update_yaxes(type="log", dtick=1)
+        delays = by_slice("delay_max_ms", lambda ms: max(ms) or math.nan).update_yaxes(
+            type="log", dtick=1
+        )
         yield Chart("Longest downlink delay in each period, ms", delays)
     if any(waiting := [len(period["pending"]) for period in periods]):
         figure = _figure().add_scatter(x=times, y=waiting, line_shape="hv", showlegend=False)
