@@ -1,10 +1,11 @@
 """The xApp against the twin, through real sockets and files."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from ran.scope.rig import Xapp, dial, free_address, row, until
+from ran.scope.rig import Xapp, dial, free_address, listening, process, row, until
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Service
@@ -99,6 +100,33 @@ def test_a_stock_cell_whose_ues_are_all_idle_is_not_stale():
         assert [plant.observe().kpis[0, Kpi.TX_BRATE] for _ in range(4)] == [2, 0, 0, 0]
         link.close()
         until(lambda: not (plant.wait(0.2) and plant.observe()))
+
+
+FOUR_SLICES = """
+seconds = 4
+slices = { robots = { min_share = 0.4 }, cameras = {}, meters = {}, internet = {} }
+[[cells]]
+prbs = 25
+ues = [
+    { slice = "robots", traffic = "call" },
+    { slice = "cameras", traffic = "call" },
+    { slice = "internet", traffic = "download" },
+]
+"""
+
+
+def test_one_scenario_gives_both_ends_four_slices_on_25_prbs(cli, tmp_path):
+    (file := tmp_path / "four.toml").write_text(FOUR_SLICES)
+    command = ("xapp", "scope", "--scenario", file, "--listen", "127.0.0.1:0", "--seconds", 600)
+    command += ("--control", "--dialect", "fork", "--policy", "2,3,1,7", "--json")
+    with process(*command, "--out", tmp_path / "run") as child:
+        address = listening(child)
+        until((tmp_path / "run" / "events.jsonl").exists)
+        station = ("--scenario", file, "--connect", address, "--dialect", "fork")
+        assert cli("gnb", *station, "--speed", 2).code == 0
+        child.terminate()
+        summary = json.loads(child.communicate()[0])
+    assert (summary["split"], summary["status"]) == ([2, 3, 1, 7], "applied")
 
 
 def numbers(log):

@@ -8,20 +8,23 @@ import typer
 from sliceloop.cli.gnb.shared import Served
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
+from sliceloop.experiment.scenario.scope import CONNECTOR
 from sliceloop.ran.scope.controls import Dialect
-from sliceloop.system.address import LOOPBACK
 
 
 def command(
     connect: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help=f"The xApp to dial. [default: {LOOPBACK}:4200]"),
+        typer.Option(metavar="HOST:PORT", help=f"The xApp to dial. [default: {CONNECTOR}]"),
     ] = None,
     files: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep a new scope_config folder, and dial no one."),
     ] = None,
-    dialect: Annotated[Dialect, typer.Option(help="The controls to accept.")] = "paper",
+    dialect: Annotated[
+        Dialect,
+        typer.Option(help="The controls to accept. stock also omits idle rows and moves no UE."),
+    ] = "paper",
     repeats: Annotated[int, typer.Option(help="How often each report is sent.")] = 2,
     slow_moves: Annotated[
         bool, typer.Option("--slow-moves", help="Reread one random UE's slice per period.")
@@ -35,5 +38,5 @@ def command(
         raise UserError("--connect and --files are two routes; choose one")
     if files:
         return Served(lambda twin: FileStation(twin, files, quirks), Cell())
-    address = connect or f"{LOOPBACK}:4200"
+    address = connect or CONNECTOR
     return Served(lambda twin: ConnectorStation(twin, address, quirks), Cell())

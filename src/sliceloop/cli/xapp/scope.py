@@ -1,25 +1,24 @@
 """``sliceloop xapp scope``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sliceloop.cli.xapp.shared import parse_split
-from sliceloop.core.cell import Cell
-from sliceloop.loop.live.run import Stack
+from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.experiment.scenario.scope import CONNECTOR, Scope
 from sliceloop.ran.scope.controls import Dialect
-from sliceloop.system.address import LOOPBACK
 
 
 def command(
-    control: bool,
+    scenario: Path | None,
     safe_split: str | None,
     listen: Annotated[
         list[str] | None,
         typer.Option(
             metavar="HOST:PORT",
-            help=f"Where the connector dials; repeat for more cells. [default: {LOOPBACK}:4200]",
+            help=f"Where the connector dials; repeat for more cells. [default: {CONNECTOR}]",
         ),
     ] = None,
     files: Annotated[
@@ -29,7 +28,9 @@ def command(
     dialect: Annotated[
         Dialect | None, typer.Option(help="The E2 termination's; --control needs it.")
     ] = None,
-    prbs: Annotated[int, typer.Option(help="The cell's PRBs: 6, 15, 25, 50, 75 or 100.")] = 50,
+    prbs: Annotated[
+        int | None, typer.Option(help="The cell's n_prb: 6, 15, 25, 50, 75 or 100. [default: 50]")
+    ] = None,
     numbering: Annotated[
         str | None,
         typer.Option(
@@ -38,29 +39,30 @@ def command(
             "(embb,mmtc,urllc), or your slices' names.",
         ),
     ] = None,
-    period_ms: Annotated[int, typer.Option(help="Time between a UE's rows.")] = 250,
-    gap_ms: Annotated[float, typer.Option(help="Least time between two control messages.")] = 50,
-) -> Stack:
+    period_ms: Annotated[
+        int | None, typer.Option(help="Time between a UE's rows. [default: 250]")
+    ] = None,
+    gap_ms: Annotated[
+        float | None, typer.Option(help="Least time between two control messages. [default: 50]")
+    ] = None,
+) -> Scenario:
     """Run on SCOPE, behind ColO-RAN's connector or on the base station's own files."""
-    from sliceloop.ran.scope.plant import ScopeConfig, ScopePlant
+    base = Scenario.read(scenario) if scenario else Scenario(radio=Scope())
+    base = base if isinstance(base.radio, Scope) else base.on(Scope())
+    assert isinstance(base.radio, Scope)
+    table = _typed(
+        dialect=dialect, numbering=numbering, gap_ms=gap_ms, resting_split=parse_split(safe_split)
+    )
+    if listen or files:
+        table |= {"listen": listen or (), "files": files or ()}
+    radio = base.radio.changed(**table)
+    cells = [plan.changed(**_typed(prbs=prbs, period_ms=period_ms)) for plan in base.cells]
+    if not scenario:
+        count = len(radio.routes)
+        names = [f"cell{n + 1}" for n in range(count)] if count > 1 else ["scope"]
+        cells = [cells[0].changed(name=name) for name in names]
+    return base.changed(radio=radio, cells=cells)
 
-    routes: list[tuple[str | None, Path | None]] = [(address, None) for address in listen or ()]
-    routes += [(None, folder) for folder in files or ()]
-    configs = [
-        ScopeConfig(
-            listen=address,
-            files=folder,
-            dialect=dialect,
-            cell=Cell(prbs=prbs, period_ms=period_ms),
-            numbering=numbering,
-            gap_ms=gap_ms,
-            resting_split=parse_split(safe_split),
-        )
-        for address, folder in routes or [(f"{LOOPBACK}:4200", None)]
-    ]
-    names = [f"cell{n + 1}" for n in range(len(configs))] if len(configs) > 1 else ["scope"]
-    plants = [
-        ScopePlant(config, name, control) for config, name in zip(configs, names, strict=True)
-    ]
-    settings = {plant.name: plant.config.model_dump(mode="json") for plant in plants}
-    return Stack("xapp scope", plants, settings)
+
+def _typed(**options: Any) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
