@@ -1,8 +1,8 @@
 """Calls sliceloop's controller from the KPM callback of an xApp on srsRAN's oran-sc-ric.
 
-Copy this file into that RIC's ``xApps/python`` folder, where Python 3.11 and sliceloop must be
-installed, and run ``python existing_xapp.py NODE_ID [--control]``. On another RIC, only
-``attach`` changes.
+Copy this file into that RIC's ``xApps/python`` folder, and run ``python existing_xapp.py NODE_ID
+[--control]`` in its ``python_xapp_runner`` container. That image has Python 3.8, so rebuild it
+first, as ``docs/ocudu-and-e2.md`` says. On another RIC, only ``attach`` changes.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def main():
     from lib.xAppBase import xAppBase
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("node", help="as the RIC names it, such as gnb_001_001_00019b")
+    parser.add_argument("node", help="the DU, such as gnbd_001_001_00019b_0")
     parser.add_argument("--control", action="store_true", help="send the per-UE bounds")
     options = parser.parse_args()
 
