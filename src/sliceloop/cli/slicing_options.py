@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,11 +11,9 @@ from sliceloop.cli.twin_options import given
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import Slice, Snssai
+from sliceloop.experiment.scenario.nr import E2, Ocudu
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.ran.ratios import NR_PRBS, STANDARD_SST, Slicing
-
-if TYPE_CHECKING:
-    from sliceloop.experiment.scenario.nr import E2, Ocudu
-    from sliceloop.experiment.scenario.schema import Scenario
 
 GnbConfig = Annotated[
     list[Path] | None,
@@ -66,21 +64,19 @@ _FIRST_RNTI = 0x4601  # OCUDU counts up from here
 
 def build(
     file: Path | None,
-    table: "type[Ocudu] | type[E2]",
+    table: type[Ocudu | E2],
     settings: dict[str, Any],
     carrier: dict[str, Any],
     slices: Sequence[str] | None,
     resting: Sequence[str] | None,
     control: bool,
-) -> "Scenario":
+) -> Scenario:
     """The scenario of an xApp: its file's, if it has one, changed by the options that were given.
 
     Args:
         settings: Keys of the ``[radio]`` table. Here and in ``carrier``, None was not given.
         control: Whether ratios will be commanded.
     """
-    from sliceloop.experiment.scenario.schema import Scenario
-
     read, carrier = Scenario.read(file) if file else None, given(**carrier)
     own = read.radio.given() if read and isinstance(read.radio, table) else {}
     if "urls" in settings and not (settings["urls"] or own):
@@ -100,7 +96,7 @@ def build(
     values["cells"] = [plan.given() | carrier for plan in read.cells] if read else [carrier]
     if slices:
         values["slices"] = _slice_tables(slices, read.shape().slices if read else ())
-    scenario = read.changed(**values) if read else Scenario(seconds=None, **values)
+    scenario = read.changed(**values) if read else Scenario(**values)
     if not resting:
         return scenario
     cell = scenario.shape()
@@ -116,9 +112,6 @@ def stand_in(
     file: Path | None, plmn: str | None, slices: Sequence[str] | None, cell: Cell
 ) -> tuple[Cell, Slicing]:
     """A stand-in's default cell with the slices that were named, and its PLMN."""
-    from sliceloop.experiment.scenario.nr import E2, Ocudu
-    from sliceloop.experiment.scenario.schema import Scenario
-
     if file and slices:
         raise UserError(f"{file} gives the slices; set their snssai there, and leave out --slice")
     if slices:

@@ -6,14 +6,18 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 
 import pytest
+from ran.cells import GNB_YAML
+from ran.e2.peers import wait_for
 from ran.interrupt import interrupting
-from ran.ocudu.stations import frames, reports, sending, station
+from ran.ocudu.stations import frames, obeying, reports, sending, station
 
+import sliceloop as sl
 from sliceloop.ran.ratios import NR_CELL
 from sliceloop.traffic.library import draw_users, open_library
 from sliceloop.twin.cell import TwinConfig
 from sliceloop.twin.ue import Ue
 
+SLICELOOP = [sys.executable, "-m", "sliceloop"]
 BENCHMARK = Path(__file__).parents[3] / "benchmarks" / "ocudu_closed_loop.py"
 
 
@@ -39,8 +43,7 @@ def test_a_replay_is_recorded_whole_and_gets_no_command(data, cli, tmp_path, pau
 
 def test_the_xapp_controls_the_gnb_command(cli, tmp_path):
     options = ["--listen", "127.0.0.1:0", "--speed", "5", "--slice", "embb=1:42", "--json"]
-    command = [sys.executable, "-c", "from sliceloop.cli.main import main; main()", "gnb", "ocudu"]
-    with Popen([*command, *options], stdout=PIPE, stderr=PIPE, text=True) as gnb:
+    with Popen([*SLICELOOP, "gnb", "ocudu", *options], stdout=PIPE, stderr=PIPE, text=True) as gnb:
         try:
             port = gnb.stderr.readline().split()[-1]
             announced = gnb.stderr.readline().partition("this cell has")[2].split()
@@ -58,6 +61,70 @@ def test_the_xapp_controls_the_gnb_command(cli, tmp_path):
     assert not complaints
     assert announced[-4:] == ["--slice", "embb=1:0x2a", "--ue-slice", "embb=72"]
     assert not any("unknown" in key or "never" in key for key in summary["counts"])
+
+
+FOUR_SLICES = """
+[slices.robots]
+snssai = "2:000001"
+downlink = { mbps = 1, delay_ms = 15 }
+[slices.cameras]
+snssai = "1:00002a"
+[slices.meters]
+snssai = "3"
+[slices.internet]
+snssai = "1"
+min_share = 0.1
+[[cells]]
+ues = [{ slice = "robots", traffic = "call" }, { slice = "internet", traffic = "download" }]
+"""
+
+
+def test_a_function_drives_the_four_slices_of_the_gnb_command(tmp_path):
+    (file := tmp_path / "lab.toml").write_text(FOUR_SLICES)
+    asked = [[0.25, 1], [0, 0.5], [0, 1], [0, 0]]
+
+    def policy(observation, now):
+        assert observation.slices.tolist() == [0, 3]
+        return asked
+
+    def obeyed(text):
+        return text.count('"acknowledged"') > 8
+
+    options = ["--scenario", file, "--listen", "127.0.0.1:0", "--out", tmp_path / "gnb"]
+    with Popen([*SLICELOOP, "gnb", "ocudu", *options], stdout=PIPE, stderr=PIPE, text=True) as gnb:
+        try:
+            url = f"ws://127.0.0.1:{gnb.stderr.readline().split()[-1]}"
+            assert "--ue-slice internet=71" in gnb.stderr.readline()
+            radio = sl.Ocudu(url, ue_slices={"robots": [70], "internet": [71]})
+            with interrupting(obeyed, out := tmp_path / "xapp"):
+                run = sl.run(sl.Scenario.read(file).on(radio), policy, control=True, out=out)
+        finally:
+            gnb.terminate()
+        assert not gnb.communicate()[1]
+    assert run.periods["shares"][-1].to_list() == asked
+    served = sl.Run.open(tmp_path / "gnb").periods
+    assert served["shares"][0].to_list()[3] == [0.1, 1]
+    shut_out = [row["mbps"][1] for row in served.iter_rows(named=True) if row["shares"] == asked]
+    assert shut_out[-1] == 0
+
+
+def test_after_a_hard_kill_one_command_restores_the_yamls_ratios(cli, tmp_path):
+    (config := tmp_path / "gnb.yml").write_text(GNB_YAML)
+    held, report = {}, '{"cells": [{"ue_list": [{"rnti": 17921}]}]}'
+    with station(obeying(held, report)) as url:
+        options = ["xapp", "ocudu", "--url", url, "--gnb-config", config, "--control"]
+        options += ["--policy", "2,4,7", "--classifier", "none"]
+        with Popen([*SLICELOOP, *options, "-o", tmp_path / "a"], stdout=PIPE, stderr=PIPE) as xapp:
+            try:
+                wait_for(lambda: held.get(1) == (54, 90) or xapp.poll() is not None)
+                second = cli(*options, "-o", tmp_path / "b")
+            finally:
+                xapp.kill()
+        assert (second.code, "another sliceloop controls it" in second.err) == (2, True)
+        assert not (tmp_path / "b").exists()
+        assert held[1] == (54, 90)
+        assert cli("restore").code == 0
+    assert held == {1: (10, 90), 2: (0, 100), 3: (0, 100)}
 
 
 def test_a_gnb_that_refuses_the_subscription_ends_the_run(cli, tmp_path):
