@@ -26,7 +26,7 @@ def test_other_names_give_those_slices_alone():
 
 def test_options_name_the_yamls_slices_and_change_a_scenario(tmp_path):
     (config := tmp_path / "gnb.yml").write_text(GNB_YAML)
-    assert cell(["robots=2:1"], settings={"gnb_config": [config]}).names[0] == "robots"
+    assert cell(["robots=2:1"], settings={"gnb_config": [config]}, prbs=51).names[0] == "robots"
     (file := tmp_path / "lab.toml").write_text(
         '[slices.a]\n[slices.b]\nsnssai = "2"\n[[cells]]\nues = [{traffic = "call", slice = "a"}]'
     )
@@ -56,6 +56,8 @@ def test_other_ids_are_decimal():
         ({"resting": ["emb=0-40"]}, "did you mean 'embb'"),
         ({"resting": ["embb=50-40"]}, "min_share <= max_share"),
         ({"resting": ["embb=60-90", "mmtc=60-90"]}, "add up to more than 1"),
+        ({"slices": ["a=1", "a=2"]}, "a is both SST 1 and SST 2"),
+        ({"resting": ["embb=0-101"]}, "as in embb=10-80"),
         ({"prbs": 106}, "give --radio nr15 or nr30"),
         ({"slices": ["a=1"], "prbs": 51, "control": True}, "give --resting"),
         ({"slices": ["a=1"], "resting": ["a=0-100"], "control": True}, "and --prbs"),

@@ -82,14 +82,21 @@ def build(
     if "urls" in settings and not (settings["urls"] or own):
         raise UserError("no gNB to dial; give --url ws://HOST:PORT")
     radio = table(**own | given(**settings))
-    if not (read or radio.gnb_config):
-        if control and slices and not (resting and "prbs" in carrier):
-            raise UserError(
-                "a gNB cannot report its ratios or its carrier; beside --slice give --resting, "
-                "as in embb=0-100, and --prbs, or else give its YAML with --gnb-config"
-            )
-        if "prbs" in carrier and "radio" not in carrier:
-            carrier["radio"] = _radio_with(carrier["prbs"])
+    if (
+        not (read or radio.gnb_config)
+        and control
+        and slices
+        and not (resting and "prbs" in carrier)
+    ):
+        raise UserError(
+            "a gNB cannot report its ratios or its carrier; beside --slice give --resting, "
+            "as in embb=0-100, and --prbs, or else give its YAML with --gnb-config"
+        )
+    if "prbs" in carrier and "radio" not in carrier:
+        stated = (radio.defaults() if radio.gnb_config else {}) | (
+            read.cells[0].given() if read else {}
+        )
+        carrier["radio"] = stated.get("radio") or _radio_with(carrier["prbs"])
     values: dict[str, Any] = {"radio": radio, "compare": {}}
     if not (read and read.user_plane.plant == "host"):
         values["user_plane"] = {"plant": "none"}
@@ -101,7 +108,7 @@ def build(
         return scenario
     cell = scenario.shape()
     changed = list(cell.slices)
-    for name, value in _settings(resting, r"\d+-\d+%?", "embb=10-80"):
+    for name, value in _settings(resting, r"(100|\d\d?)-(100|\d\d?)%?", "embb=10-80"):
         low, high = (int(number) / 100 for number in value.rstrip("%").split("-"))
         index = cell.index(name)
         changed[index] = changed[index].changed(min_share=low, max_share=high)
@@ -127,8 +134,14 @@ def _slice_tables(texts: Sequence[str], known: Sequence[Slice] = ()) -> dict[str
     """``NAME=SST[:SD]`` as a scenario's ``slices``, over those that it has already."""
     tables = {one.name: one.given() for one in known}
     names = {name.lower(): name for name in (*tables, *STANDARD_SST)}
+    typed: dict[str, Snssai] = {}
     for name, value in _settings(texts, r".+", "embb=1:42"):
-        tables.setdefault(names.get(name.lower(), name), {})["snssai"] = Snssai.parse(value)
+        snssai, key = Snssai.parse(value), names.get(name.lower(), name)
+        if typed.setdefault(key, snssai) != snssai:
+            raise UserError(
+                f"{key} is both {typed[key]} and {snssai}; give each slice its own name"
+            )
+        tables.setdefault(key, {})["snssai"] = snssai
     return tables
 
 

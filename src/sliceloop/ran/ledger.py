@@ -231,21 +231,24 @@ class Custody:
     """Sole control of a base station, and what it had, on disk until that is acknowledged again.
 
     Args:
+        key: Tells it from the others of its kind.
         address: How ``sliceloop restore`` reaches it.
         resume: Takes the original that a killed run left.
     """
 
-    def __init__(self, kind: str, name: str, address: str, resume: Callable[[Any], None]) -> None:
+    def __init__(
+        self, kind: str, key: str, name: str, address: str, resume: Callable[[Any], None]
+    ) -> None:
         self._kind, self._name, self._address, self._resume = kind, name, address, resume
+        self._key = f"{kind} {key}"
         self._claim: Claim | None = None
         self._held = ExitStack()
 
     def take(self, claim: Claim | None = None) -> Claim:
         """Claim the base station, unless that is done already or ``claim`` is the caller's."""
         if self._claim is None:
-            key = f"{self._kind} {self._name.replace('localhost', '127.0.0.1')}"
             with ExitStack() as held:
-                claim = claim or held.enter_context(Claim(self._kind, key, self._name))
+                claim = claim or held.enter_context(Claim(self._kind, self._key, self._name))
                 if claim.original:
                     self._resume(claim.original.value)
                     log.info("%s: putting back what an earlier run left changed", self._name)

@@ -76,7 +76,9 @@ class E2Plant:
         self._rows = Rows(name, homes, self.counts)
         self._subscriptions = Subscriptions(name, cell, self.counts)
         self._controls = Controls(name, cell, slicing.plmn, via, self.counts)
-        self.custody = Custody("e2", name, address, self._controls.resume)
+        # Separate testbeds often keep the default node id, but they dial different ports.
+        key = f"{address.rpartition(':')[2]} {name}"
+        self.custody = Custody("e2", key, name, address, self._controls.resume)
         self._events: queue.SimpleQueue[_Joined | _Arrived] = queue.SimpleQueue()
         self._link: Link | None = None
         self._awaited: Message | None = None

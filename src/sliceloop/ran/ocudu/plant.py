@@ -65,7 +65,8 @@ class OcuduPlant:
         self._rows = Rows(self.name, slicing.homes(cell), self.counts)
         self._reports_needed = 2 if measure_period else 1
         self._ledger = SliceLedger(self.name, cell, slicing.plmn, self.counts)
-        self.custody = Custody("ocudu", self.name, url, self._ledger.resume)
+        key = self.name.replace("localhost", "127.0.0.1")
+        self.custody = Custody("ocudu", key, self.name, url, self._ledger.resume)
         self._socket: ClientConnection | None = None
         self._stopping = threading.Event()
         self._reports: deque[tuple[float, Metrics]] = deque()
