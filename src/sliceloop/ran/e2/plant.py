@@ -143,6 +143,8 @@ class E2Plant:
         limit = time.monotonic() + 2 * ANSWER_SECONDS
         while self._awaited is not None and time.monotonic() < limit:
             self._take_event(_POLL_SECONDS)
+            if self._awaited is None:
+                self._request()
 
     def joined(self, link: Link | None, node: Node, afresh: bool) -> None:
         """From the endpoint: the node has set up, reset, changed its offer or lost its link."""
