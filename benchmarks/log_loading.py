@@ -3,16 +3,18 @@
 Usage: python benchmarks/log_loading.py $DATA/tractor/logs
 """
 
-import gzip
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import cycle, islice
 from pathlib import Path
 
 import pandas as pd
 
+from sliceloop.files.blocks import Blocks
 from sliceloop.files.labels import data_files
+from sliceloop.kpi.convert import convert
 from sliceloop.kpi.read import read_log
 
 
@@ -45,6 +47,24 @@ def compare_folder(kind: str, folder: Path) -> None:
     )
 
 
+def time_large_inputs(file: Path, scratch: Path) -> None:
+    """CPU time for a long log with and without one damaged line, and to convert many short ones."""
+    header, *rows = b"".join(Blocks(file)).splitlines(keepends=True)
+    many = list(islice(cycle(rows), 100_000))
+    for name, lines in (("clean", many), ("one damaged line", [*many[:9], b"1,2\n", *many[9:]])):
+        (path := scratch / "long.txt").write_bytes(header + b"".join(lines))
+        start = time.process_time()
+        read_log(path)
+        print(f"100,000 rows, {name}: {time.process_time() - start:.2f} s of CPU")
+    for count in (300, 3000):
+        (folder := scratch / str(count)).mkdir()
+        for number in range(count):
+            (folder / f"{number}.csv").write_bytes(header + b"".join(rows[:20]))
+        start = time.process_time()
+        convert(read_log(folder), scratch / f"converted{count}")
+        print(f"convert {count} logs: {time.process_time() - start:.1f} s of CPU")
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     log = read_log(folder)
@@ -52,9 +72,9 @@ def main() -> None:
     compare_folder("as stored", folder)
     with tempfile.TemporaryDirectory() as scratch:
         for number, file in enumerate(data_files(folder)):
-            data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
-            Path(scratch, f"{number}.csv").write_bytes(data)
+            Path(scratch, f"{number}.csv").write_bytes(b"".join(Blocks(file)))
         compare_folder("plain", Path(scratch))
+        time_large_inputs(log.files[0].path, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -65,8 +65,9 @@ def test_damaged_rows_are_counted_and_keep_their_places(save):
     ("text", "cause"),
     [
         ("", "empty"),
+        ("time;count\n1;950\n2;1.200\n", "decimals or thousands"),
         ('{"rate": [1, 2]}', "is JSON"),
-        ('time,rate\n0,"1\n1,2\n', "quote"),
+        ('time,rate\n0,"1\n1,2\n', "line 2 has a quote"),
         ("a,b\n1,2\n", "no known column .it starts 'a,b'"),
         ("rate,count\n1,2\n", "no time column"),
         ("time,rate,Rate\n1,2,3\n", "two columns"),

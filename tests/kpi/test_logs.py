@@ -5,7 +5,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
+from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import EMBB, MMTC, UNKNOWN, URLLC
 from sliceloop.files.labels import data_files
 from sliceloop.kpi.read import read_log
@@ -13,6 +15,7 @@ from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
 from sliceloop.kpi.scores import scored_classes
 from sliceloop.kpi.write import SCOPE_HEADER, scope_rows
+from sliceloop.loop.recorder import Recorder
 
 EPOCH, IMSI = 1_700_000_000_123, 1010123456002
 
@@ -231,6 +234,14 @@ def test_a_size_in_doubt_gives_no_split_until_it_is_named(tmp_path):
     assert LogPlant(read_log(tmp_path, prbs=25)).observe().split == (3, 6, 4)
     with pytest.raises(UserError, match="do not fit 15 PRBs"):
         LogPlant(read_log(tmp_path, prbs=15))
+
+
+def test_a_runs_logs_have_the_runs_own_cell(tmp_path):
+    cell = Cell(prbs=106, radio="nr30", slices=[{"name": "robots"}, {"name": "cameras"}])
+    with Recorder(tmp_path) as record:
+        kpis = rows([0], slice_id=1)
+        record(Observation(1, cell, np.array([IMSI]), kpis, np.array([1]), None), Command())
+    assert LogPlant(read_log(tmp_path)).cell.model_dump() == cell.model_dump()
 
 
 def test_named_slices_are_scored_by_their_names(tmp_path):

@@ -98,9 +98,13 @@ def settle_layout(path: Path, text: str, columns: Sequence[Column]) -> Layout:
         header.places[c.name] for c in columns if c.kind != "text" and c.name in header.places
     ]
     decimal = "."
-    if text.find('"' if separator == "," else ",", body) >= 0:  # a cell may hold a comma
-        rows = (split_line(line[0], separator) for line in re.compile(".+").finditer(text, body))
-        decimal = _decimal_mark(path, (row[i] for row in rows for i in numeric if i < len(row)))
+    # Where semicolons part the cells, points often group thousands, so they too need proof.
+    doubted = ",." if separator == ";" else ","
+    if any(text.find(mark, body) >= 0 for mark in ('"' if separator == "," else doubted)):
+        lines = re.compile(".+").finditer(text, body)
+        rows = (split_line(line[0], separator) for line in lines)
+        cells = (row[index] for row in rows for index in numeric if index < len(row))
+        decimal = _decimal_mark(path, cells, doubted)
     return Layout(separator, decimal, headers, body)
 
 
@@ -190,7 +194,7 @@ def _later_headers(
             yield header
 
 
-def _decimal_mark(path: Path, cells: Iterator[str]) -> str:
+def _decimal_mark(path: Path, cells: Iterator[str], doubted: str) -> str:
     """The mark that the cells prove. ``1,234`` proves nothing, since it reads both ways."""
     proofs, doubtful = Counter[str](), None
     for cell in cells:
@@ -198,7 +202,7 @@ def _decimal_mark(path: Path, cells: Iterator[str]) -> str:
             continue
         digits, marks = number[1], re.sub(r"\d", "", number[1])
         if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
-            doubtful = doubtful or (cell if marks == "," else None)
+            doubtful = doubtful or (cell if marks in doubted else None)
         elif marks.count(marks[-1]) == 1:
             proofs[marks[-1]] += 1
         elif re.fullmatch(r"\d{1,3}([.,]\d{3})+", digits):
@@ -207,7 +211,7 @@ def _decimal_mark(path: Path, cells: Iterator[str]) -> str:
             break
     if doubtful and proofs[","] == proofs["."]:
         raise UserError(
-            f"{path}: the comma in {doubtful!r} may mark decimals or thousands; "
-            "save it with decimal points and no thousands separator"
+            f"{path}: the mark in {doubtful!r} may stand for decimals or thousands; save it with "
+            "commas between cells, decimal points and no thousands separator"
         )
     return "," if proofs[","] > proofs["."] else "."

@@ -4,6 +4,7 @@ Any of four separators, any letter case and column order, titles above the heade
 repeated headers, decimal commas and gzip all give the clean file's table.
 """
 
+import io
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -155,7 +156,6 @@ def _split(path: Path, body: bytes, layout: Layout) -> tuple[pl.DataFrame, Ints,
         ends, lines, marks = ends[outside[ends]], lines[outside[ends]], marks & outside
     fields = np.diff(np.searchsorted(np.flatnonzero(marks), ends), prepend=0) + 1
     width = max(header.width for header in layout.headers) + 1  # one more shows a row too long
-    stray_quote = UserError(f"{path}: has a quote that does not enclose a whole cell; remove it")
     try:
         cells = pl.read_csv(
             body,
@@ -169,10 +169,16 @@ def _split(path: Path, body: bytes, layout: Layout) -> tuple[pl.DataFrame, Ints,
             raise_if_empty=False,
         )
     except pl.exceptions.ComputeError as error:
-        raise stray_quote from error
+        raise _stray_quote(path, body, first) from error
     if len(cells) != len(lines):
-        raise stray_quote
+        raise _stray_quote(path, body, first)
     return cells, lines, fields
+
+
+def _stray_quote(path: Path, body: bytes, first: int) -> UserError:
+    odd = (number for number, line in enumerate(io.BytesIO(body), first) if line.count(b'"') % 2)
+    place = next((f"line {number}" for number in odd), "a line")
+    return UserError(f"{path}: {place} has a quote that does not enclose a whole cell; remove it")
 
 
 def _blank_and_total_rows(cells: pl.DataFrame) -> tuple[Bools, Bools]:

@@ -1,5 +1,6 @@
 """The cell that wrote a log: its size and its slices, as far as the rows show them."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from sliceloop.kpi.schema import Kpi
 _OVERLAPS = 0.1
 #: The share of periods that may hold a damaged value.
 _DAMAGED = 0.001
+_RECORDED = "cell.json"
 _LEAST_NR_PRBS, _MOST_NR_PRBS = 11, 275
 
 
@@ -31,9 +33,12 @@ class LoggedCell:
 def logged_cell(log: KpiLog) -> LoggedCell:
     """Find the size from ``slice_prb``: slices are whole RBGs, whose size depends on the cell's.
 
+    A run records its cell beside its logs, so nothing need be found there.
     Unless the log was read with names, its slices are the paper's three, or are called
     ``slice0`` and so on where it has more, or two that take the whole cell.
     """
+    if log.prbs is None and not log.slice_names and (recorded := _recorded(log)):
+        return LoggedCell(recorded, None)
     prbs = _prbs_by_period(log)
     count = max(prbs.shape[1], len(log.slice_names or SLICES))
     whole = prbs[(prbs > 0).sum(axis=1) == count].sum(axis=1)
@@ -66,6 +71,20 @@ def logged_cell(log: KpiLog) -> LoggedCell:
         slices=_slices(log, count),
     )
     return LoggedCell(cell, doubt)
+
+
+def _recorded(log: KpiLog) -> Cell | None:
+    """The cell, if every log lies in a run's recording and all had one size and slices."""
+    files = sorted({file.path.with_name(_RECORDED) for file in log.files})
+    if not all(file.is_file() for file in files):
+        return None
+    texts = dict.fromkeys(file.read_bytes() for file in files)
+    try:
+        first, *others = (Cell(**json.loads(text)) for text in texts)
+    except (ValueError, TypeError):
+        return None  # some other program's file
+    alike = all((one.prbs, one.names) == (first.prbs, first.names) for one in others)
+    return first if alike else None
 
 
 def _carrier(prbs: int) -> Carrier:

@@ -23,7 +23,8 @@ from sliceloop.files.tables import NoHeaderError
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import MODEL_INPUTS, NAMES
-from sliceloop.loop.folder import PERIODS
+from sliceloop.loop.layout import PERIODS
+from sliceloop.loop.recording import Recording as RunRecording
 
 _log = logging.getLogger(__name__)
 
@@ -173,14 +174,11 @@ def _run_recordings(log: KpiLog, ue_classes: Mapping[int, int] | None) -> Iterat
 
 def _true_classes(folder: Path) -> dict[int, Ints]:
     """Each UE's class in each of its periods, which are the rows of its log."""
-    if not (file := folder / PERIODS).is_file():
+    if not (folder / PERIODS).is_file():
         return {}
-    whole_lines = file.read_bytes().rpartition(b"\n")[0]  # a killed run may end mid-line
-    schema = dict.fromkeys(("ues", "labels"), pl.List(pl.Int64))
-    try:
-        rows = pl.read_ndjson(whole_lines, schema=schema).explode(*schema).drop_nulls()
-    except pl.exceptions.PolarsError as error:
-        raise UserError(f"{file}: is damaged; give --ue ID=CLASS for each UE instead") from error
+    lists = RunRecording(folder).periods.select("ues", "labels")
+    rows = lists.filter(pl.col("ues").list.len() == pl.col("labels").list.len())
+    rows = rows.explode("ues", "labels").drop_nulls()
     return {ue: own["labels"].to_numpy() for (ue,), own in rows.group_by("ues")}
 
 

@@ -17,7 +17,8 @@ from sliceloop.kpi.read import read_log
 from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import Kpi
 from sliceloop.kpi.scores import SCORE_INPUTS
-from sliceloop.loop.folder import PERIODS
+from sliceloop.loop.layout import PERIODS
+from sliceloop.loop.recording import Recording
 from sliceloop.prb.transitions import Transitions
 
 _log = logging.getLogger(__name__)
@@ -25,15 +26,6 @@ _log = logging.getLogger(__name__)
 _PAUSE_S = 5.0  # a longer silence ends a trial
 _USERS = [f"num_{name}_users" for name in SLICES]
 _BEFORE, _AFTER = ([f"{prefix}_{name}" for name in SLICES] for prefix in ("pre_rb", "rb"))
-_PERIOD_FIELDS = pl.Schema(
-    {
-        "time": pl.Float64(),
-        "status": pl.String(),
-        "split": pl.List(pl.Int64),
-        "slices": pl.List(pl.Int64),
-        "scores": pl.List(pl.Float64),
-    }
-)
 
 
 def read_transitions(path: Path | str, **reading: Any) -> list[Transitions]:
@@ -107,11 +99,7 @@ def _is_log(file: Path) -> bool:
 
 def _from_run(file: Path) -> list[Transitions]:
     """A run records the applied split even where no UE reveals it, and scores by true class."""
-    whole = file.read_bytes().rpartition(b"\n")[0]  # a killed run may leave half a line
-    try:
-        frame = pl.read_ndjson(whole, schema=_PERIOD_FIELDS) if whole else _PERIOD_FIELDS.to_frame()
-    except pl.exceptions.PolarsError as error:
-        raise UserError(f"{file}: is damaged; delete it to use the KPI logs beside it") from error
+    frame = Recording(file.parent).periods
     split, slices = pl.col("split").list, pl.col("slices").list
     frame = frame.filter(split.len() == len(SLICES), pl.col("status") != "unconfirmed")
     if len(frame) < 2:
