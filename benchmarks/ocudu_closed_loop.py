@@ -1,4 +1,4 @@
-"""The closed loop over a real WebSocket against fixed splits, on the twin.
+"""The closed loop over a real WebSocket against no control and fixed splits, on the twin.
 
 The controller sees only OCUDU's JSON and guesses each UE's slice from its class, unless ``--known``
 tells it as ``--ue-slice`` would. Scores come from the twin, by true class. Every policy meets the
@@ -70,7 +70,7 @@ def main() -> None:
     fixed = [",".join(map(str, split)) for split in (cell.start_split, cell.apportion([1, 1, 1]))]
     results = {
         policy: [trial(policy, *run, options.known) for run in runs]
-        for policy in ("default", *fixed)
+        for policy in ("default", "configured", *fixed)
     }
     print("policy", *FIGURES, "default's gain in score", sep="\t")
     for policy, trials in results.items():
