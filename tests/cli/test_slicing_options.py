@@ -34,6 +34,14 @@ def test_options_name_the_yamls_slices_and_change_a_scenario(tmp_path):
     assert ([one.snssai for one in made.slices], made.period_ms) == ([(1, None), (2, None)], 500)
 
 
+def test_a_scenario_for_the_other_route_keeps_its_yaml(tmp_path):
+    (tmp_path / "gnb.yml").write_text(GNB_YAML)
+    (file := tmp_path / "lab.toml").write_text(
+        '[radio]\nplant = "ocudu"\nurls = ["ws://127.0.0.1:1"]\ngnb_config = "gnb.yml"'
+    )
+    assert cell(file=file).configured[2] == (0.1, 0.9)
+
+
 @given(st.integers(0x4601, 0xFFEF))
 def test_an_rnti_is_read_in_each_form_that_the_gnb_writes(rnti):
     assert ue_slices([f"a={rnti},{rnti:#x}", f"a={rnti:X}"], rntis=True) == {"a": [rnti] * 3}

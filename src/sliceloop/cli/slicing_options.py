@@ -78,24 +78,20 @@ def build(
         control: Whether ratios will be commanded.
     """
     read, carrier = Scenario.read(file) if file else None, given(**carrier)
-    own = read.radio.given() if read and isinstance(read.radio, table) else {}
-    if "urls" in settings and not (settings["urls"] or own):
+    own = read.radio.given() if read and isinstance(read.radio, Ocudu | E2) else {}
+    if read and not isinstance(read.radio, table):  # the same gNB, by the other route
+        own = {key: own[key] for key in own.keys() & {"gnb_config", "plmn", "slicing"}}
+    if "urls" in settings and not (settings["urls"] or "urls" in own):
         raise UserError("no gNB to dial; give --url ws://HOST:PORT")
     radio = table(**own | given(**settings))
-    if (
-        not (read or radio.gnb_config)
-        and control
-        and slices
-        and not (resting and "prbs" in carrier)
-    ):
+    described = read or radio.gnb_config or (resting and "prbs" in carrier)
+    if control and slices and not described:
         raise UserError(
             "a gNB cannot report its ratios or its carrier; beside --slice give --resting, "
             "as in embb=0-100, and --prbs, or else give its YAML with --gnb-config"
         )
     if "prbs" in carrier and "radio" not in carrier:
-        stated = (radio.defaults() if radio.gnb_config else {}) | (
-            read.cells[0].given() if read else {}
-        )
+        stated = radio.defaults() if radio.gnb_config else read.cells[0].given() if read else {}
         carrier["radio"] = stated.get("radio") or _radio_with(carrier["prbs"])
     values: dict[str, Any] = {"radio": radio, "compare": {}}
     if not (read and read.user_plane.plant == "host"):
