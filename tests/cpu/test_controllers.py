@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuObservation, CpuSpec
 from sliceloop.cpu.load import NAMES, load_cpu_controller
-from sliceloop.experiment.cpu.trial import Purpose, draw_trials, run_trial
+from sliceloop.experiment.cpu.trial import Purpose, VideoHost, draw_trials
 from sliceloop.loop.cpu import CpuTally
 from sliceloop.loop.cpu_setup import describe_setup
 from sliceloop.twin.userplane import share_budget
@@ -20,9 +20,7 @@ WIDE = CpuSpec(low=10, high=1e6, beta=0.05, delay=0)
 def default_trials(workload, count=6, **limits):
     setup = describe_setup(workload, limits=limits)
     trials = draw_trials(setup, Purpose.TEST, 5, count)
-    return [
-        run_trial(setup, t, lambda *_: load_cpu_controller("default", setup.spec)) for t in trials
-    ]
+    return [VideoHost(setup, trial, "default").run() for trial in trials]
 
 
 def serve(demands, spec=WIDE, cost=2.0, reveals=("offered", "served")):
@@ -92,7 +90,7 @@ def test_values_that_no_arithmetic_survives_are_refused(odd):
 def test_the_default_runs_at_the_ends_of_what_is_allowed(cost):
     setup = describe_setup(Workload(cost=cost), limits={"beta": 1e-6}, seconds=50)
     (trial,) = draw_trials(setup, Purpose.TEST, 5, 1)
-    result = run_trial(setup, trial, lambda *_: load_cpu_controller("default", setup.spec))
+    result = VideoHost(setup, trial, "default").run()
     assert result.beta == (cost > 1)
 
 
@@ -168,3 +166,14 @@ def test_throttling_too_mild_for_beta_is_reported_beside_it():
     tally(CpuObservation(1, 500, 400, served=30, throttled=0.4))
     tally(CpuObservation(2, 500, 100, served=10, throttled=0))
     assert (tally.result().beta, tally.result().throttled_share) == (0, 0.3)
+
+
+def test_settings_follow_a_name():
+    seen = CpuObservation(0, 1000, 100, offered=100, served=100)
+    wanted = {"load": 130, "load,setting=2": 260, "load,gain=2,offset=40": 300}
+    for name, millicores in wanted.items():
+        command = load_cpu_controller(name, CpuSpec()).decide(seen, 0)
+        assert command.millicores == pytest.approx(millicores)
+    for name, cause in {"load,ofset=1": "'offset'", "vpa,memory=long": "give a number"}.items():
+        with pytest.raises(UserError, match=cause):
+            load_cpu_controller(name, CpuSpec())

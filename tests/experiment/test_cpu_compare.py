@@ -1,7 +1,9 @@
 import json
 
+import polars as pl
 import pytest
 
+import sliceloop as sl
 from sliceloop.experiment.cpu import compare as api
 from sliceloop.experiment.cpu.paper import run_paper
 from sliceloop.experiment.cpu.trial import Purpose, draw_trial
@@ -89,3 +91,46 @@ def test_the_papers_run_is_in_its_printed_band(tmp_path):
     assert lenient_beta == 0 < 0.3 < least.stall_share
     write_page(tmp_path / "page.html", "RL-Loop", rl_loop_blocks(run))
     assert "1330.76" in (tmp_path / "page.html").read_text()
+
+
+def test_a_trial_is_the_same_through_cpu_compare_compare_and_run(tmp_path):
+    setup = Setup(seconds=100, slices=2, budget=3000)
+    comparison = api.Comparison(controllers=("default", "ppo", "oracle"), setup=setup, trials=3)
+    found = api.compare(comparison, tmp_path)["controllers"]
+    trials = pl.read_csv(tmp_path / "trials.csv")
+    tuned = {name: figures["tuned"] for name, figures in found.items()}
+    results = sl.compare(comparison.scenario(), tuned, trials=3, executor=sl.Executor(1))
+    assert results.trials["mean_millicores"].to_list() == trials["mean_millicores"].to_list()
+    row = trials.row(by_predicate=(pl.col("policy") == "ppo") & (pl.col("trial") == 2), named=True)
+    run = sl.run(comparison.scenario(), cpu=tuned["ppo"], seed=row["seed"])
+    assert run.summary == results.run("ppo", 2).summary
+    assert run.summary["mean_millicores"] == row["mean_millicores"]
+    assert run.cpu["limit_millicores"].sum() / 100 == pytest.approx(row["mean_millicores"])
+
+
+def test_a_video_scenario_runs_reruns_and_compares_from_its_file(cli, tmp_path):
+    (tmp_path / "load.csv").write_text("time_s,users\n0,40\n60,40\n")
+    (file := tmp_path / "video.toml").write_text("""
+        seconds = 30
+        [user_plane]
+        plant = "video"
+        workload = { load = "load.csv", cost = 2, noise = 0 }
+        [controllers]
+        cpu = "load,offset=100"
+    """)
+    summary = cli("run", file, "-o", tmp_path / "run", "--json").json
+    assert (summary["mean_usage"], summary["beta"]) == (pytest.approx(40 * 15 * 2), 0)
+    assert summary["mean_millicores"] == pytest.approx((2 * 4000 + 28 * 1300) / 30)
+    assert str(tmp_path / "load.csv") in sl.Run(tmp_path / "run").inputs
+    assert cli("rerun", tmp_path / "run", "-o", tmp_path / "again").code == 0
+    options = ("--trials", 2, "--workers", 1, "-o", tmp_path / "compared", "--json")
+    gap = cli("compare", file, *options).json["differences"]["load,offset=100"]
+    assert gap["mean_millicores"]["mean"] == pytest.approx(summary["mean_millicores"] - 4000)
+
+
+@pytest.mark.parametrize(
+    "tables", [{"cells": [{"users": (1, 1, 1)}]}, {"radio": {}}, {"slices": {"a": {}, "b": {}}}]
+)
+def test_a_video_scenario_refuses_what_it_would_ignore(tables):
+    with pytest.raises(sl.UserError, match="reach no cell"):
+        sl.Scenario(user_plane={"plant": "video"}, **tables)

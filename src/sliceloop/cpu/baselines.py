@@ -34,11 +34,11 @@ class FollowLoad:
 class Threshold:
     """Steps up while usage times ``headroom`` exceeds the limit, and down while it is well below.
 
-    A step is ``share`` of the limit, or one of ``spec.step`` where limits come in steps.
+    A step is the share ``step`` of the limit, or one of ``spec.step`` where limits come in steps.
     """
 
-    def __init__(self, spec: CpuSpec, headroom: float, share: float) -> None:
-        self._spec, self._headroom, self._share = spec, headroom, share
+    def __init__(self, spec: CpuSpec, headroom: float = 1.25, step: float = 0.1) -> None:
+        self._spec, self._headroom, self._share = spec, headroom, step
 
     def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
         limit, wanted = min(seen.limit, self._spec.high), seen.usage * self._headroom
@@ -51,7 +51,7 @@ class Threshold:
 class FollowUsage:
     """Each period, closes ``gain`` of the gap between its limit and usage times ``headroom``."""
 
-    def __init__(self, spec: CpuSpec, headroom: float, gain: float) -> None:
+    def __init__(self, spec: CpuSpec, headroom: float = 1.25, gain: float = 0.3) -> None:
         self._spec, self._headroom, self._gain = spec, headroom, gain
         self._limit = math.nan
 
@@ -70,9 +70,9 @@ class Vpa:
     remembers days, where this remembers ``memory`` periods.
     """
 
-    def __init__(self, spec: CpuSpec, headroom: float, memory: int) -> None:
+    def __init__(self, spec: CpuSpec, headroom: float = 1.15, memory: float = 60) -> None:
         self._headroom, self._limit, self._due = headroom, spec.high, 10.0
-        self._usage: deque[float] = deque(maxlen=memory)
+        self._usage: deque[float] = deque(maxlen=min(max(int(memory), 1), 10**7))
 
     def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
         if seen.usage >= 0:
@@ -92,7 +92,7 @@ class Autothrottle:
     this has ``target`` tuned.
     """
 
-    def __init__(self, spec: CpuSpec, target: float) -> None:
+    def __init__(self, spec: CpuSpec, target: float = 0.1) -> None:
         self._spec, self._target = spec, target
         self._limit, self._margin = spec.high, 0.0
         self._usage: deque[float] = deque(maxlen=5)
@@ -114,10 +114,10 @@ class Autothrottle:
 
 
 class Oracle:
-    """Knows the least limit of every period, and gives up a random ``share`` of the periods."""
+    """Knows the least limit of every period, and gives up a random share ``skip`` of them."""
 
-    def __init__(self, spec: CpuSpec, needs: Sequence[float], share: float, seed: int) -> None:
-        skipped = np.random.default_rng(seed).random(len(needs)) < share
+    def __init__(self, spec: CpuSpec, needs: Sequence[float], seed: int, skip: float = 0.0) -> None:
+        skipped = np.random.default_rng(seed).random(len(needs)) < skip
         self._limits = iter(np.where(skipped, spec.low, needs)[spec.delay + 1 :].tolist())
 
     def decide(self, seen: CpuObservation, now: float) -> CpuCommand:

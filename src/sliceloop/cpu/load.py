@@ -1,6 +1,7 @@
 """Turns a controller's name into a controller."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec
 from sliceloop.cpu import ppo
-from sliceloop.cpu.variants import Variant, gain_variant, ppo_variants, rule_variants
+from sliceloop.cpu.baselines import Autothrottle, FollowLoad, FollowUsage, Static, Threshold, Vpa
+from sliceloop.cpu.conformal import Conformal
+from sliceloop.cpu.variants import Variant, checked_settings, variants
 from sliceloop.files.models import StoredModel
 from sliceloop.system.plugins import (
     Settings,
@@ -21,7 +24,16 @@ from sliceloop.system.plugins import (
 )
 
 _SHIPPED = {"ppo": "paper", "ppo-mean": "paper", "ppo-converged": "converged"}
-NAMES = ("default", "static", "threshold", "proportional", "load", "vpa", "autothrottle", *_SHIPPED)
+_RULES: dict[str, Callable[..., CpuController]] = {
+    "default": Conformal,
+    "static": lambda spec, millicores=None: Static(spec.high if millicores is None else millicores),
+    "threshold": Threshold,
+    "proportional": FollowUsage,
+    "load": FollowLoad,
+    "vpa": Vpa,
+    "autothrottle": Autothrottle,
+}
+NAMES = (*_RULES, *_SHIPPED)
 #: These need a simulated workload: one to profile, and one to foresee.
 SIMULATED_NAMES = ("microopt", "oracle")
 _SAMPLED = "sampled:"
@@ -36,16 +48,13 @@ def load_cpu_controller(
     Args:
         name: One of ``NAMES``, a model file, ``module:Class``, an object or a function. A PPO
             file takes its mean action, and ``sampled:FILE`` samples as the paper does.
-        setting: A baseline's one setting, such as ``static``'s millicores.
+            Settings follow a name, as in ``load,offset=70``.
+        setting: A baseline's first setting, such as ``static``'s millicores.
     """
 
     def built_in(name: str, settings: Settings) -> CpuController:
-        first, value = variants(name, spec)[0], settings.pop("setting", setting)
-        if settings or not isinstance(value, Real | None):
-            raise UserError(f"{name} takes at most one number, as in {name},setting=1.5")
-        if value is not None and first.span is None:
-            raise UserError(f"{name} has no setting; leave it out")
-        return first.make(first.usual if value is None else float(value), seed)
+        family, make = _find(name, spec, seed)
+        return make(**checked_settings(name, variants(family, spec), settings, setting))
 
     if not is_plugin(name):
         return resolve(name, "decide", built_in)
@@ -54,21 +63,11 @@ def load_cpu_controller(
     return _Checked(describe(name), resolve(name, "decide", built_in))
 
 
-def variants(name: Spec, spec: CpuSpec) -> Sequence[Variant]:
-    """The forms of a controller that a comparison tries. The first is the usual one."""
+def tunable(name: Spec, spec: CpuSpec) -> Sequence[Variant]:
+    """The ways to tune a controller: none for a user's own, or for a name with settings."""
     if is_plugin(name) or split_settings(name)[1]:
-        return [Variant(lambda _, seed: load_cpu_controller(name, spec, seed))]
-    if rules := rule_variants(name, spec):
-        return rules
-    if name in _SHIPPED:
-        return ppo_variants(load_ppo(name), spec, sampled=name != "ppo-mean")
-    if name in SIMULATED_NAMES:
-        raise UserError(f"{name} runs only in `cpu compare`; for MicroOpt, name a fitted model")
-    if name.startswith(_SAMPLED):
-        return ppo_variants(load_ppo(name.removeprefix(_SAMPLED)), spec, sampled=True)
-    if name.endswith(".npz") or Path(name).is_file():
-        return _from_file(Path(name), spec)
-    raise unknown("CPU controller", name, (*NAMES, *SIMULATED_NAMES))
+        return []
+    return variants(name if name in SIMULATED_NAMES else _find(name, spec, 0)[0], spec)
 
 
 def load_ppo(name: str) -> ppo.PpoPolicy:
@@ -81,19 +80,30 @@ def load_ppo(name: str) -> ppo.PpoPolicy:
 
 def model_files(names: Iterable[Spec]) -> list[Path]:
     """The files among controllers' names."""
-    bare = (name.removeprefix(_SAMPLED) if isinstance(name, str) else name for name in names)
-    return [file for name in bare if name not in NAMES for file in files_of(name)]
+    bare = (split_settings(name)[0] if isinstance(name, str) else name for name in names)
+    own = (name for name in bare if name not in (*NAMES, *SIMULATED_NAMES))
+    plain = (name.removeprefix(_SAMPLED) if isinstance(name, str) else name for name in own)
+    return [file for name in plain for file in files_of(name)]
 
 
-def _from_file(path: Path, spec: CpuSpec) -> Sequence[Variant]:
-    stored = StoredModel.load(path, "cpu")
+def _find(name: str, spec: CpuSpec, seed: int) -> tuple[str, Callable[..., CpuController]]:
+    """A built-in controller's family, and what makes it from its settings."""
+    if name in _RULES:
+        return name, partial(_RULES[name], spec)
+    if name in SIMULATED_NAMES:
+        raise UserError(f"{name} needs simulated video; for MicroOpt, name a fitted model")
+    if name in _SHIPPED or name.startswith(_SAMPLED):
+        policy = load_ppo(name.removeprefix(_SAMPLED))
+        return "ppo", partial(ppo.Ppo, spec, policy, None if name == "ppo-mean" else seed)
+    if not (name.endswith(".npz") or Path(name).is_file()):
+        raise unknown("CPU controller", name, (*NAMES, *SIMULATED_NAMES))
+    stored = StoredModel.load(Path(name), "cpu")
     if stored.kind == ppo.KIND:
-        return ppo_variants(ppo.PpoPolicy.from_stored(stored), spec, sampled=False)
+        return "ppo", partial(ppo.Ppo, spec, ppo.PpoPolicy.from_stored(stored), None)
     from sliceloop.cpu.microopt import MicroOpt
     from sliceloop.cpu.microopt_file import FittedMicroOpt
 
-    plan = FittedMicroOpt.from_stored(stored).plan
-    return [gain_variant(lambda gain, _: MicroOpt(plan, gain))]
+    return "microopt", partial(MicroOpt, FittedMicroOpt.from_stored(stored).plan)
 
 
 class _Checked:

@@ -120,6 +120,7 @@ def compare(
         scenario: One or several, or their files. A testbed's is run on its twin.
         policies: Each is a policy, or ``Controllers`` to change more. By default, the scenario's
             own beside ``none``, ``configured`` and ``priority``. A lone one meets ``none``.
+            On simulated video they are CPU controllers, and a lone one meets ``static``.
         trials: For each scenario and policy.
         seed: In place of the scenarios' own.
         baseline: What differences are taken from: by default ``none``, or else the first policy.
@@ -222,8 +223,9 @@ def _save(results: Results, folder: Run) -> None:
         for users, entry in summary.get("tuples", {}).items()
         for arm, found in [("all", entry), *entry["policies"].items()]
     ]
-    tables: dict[str, Any] = {"trials": results.trials, "policies": policies, "delays": delays}
-    for name, rows in (tables | ({"tuples": tuples} if tuples else {})).items():
+    tables: dict[str, Any] = {"trials": results.trials, "policies": policies}
+    tables |= {name: rows for name, rows in (("delays", delays), ("tuples", tuples)) if rows}
+    for name, rows in tables.items():
         frame = pl.DataFrame(rows, infer_schema_length=None).fill_nan(None)
         # The quote keeps a spreadsheet from reading a user's name as a formula.
         frame = frame.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1"))
@@ -256,7 +258,10 @@ def _scenarios(given: Any, seed: int | None) -> dict[str, Scenario]:
 
 
 def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
-    own = scenario.controllers.policy
+    own, key, plain = scenario.controllers.policy, "policy", "none"
+    if scenario.video:
+        key, plain = "cpu", "static"
+        policies = policies or scenario.compare or [scenario.controllers.cpu]
     if not policies:
         policies = {"none": "none", **scenario.compare} if scenario.compare else [*STANDING, own]
     if not isinstance(policies, Mapping):
@@ -267,8 +272,8 @@ def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
             if policies.setdefault(name, one) != one:
                 raise UserError(f"two policies are called {name}; give a dict that names each")
     if len(policies) == 1:
-        policies = {"none": "none", **policies}
+        policies = {plain: plain, **policies}
     return {
-        str(name): one if isinstance(one, Controllers) else Controllers(policy=one)
+        str(name): one if isinstance(one, Controllers) else Controllers(**{key: one})
         for name, one in policies.items()
     }

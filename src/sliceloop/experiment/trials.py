@@ -15,7 +15,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command, Observation
 from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.scenario.build import derive_seed, single_cells
-from sliceloop.experiment.scenario.outcome import Outcome, SimulatedCell, check_simulated, in_order
+from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import contributions, estimate
 from sliceloop.loop.tally import PAPER_HEADLINE
@@ -144,7 +144,7 @@ class Trials:
 
     def _figures_of(self, outcome: Outcome, own: Mapping[Key, float]) -> dict[str, float]:
         figures = dict(flatten(outcome.summary()))
-        del figures[None, "periods"]
+        figures.pop((None, "periods"), None)
         counts = {
             (name, key): getattr(service.downlink, key)
             for name, service in outcome.service.items()
@@ -187,21 +187,21 @@ def _run_trial(
             for owner, value in _by_slice(name, figure(observation), observation):
                 values[owner, name].append(value)
 
-    cells = (SimulatedCell(alone) for _, alone in single_cells(scenario))
+    cells = (simulator(alone) for _, alone in single_cells(scenario))
     outcomes = (cell.run([measure] if figures else ()) for cell in cells)
     total = sum(outcomes, next(outcomes))
     return total, {key: estimate(periods).mean for key, periods in values.items()}
 
 
 def _by_slice(name: str, value: Any, observation: Observation) -> list[tuple[str | None, float]]:
-    names = observation.cell.names
     try:
         if isinstance(value, Real | np.bool_):
             return [(None, float(value))]
+        names = observation.cell.names
         if isinstance(value, Mapping):
             return [(names[names.index(owner)], float(one)) for owner, one in value.items()]
         return list(zip(names, map(float, value), strict=True))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, AttributeError):
         raise UserError(
             f"the figure {name} gave {value!r}; give a number, or one for each slice"
         ) from None

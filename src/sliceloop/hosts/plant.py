@@ -199,6 +199,3 @@ def _fit_range(spec: CpuSpec, target: Target, own_limit: float) -> CpuSpec:
             f"{low:g}; raise --high or lower --low"
         )
     return spec.changed(low=low, high=high)
-
-
-LivePlant = HostPlant

@@ -14,6 +14,12 @@ from sliceloop.core.userplane import (
     SlicesObservation,
 )
 
+#: The figures of a ``CpuResult`` that comparisons average.
+FIGURES = (
+    *("mean_millicores", "mean_usage", "beta"),
+    *("stall_share", "shortfall_share", "throttled_share"),
+)
+
 
 class PerSlice:
     """Controls each slice by itself, as RL-Loop proposes for more than one."""

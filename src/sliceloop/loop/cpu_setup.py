@@ -25,7 +25,7 @@ class Setup(Config):
 
     workload: Workload = Workload()
     spec: CpuSpec = CpuSpec()
-    seconds: int = Field(default=900, ge=10, le=LONGEST)
+    seconds: int = Field(default=900, ge=1, le=LONGEST)
     slices: int = Field(default=1, ge=1, le=64)
     budget: float | None = Field(default=None, gt=0)
 
@@ -52,7 +52,7 @@ def describe_setup(
         limits: Fields of ``CpuSpec``. Its nominal cost is the workload's unless given.
         options: The other fields of ``Setup``.
     """
-    chosen = _find_workload(workload) if isinstance(workload, str) else workload
+    chosen = find_workload(workload) if isinstance(workload, str) else workload
     if fit is not None:
         from sliceloop.twin.cost_fit import fit_cost
 
@@ -67,7 +67,7 @@ def describe_setup(
     return Setup(workload=chosen, spec=spec, **options)
 
 
-def _find_workload(name: str) -> Workload:
+def find_workload(name: str) -> Workload:
     if name in WORKLOADS:
         return WORKLOADS[name]
     if not name.endswith(".json"):

@@ -14,7 +14,7 @@ from pydantic import Field, IPvAnyAddress, model_validator
 
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.files.output import check_output, write_private
+from sliceloop.files.output import check_output, replacing
 from sliceloop.system.programs import require, run_program
 
 NAME = "sliceloop-e2"
@@ -206,7 +206,8 @@ class Tunnel(Config):
         for path in texts:
             check_output(path, (), force)
         for path, text in texts.items():
-            write_private(path, text)
+            with replacing(path, mode=0o600 if key in text else None) as draft:
+                draft.write_text(text, encoding="utf-8")
         return list(texts)
 
     def _files(self, role: str, other: str, key: str) -> dict[str, str]:

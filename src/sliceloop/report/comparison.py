@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from sliceloop.core.errors import unknown
 from sliceloop.experiment.trials import Key, column, flatten
 from sliceloop.loop.folder import Run
-from sliceloop.report import prb_tables
+from sliceloop.report import cpu, prb_tables
 from sliceloop.report.latex import latex_table
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, render, styled, write_page
 from sliceloop.report.tables import Rows, comparison_tables, figure_style
@@ -45,6 +45,8 @@ def tables_html(summary: Mapping[str, Any]) -> str:
 
 
 def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
+    if "controllers" in summary:
+        return cpu.comparison_blocks(summary)
     tuples = f" on each of {len(summary['tuples'])} user tuples" if "tuples" in summary else ""
     blocks: list[Block] = [
         f"Simulated: {summary['trials']} paired trials of each policy{tuples}. ± is half a 95% "
@@ -100,10 +102,11 @@ def _first(summary: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _leading(summary: Mapping[str, Any]) -> list[Key]:
-    """Violations where there are SLAs, and otherwise each slice's late share and rate."""
+    """Violations where there are SLAs, and otherwise each slice's late share and rate, or CPU."""
     keys = [key for key, _ in flatten(_first(summary)) if key[1] in _CHARTED]
     promised = {owner for owner, name in keys if name == "violation_share"}
-    return [key for key in keys if (key[0] in promised) == (key[1] == "violation_share")]
+    leading = [key for key in keys if (key[0] in promised) == (key[1] == "violation_share")]
+    return leading or [(None, "mean_millicores"), (None, "beta")]
 
 
 def _scores_chart(summary: Mapping[str, Any]) -> Chart:

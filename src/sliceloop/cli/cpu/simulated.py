@@ -76,10 +76,6 @@ def compare(
     )
     with Executor(workers) as executor, progress("Tuning and testing") as update:
         summary = api.compare(comparison, out, force, executor, update)
-    if out is not None:
-        from sliceloop.report.cpu import write_cpu_report
-
-        write_cpu_report(out)
     if json:
         print_json(summary)
     else:
@@ -112,10 +108,10 @@ def train(
     """Train RL-Loop's PPO, offline from logs and online on the simulator."""
     from sliceloop.cpu.load import load_ppo
     from sliceloop.experiment.cpu.train import Training, train_ppo
-    from sliceloop.files.output import refuse_overwrite
+    from sliceloop.files.output import check_output
     from sliceloop.system.signals import Stop, stopping_on_signals
 
-    refuse_overwrite(out, force)
+    check_output(out, [*(log or ()), setup.workload.load], force)
     policy = None if start is None else load_ppo(start)
     training = Training(log or (), offline_steps, steps, cost, policy, seed)
     with stopping_on_signals(stop := Stop()), progress("Training") as update:

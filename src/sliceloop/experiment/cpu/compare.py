@@ -1,8 +1,7 @@
-"""Compares CPU controllers at equal β, on paired trials."""
+"""``cpu compare``: tunes CPU controllers to one β, then compares them on a video scenario."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,18 @@ import numpy as np
 from pydantic import Field
 
 from sliceloop.core.config import Config
-from sliceloop.cpu.load import NAMES, SIMULATED_NAMES, load_cpu_controller, model_files
-from sliceloop.experiment.cpu.trial import Purpose, check_size, draw_trial, draw_trials, run_trial
-from sliceloop.experiment.cpu.tuning import Tuned, forms, search, tune
+from sliceloop.cpu.load import NAMES, SIMULATED_NAMES
+from sliceloop.experiment.compare import conduct, start_run
+from sliceloop.experiment.cpu.trial import Purpose, check_size, draw_trials
+from sliceloop.experiment.cpu.tuning import Tuned, search, tune
 from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.scenario.plants import VideoPlanes
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import estimate
-from sliceloop.loop.cpu import CpuResult
+from sliceloop.experiment.trials import Trials
+from sliceloop.loop.cpu import FIGURES
 from sliceloop.loop.cpu_setup import Setup
-from sliceloop.loop.folder import Run
+from sliceloop.system.plugins import Spec, describe
 
 _log = logging.getLogger(__name__)
 
@@ -29,20 +32,6 @@ CURVE_BETAS = (0.01, 0.03, 0.1, 0.2)
 TUNING_SECONDS = 21_600
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One controller's trials.
-
-    Attributes:
-        setting: What tuning chose, in words.
-        curve: Its trials at other targets of β, if they were asked for.
-    """
-
-    setting: str
-    trials: Sequence[CpuResult]
-    curve: Sequence[Sequence[CpuResult]] = ()
-
-
 class Comparison(Config):
     """Which controllers to compare, and on what.
 
@@ -50,16 +39,24 @@ class Comparison(Config):
         curves: Whether to run each at the targets in ``CURVE_BETAS`` as well.
     """
 
-    controllers: tuple[str, ...] = Field(default=USUAL, min_length=1)
+    controllers: tuple[Spec, ...] = Field(default=USUAL, min_length=1)
     setup: Setup = Setup()
     trials: int = Field(default=12, ge=1, le=10_000)
     seed: int = Field(default=0, ge=0)
     curves: bool = False
 
+    def scenario(self) -> Scenario:
+        """What each controller meets. With a trial's seed, it is that trial."""
+        host = dict(self.setup)
+        seconds, limits = host.pop("seconds"), host.pop("spec").model_dump()
+        return Scenario(
+            seconds=seconds, seed=self.seed, user_plane=VideoPlanes(limits=limits, **host)
+        )
+
 
 def compare(
     comparison: Comparison,
-    out: Path | None = None,
+    out: Path | str | None = None,
     force: bool = False,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -67,80 +64,86 @@ def compare(
     """Tune each baseline to the spec's β on other seeds, then test all on the same loads.
 
     Returns:
-        ``beta_target``, ``trials``, ``seed``, and ``controllers`` as ``summarise`` gives them.
+        The summary of ``sliceloop.compare``, with ``beta_target`` and ``controllers``. Each of
+        those has ``summarise``'s figures, its ``setting`` in words, its ``tuned`` name and its
+        ``curve``.
     """
     every = (*NAMES, *SIMULATED_NAMES)
     named = (name for one in comparison.controllers for name in (every if one == "all" else [one]))
-    setup, names = comparison.setup, list(dict.fromkeys(named))
-    for name in names:  # refuse bad input before any work
-        if name not in SIMULATED_NAMES:
-            load_cpu_controller(name, setup.spec)
+    names, setup = {describe(name): name for name in named}, comparison.setup
+    target, wanted = setup.spec.beta, {"1": comparison.trials}
     check_size(setup, comparison.trials)
-    draw_trial(setup, Purpose.TEST, comparison.seed, 0)
-    inputs = [*model_files(names), *filter(None, [setup.workload.load])]
-    folder = out and Run.create(out, "cpu compare", comparison.model_dump(), inputs, force)
-    outcomes = (executor or Executor(1)).map(partial(_evaluate, comparison), names, progress)
-    controllers = summarise(dict(zip(names, outcomes, strict=True)))
-    for name, figures in controllers.items():
-        if figures["beta"] > 2 * setup.spec.beta + 0.01:
+    arms = _arms(comparison, {arm: Tuned(name) for arm, name in names.items()})
+    plans = {target: (plan := Trials(arms))}
+    plan.check(comparison.trials)
+    tuned: dict[str, Tuned] = {}
+
+    def work(pool: Executor) -> None:
+        found = pool.map(partial(_tune, comparison), list(names.values()), progress)
+        tuned.update(zip(names, found, strict=True))
+        arms.update(_arms(comparison, tuned))
+        plan.extend(wanted, pool, progress)
+        for beta in set(CURVE_BETAS) - {target} if comparison.curves else ():
+            other = comparison.changed(setup=setup.changed(spec=setup.spec.changed(beta=beta)))
+            found = pool.map(partial(_retune, other), list(tuned.values()), progress)
+            point = Trials(_arms(other, dict(zip(names, found, strict=True))))
+            point.extend(wanted, pool, progress)
+            plans[beta] = point
+
+    def summary() -> dict[str, Any]:
+        points = {beta: summarise(_rows(plans[beta])) for beta in sorted(plans)}
+        controllers, drawn = points[target], list(points.values()) if comparison.curves else []
+        for arm, one in tuned.items():
+            curve = [{key: point[arm][key] for key in FIGURES} for point in drawn]
+            named = {"setting": one.describe(), "tuned": describe(one.controller)}
+            controllers[arm] |= named | {"curve": curve}
+        head = {"beta_target": target, "trials": comparison.trials, "seed": comparison.seed}
+        return head | {"controllers": controllers, "figures": []} | plan.summary(next(iter(names)))
+
+    config = comparison.model_dump(mode="json")
+    folder = start_run(out, "cpu compare", config, plan, force) if out else None
+    done = conduct(plan, work, summary, folder, executor or Executor(1)).summary
+    for name, figures in done["controllers"].items():
+        if figures["beta"] > 2 * target + 0.01:
             _log.warning("%s reached β = %.3f, well above the target", name, figures["beta"])
-    summary: dict[str, Any] = {
-        "beta_target": setup.spec.beta,
-        "trials": comparison.trials,
-        "seed": comparison.seed,
-    }
-    summary["controllers"] = controllers
-    if folder:
-        folder.write_summary(summary)
-    return summary
+    return done
 
 
-def summarise(outcomes: Mapping[str, Outcome]) -> dict[str, dict[str, Any]]:
-    """Means over trials. ``saving`` is the share of a controller's CPU that the first one saves."""
+def summarise(trials: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, dict[str, Any]]:
+    """Means over trials. ``saving`` is the share of a controller's limit that the first saves."""
     summary = {}
-    first = [trial.mean_millicores for trial in next(iter(outcomes.values())).trials]
-    for name, outcome in outcomes.items():
-        limits = [trial.mean_millicores for trial in outcome.trials]
-        betas = [trial.beta for trial in outcome.trials]
-        saved = estimate([a - b for a, b in zip(limits, first, strict=False)])
-        summary[name] = {
-            **_means(outcome.trials),
-            "ci95": estimate(limits).ci95,
-            "beta_min": min(betas),
-            "beta_max": max(betas),
-            "saving": saved.mean / np.mean(limits),
-            "saving_ci95": saved.ci95 / np.mean(limits),
-            "setting": outcome.setting,
-            "curve": [_means(point) for point in outcome.curve],
+    first = [row["mean_millicores"] for row in next(iter(trials.values()))]
+    for name, rows in trials.items():
+        figures = {key: np.array([row[key] for row in rows]) for key in FIGURES}
+        limits, saved = (estimate(figures["mean_millicores"] - less) for less in (0, first))
+        summary[name] = {key: float(values.mean()) for key, values in figures.items()} | {
+            "ci95": limits.ci95,
+            "beta_min": float(figures["beta"].min()),
+            "beta_max": float(figures["beta"].max()),
+            "saving": saved.mean / limits.mean,
+            "saving_ci95": saved.ci95 / limits.mean,
         }
     return summary
 
 
-def _means(trials: Sequence[CpuResult]) -> dict[str, float]:
-    names: tuple[str, ...] = ("mean_millicores", "beta", "stall_share", "mean_usage")
-    names += ("shortfall_share", "throttled_share")
-    return {name: float(np.mean([getattr(trial, name) for trial in trials])) for name in names}
+def _rows(plan: Trials) -> dict[str, list[dict[str, Any]]]:
+    return {arm: plan.table.filter(policy=arm).to_dicts() for arm in plan.arms}
 
 
-def _evaluate(comparison: Comparison, name: str) -> Outcome:
-    setup, seed = comparison.setup, comparison.seed
-    tests = draw_trials(setup, Purpose.TEST, seed, comparison.trials)
+def _arms(comparison: Comparison, tuned: Mapping[str, Tuned]) -> dict[str, dict[str, Scenario]]:
+    scenario = comparison.scenario()
+    return {arm: {"1": scenario.changed(cpu=one.controller)} for arm, one in tuned.items()}
+
+
+def _tune(comparison: Comparison, name: Spec) -> Tuned:
+    setup = comparison.setup
     count = min(max(TUNING_SECONDS // (setup.seconds * setup.slices), 2), 200)
-    tuned = tune(name, setup, draw_trials(setup, Purpose.TUNE, seed, count), seed)
-    results = [run_trial(setup, trial, tuned.make) for trial in tests]
-    curve = []
-    for beta in sorted({*CURVE_BETAS, setup.spec.beta}) if comparison.curves else ():
-        if beta == setup.spec.beta:
-            curve.append(results)
-        else:
-            make = _retarget(name, tuned, setup, seed, beta).make
-            curve.append([run_trial(setup, trial, make) for trial in tests])
-    return Outcome(tuned.describe(), results, curve)
+    return tune(name, setup, draw_trials(setup, Purpose.TUNE, comparison.seed, count))
 
 
-def _retarget(name: str, tuned: Tuned, setup: Setup, seed: int, beta: float) -> Tuned:
+def _retune(comparison: Comparison, tuned: Tuned) -> Tuned:
     """A curve is drawn at the β that was reached, so rough tuning is enough for its points."""
-    other = setup.changed(spec=setup.spec.changed(beta=beta))
-    if tuned.form.span is None:
-        return Tuned(forms(name, other, seed)[0], np.nan)
-    return search(tuned.form, other, draw_trials(other, Purpose.TUNE, seed, 2))
+    if tuned.variant is None:
+        return tuned
+    draws = draw_trials(comparison.setup, Purpose.TUNE, comparison.seed, 2)
+    return search(tuned.name, tuned.variant, comparison.setup, draws)

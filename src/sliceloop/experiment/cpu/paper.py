@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec, CpuWatcher
 from sliceloop.cpu.load import load_cpu_controller, load_ppo
 from sliceloop.cpu.reward import reward
-from sliceloop.experiment.cpu.trial import Purpose, draw_trial, draw_trials
+from sliceloop.experiment.cpu.trial import Purpose, controller_for, draw_trial, draw_trials
 from sliceloop.experiment.cpu.tuning import tune
 from sliceloop.loop.cpu import CpuResult, CpuTally
 from sliceloop.loop.cpu_setup import Setup
@@ -72,8 +72,8 @@ def run_paper(seed: int = 0, learn: bool | None = None) -> PaperRun:
         "default": "default",
     }
     for title, name in tuned.items():
-        make = tune(name, setup, draw_trials(setup, Purpose.TUNE, seed, _TUNING_TRIALS), seed).make
-        results[title] = run(make(trial.loads[0], trial.seeds[0]))
+        best = tune(name, setup, draw_trials(setup, Purpose.TUNE, seed, _TUNING_TRIALS)).controller
+        results[title] = run(controller_for(best, setup, trial.loads[0], trial.seeds[0]))
     results["500 millicores"] = run(load_cpu_controller("static", spec, setting=spec.low))
     return PaperRun(learn, allocations[:-1], rewards, results)
 

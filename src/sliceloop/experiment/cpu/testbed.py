@@ -3,6 +3,7 @@
 import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,18 @@ from pydantic import Field
 from sliceloop.core.arrays import Floats
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
-from sliceloop.core.userplane import CpuController, CpuObservation, CpuSpec, CpuWatcher
-from sliceloop.cpu.baselines import Static
+from sliceloop.core.userplane import CpuObservation, CpuSpec, CpuWatcher
 from sliceloop.cpu.load import load_cpu_controller, model_files
-from sliceloop.experiment.cpu.compare import Outcome, summarise
+from sliceloop.experiment.cpu.compare import summarise
 from sliceloop.experiment.cpu.trial import Purpose, draw_trials
 from sliceloop.experiment.cpu.tuning import tune
 from sliceloop.hosts.ggsn import Ggsn, running_ggsn
 from sliceloop.hosts.plant import HostPlant
 from sliceloop.hosts.video import play
-from sliceloop.loop.cpu_live import LiveResult, run_live
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.loop.folder import Run
+from sliceloop.loop.live.base import UserPlane
+from sliceloop.loop.live.plane import LivePlane, cpu_guard
 from sliceloop.system.signals import Stop
 from sliceloop.twin.cost_fit import fit_cost, mean_cost
 from sliceloop.twin.workload import Workload
@@ -73,7 +74,7 @@ def run_testbed(
         running_ggsn() as ggsn,
         Run.create(out, "cpu testbed", testbed.model_dump(), model_files(names), force) as folder,
     ):
-        results: dict[str, list[LiveResult]] = {name: [] for name in names}
+        results: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
         summary: dict[str, Any] = {"beta_target": testbed.beta, "controllers": {}, "runs": []}
         if (setup := _calibrate(ggsn, testbed, folder, stop)) is not None:
             summary["setup"] = setup.model_dump()
@@ -83,19 +84,21 @@ def run_testbed(
                 for index, name in enumerate(names, 1):
                     label = re.sub(r"[^-a-zA-Z0-9]", "_", name)[-40:]
                     log = folder.file(f"run{run}-{index}-{label}.csv")
-                    controller = tuned[name].make(trial.loads[0], trial.seeds[0])
-                    result = _drive(ggsn, trial.loads[0].mbps, controller, setup.spec, log, stop)
+                    rates, controller = trial.loads[0].mbps, tuned[name].controller
+                    result = _drive(ggsn, rates, controller, trial.seeds[0], setup.spec, log, stop)
                     if result is None:
                         break
                     _log.info(
                         "run %d, %s: %.0f millicores, β = %.3f",
-                        *(run, name, result.mean_millicores, result.beta),
+                        *(run, name, result["mean_millicores"], result["beta"]),
                     )
                     results[name].append(result)
-                    summary["runs"].append({"controller": name, "log": log.name, **vars(result)})
-            whole = min(map(len, results.values()))
-            outcomes = {n: Outcome(tuned[n].describe(), results[n][:whole]) for n in names}
-            summary["controllers"] = summarise(outcomes) if whole else {}
+                    summary["runs"].append({"controller": name, "log": log.name, **result})
+            if whole := min(map(len, results.values())):
+                means = summarise({name: rows[:whole] for name, rows in results.items()})
+                summary["controllers"] = {
+                    name: means[name] | {"setting": tuned[name].describe()} for name in names
+                }
         summary["interrupted"] = stop.asked
         folder.write_summary(summary)
     return summary
@@ -106,8 +109,8 @@ def _calibrate(ggsn: Ggsn, testbed: Testbed, folder: Run, stop: Stop) -> Setup |
     _log.info("measuring the CPU cost for %d s", testbed.calibration_s)
     rates = testbed.bitrate * np.linspace(*_SWEEP_USERS, testbed.calibration_s)
     rows: list[CpuObservation] = []
-    log, controller = folder.file("calibration.csv"), Static(_UNBOUND.high)
-    if not _drive(ggsn, rates, controller, _UNBOUND, log, stop, lambda seen, _: rows.append(seen)):
+    log = folder.file("calibration.csv")
+    if not _drive(ggsn, rates, "static", 0, _UNBOUND, log, stop, lambda seen, _: rows.append(seen)):
         return None
     workload = fit_cost(_hastened(testbed), rows)
     cost = mean_cost(rows) or workload.cost
@@ -134,21 +137,26 @@ def _hastened(testbed: Testbed) -> Workload:
 def _drive(
     ggsn: Ggsn,
     rates: Floats,
-    controller: CpuController,
+    controller: str,
+    seed: int,
     spec: CpuSpec,
     log: Path,
     stop: Stop,
     *watchers: CpuWatcher,
-) -> LiveResult | None:
+) -> dict[str, Any] | None:
     """One run, or None if it was stopped."""
     if stop.asked:
         return None
     plant, over = HostPlant(ggsn.host, spec, len(rates), stop=stop), Stop()
-    with plant, ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(list, play([ggsn.downlink], rates, over))
-        try:
-            result = run_live(plant, controller, spec, log, *watchers)
-        finally:
-            over()
-        sending.result()
-    return None if stop.asked else result
+    plane = UserPlane("", plant, 1.0, controller, partial(load_cpu_controller, seed=seed), watchers)
+    with cpu_guard(plane, True) as guard:
+        guard.check(stop)
+        with plant, ThreadPoolExecutor(1) as pool:
+            loop = LivePlane(plane, guard)
+            sending = pool.submit(list, play([ggsn.downlink], rates, over))
+            try:
+                loop.run(log)
+            finally:
+                over()
+            sending.result()
+    return None if stop.asked else loop.summary()

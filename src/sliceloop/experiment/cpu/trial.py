@@ -1,19 +1,34 @@
 """One simulated run of a CPU controller."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.userplane import CpuCommand, CpuController, SlicesObservation
+from sliceloop.core.userplane import (
+    CpuCommand,
+    CpuController,
+    CpuSpec,
+    CpuWatcher,
+    SlicesObservation,
+)
+from sliceloop.cpu.baselines import Oracle, Static
+from sliceloop.cpu.load import SIMULATED_NAMES, load_cpu_controller
+from sliceloop.cpu.variants import checked_settings, variants
 from sliceloop.loop.cpu import CpuResult, CpuTally, PerSlice
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.loop.runner import run_loop
-from sliceloop.twin.userplane import SimulatedHost, SimulatedUserPlane
-from sliceloop.twin.workload import Load, draw_load
+from sliceloop.system.plugins import Spec, split_settings
+from sliceloop.twin.userplane import SimulatedHost, SimulatedUserPlane, least_limits
+from sliceloop.twin.workload import Load, Workload, draw_load
+
+if TYPE_CHECKING:
+    from sliceloop.cpu.microopt import Plan
 
 _MOST_SECONDS = 20_000_000
 
@@ -25,21 +40,17 @@ class Purpose(IntEnum):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Draw:
     """The load of each slice, and a seed for each slice's controller."""
 
     loads: Sequence[Load]
     seeds: Sequence[int]
 
 
-#: Makes a slice's controller from the load that it will meet, and its seed.
-Maker = Callable[[Load, int], CpuController]
-
-
-def draw_trial(setup: Setup, purpose: Purpose, seed: int, index: int) -> Trial:
+def draw_trial(setup: Setup, purpose: Purpose, seed: int, index: int) -> Draw:
     rng = np.random.default_rng([purpose, seed, index])
     loads = [draw_load(setup.workload, setup.seconds, rng) for _ in range(setup.slices)]
-    return Trial(loads, rng.integers(2**31, size=setup.slices).tolist())
+    return Draw(loads, rng.integers(2**31, size=setup.slices).tolist())
 
 
 def check_size(setup: Setup, count: int) -> None:
@@ -50,29 +61,77 @@ def check_size(setup: Setup, count: int) -> None:
         )
 
 
-def draw_trials(setup: Setup, purpose: Purpose, seed: int, count: int) -> list[Trial]:
+def draw_trials(setup: Setup, purpose: Purpose, seed: int, count: int) -> list[Draw]:
     return [draw_trial(setup, purpose, seed, index) for index in range(count)]
 
 
-def run_trial(setup: Setup, trial: Trial, make: Maker) -> CpuResult:
-    """With several slices, millicores are the host's and the shares are over all its traffic."""
-    tally = CpuTally(setup.spec)
-    controllers = list(map(make, trial.loads, trial.seeds))
-    if setup.slices == 1 and setup.budget is None:
-        plane = SimulatedUserPlane(setup.workload, trial.loads[0], setup.spec)
-        run_loop(plane, controllers[0], tally)
-        return tally.result()
+class VideoHost:
+    """A host of simulated user planes on one draw of loads, each under its own controller."""
 
-    def tally_slices(observation: SlicesObservation, commands: Sequence[CpuCommand]) -> None:
-        for seen in observation.slices:
-            tally(seen)
+    def __init__(self, setup: Setup, draw: Draw, name: Spec, setting: float | None = None) -> None:
+        self._setup, self._loads, self._tally = setup, draw.loads, CpuTally(setup.spec)
+        pairs = zip(draw.loads, draw.seeds, strict=True)
+        self._controllers = [controller_for(name, setup, *pair, setting) for pair in pairs]
 
-    host = SimulatedHost(setup.workload, trial.loads, setup.spec, setup.budget or math.inf)
-    run_loop(host, PerSlice(controllers), tally_slices)
-    each = tally.result()
-    return replace(
-        each,
-        periods=setup.seconds,
-        mean_millicores=each.mean_millicores * setup.slices,
-        mean_usage=each.mean_usage * setup.slices,
-    )
+    def run(self, watchers: Sequence[Sequence[CpuWatcher]] = ()) -> CpuResult:
+        """Run to the end, showing each plane to its own ``watchers``."""
+        setup = self._setup
+        seeing: list[list[CpuWatcher]]
+        seeing = [[self._tally, *own] for own in watchers or [()] * setup.slices]
+
+        def show(observation: SlicesObservation, commands: Sequence[CpuCommand]) -> None:
+            for own, seen, command in zip(seeing, observation.slices, commands, strict=True):
+                for watcher in own:
+                    watcher(seen, command)
+
+        if setup.slices == 1 and setup.budget is None:  # This is the same, but quicker.
+            plane = SimulatedUserPlane(setup.workload, self._loads[0], setup.spec)
+            run_loop(plane, self._controllers[0], *seeing[0])
+        else:
+            host = SimulatedHost(setup.workload, self._loads, setup.spec, setup.budget or math.inf)
+            run_loop(host, PerSlice(self._controllers), show)
+        return self.result()
+
+    def result(self) -> CpuResult:
+        """The totals so far. Millicores are the host's, and shares are over all its traffic."""
+        each, planes = self._tally.result(), self._setup.slices
+        return replace(
+            each,
+            periods=each.periods // planes,
+            mean_millicores=each.mean_millicores * planes,
+            mean_usage=each.mean_usage * planes,
+        )
+
+
+def controller_for(
+    name: Spec, setup: Setup, load: Load, seed: int, setting: float | None = None
+) -> CpuController:
+    """As ``load_cpu_controller``, with the controllers that foresee or profile a workload."""
+    family, settings = split_settings(name) if isinstance(name, str) else ("", {})
+    if family not in SIMULATED_NAMES:
+        return load_cpu_controller(name, setup.spec, seed, setting)
+    settings = checked_settings(family, variants(family, setup.spec), settings, setting)
+    if family == "oracle":
+        return Oracle(setup.spec, least_limits(setup.workload, load, setup.spec), seed, **settings)
+    from sliceloop.cpu.microopt import MicroOpt
+
+    edited = setup.workload.load and setup.workload.load.stat().st_mtime_ns
+    return MicroOpt(_profile(setup.workload, setup.spec, edited), **settings)
+
+
+@lru_cache(maxsize=8)
+def _profile(workload: Workload, spec: CpuSpec, load_edited: int | None) -> "Plan":
+    """Fit MicroOpt as its authors do: to runs at fixed limits across the range."""
+    from sliceloop.cpu.microopt import Plan
+    from sliceloop.cpu.qos_model import QosModel
+
+    setup, rows = Setup(workload=workload, spec=spec), []
+    for index, limit in enumerate(np.geomspace(spec.low, spec.high, 12)):
+        load = draw_trial(setup, Purpose.PROFILE, 0, index).loads[0]
+        plane = SimulatedUserPlane(workload, load, spec, spec.snap(limit))
+        run_loop(plane, Static(limit), lambda seen, _: rows.append(seen))
+    busy = [seen for seen in rows if seen.offered > 0]
+    inputs = np.array([(seen.users, seen.limit) for seen in busy]).reshape(-1, 2)
+    model = QosModel.fit(inputs, np.array([min(s.served, s.offered) / s.users for s in busy]), 0)
+    threshold = np.mean([spec.required_mbps(s.offered, s.users) / s.users for s in busy])
+    return Plan.solve(model, float(threshold), spec.beta)

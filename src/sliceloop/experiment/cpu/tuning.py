@@ -1,20 +1,16 @@
 """Tunes a controller's one setting until it just holds β."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
-from sliceloop.core.userplane import CpuController
-from sliceloop.cpu.baselines import Oracle, Static
-from sliceloop.cpu.load import variants
-from sliceloop.cpu.variants import Variant, gain_variant
-from sliceloop.experiment.cpu.trial import Maker, Purpose, Trial, draw_trial, run_trial
+from sliceloop.cpu.load import tunable
+from sliceloop.cpu.variants import Variant
+from sliceloop.experiment.cpu.trial import Draw, VideoHost
 from sliceloop.loop.cpu_setup import Setup
-from sliceloop.loop.runner import run_loop
-from sliceloop.twin.userplane import SimulatedUserPlane, least_limits
-from sliceloop.twin.workload import Load
+from sliceloop.system.plugins import Spec
 
 #: The search ends when β is within this share below its target, or after this many tries.
 _CLOSE, _TRIES = 0.005, 14
@@ -23,70 +19,48 @@ _FEW = 3
 
 
 @dataclass(frozen=True)
-class Form:
-    """A controller's variant, as a comparison makes it: for a setting, a load and a seed."""
-
-    make: Callable[[float, Load, int], CpuController]
-    setting: str
-    span: tuple[float, float] | None
-
-    def maker(self, value: float) -> Maker:
-        return partial(self.make, value)
-
-
-@dataclass(frozen=True)
 class Tuned:
-    """A form and its setting, with the means that they gave on the tuning trials."""
+    """A controller and its setting, if it has one, with the means that they gave in tuning."""
 
-    form: Form
-    value: float
+    name: Spec
+    variant: Variant | None = None
+    value: float = np.nan
     millicores: float = np.nan
     beta: float = np.nan
 
     @property
-    def make(self) -> Maker:
-        return self.form.maker(self.value)
+    def controller(self) -> Spec:
+        """The name with its settings, which works wherever a controller is named."""
+        settings = "".join(f",{key}={value!r}" for key, value in self._settings.items())
+        return f"{self.name}{settings}" if settings else self.name
 
     def describe(self) -> str:
-        return f"{self.form.setting} {self.value:.4g}" if self.form.span else "none"
+        return ", ".join(f"{key} {value:.4g}" for key, value in self._settings.items()) or "none"
+
+    @property
+    def _settings(self) -> dict[str, float]:
+        return {self.variant.key: self.value, **self.variant.fixed} if self.variant else {}
 
 
-def forms(name: str, setup: Setup, seed: int) -> list[Form]:
-    if name == "oracle":
-
-        def foresee(share: float, load: Load, seed: int) -> CpuController:
-            needs = least_limits(setup.workload, load, setup.spec)
-            return Oracle(setup.spec, needs, share, seed)
-
-        return [Form(foresee, "skipped share", (1, 0))]
-    found = [_profile_microopt(setup, seed)] if name == "microopt" else variants(name, setup.spec)
-    return [Form(partial(_blind, one), one.setting, one.span) for one in found]
-
-
-def tune(name: str, setup: Setup, trials: Sequence[Trial], seed: int = 0) -> Tuned:
+def tune(name: Spec, setup: Setup, draws: Sequence[Draw]) -> Tuned:
     """The cheapest variant and setting whose mean β is within the target, or else the nearest."""
-    candidates = forms(name, setup, seed)
-    if candidates[0].span is None:
-        return Tuned(candidates[0], np.nan)
-    found = [search(form, setup, trials) for form in candidates]
+    found = [search(name, variant, setup, draws) for variant in tunable(name, setup.spec)]
+    if not found:
+        return Tuned(name)
     best = min(found, key=lambda tuned: (max(tuned.beta, setup.spec.beta), tuned.millicores))
     return replace(best, value=setup.spec.snap(best.value)) if name == "static" else best
 
 
-def measure(form: Form, value: float, setup: Setup, trials: Sequence[Trial]) -> Tuned:
-    results = [run_trial(setup, trial, form.maker(value)) for trial in trials]
-    millicores, beta = np.mean([(r.mean_millicores, r.beta) for r in results], axis=0)
-    return Tuned(form, value, float(millicores), float(beta))
-
-
-def search(form: Form, setup: Setup, trials: Sequence[Trial]) -> Tuned:
+def search(name: str, variant: Variant, setup: Setup, draws: Sequence[Draw]) -> Tuned:
     """Bisects on a few trials, then widens that bracket and closes it again on all of them."""
-    thrifty, generous = form.span or (0, 0)
-    target = setup.spec.beta
+    (thrifty, generous), target = variant.span, setup.spec.beta
 
     @cache
-    def at(place: float, count: int = len(trials)) -> Tuned:
-        return measure(form, thrifty + place * (generous - thrifty), setup, trials[:count])
+    def at(place: float, count: int = len(draws)) -> Tuned:
+        tried = Tuned(name, variant, thrifty + place * (generous - thrifty))
+        results = [VideoHost(setup, draw, tried.controller).run() for draw in draws[:count]]
+        millicores, beta = np.mean([(r.mean_millicores, r.beta) for r in results], axis=0)
+        return replace(tried, millicores=float(millicores), beta=float(beta))
 
     low, high = 0.0, 1.0
     for _ in range(8):
@@ -107,25 +81,3 @@ def search(form: Form, setup: Setup, trials: Sequence[Trial]) -> Tuned:
         middle = low + share * (high - low)
         low, high = (middle, high) if at(middle).beta > target else (low, middle)
     return at(high)
-
-
-def _blind(variant: Variant, value: float, load: Load, seed: int) -> CpuController:
-    return variant.make(value, seed)
-
-
-def _profile_microopt(setup: Setup, seed: int) -> Variant:
-    """Fit MicroOpt as its authors do: to runs at fixed limits across the range."""
-    from sliceloop.cpu.microopt import MicroOpt, Plan
-    from sliceloop.cpu.qos_model import QosModel
-
-    spec, rows = setup.spec, []
-    for index, limit in enumerate(np.geomspace(spec.low, spec.high, 12)):
-        load = draw_trial(setup, Purpose.PROFILE, seed, index).loads[0]
-        plane = SimulatedUserPlane(setup.workload, load, spec, spec.snap(limit))
-        run_loop(plane, Static(limit), lambda seen, _: rows.append(seen))
-    busy = [seen for seen in rows if seen.offered > 0]
-    inputs = np.array([(seen.users, seen.limit) for seen in busy]).reshape(-1, 2)
-    model = QosModel.fit(inputs, np.array([min(s.served, s.offered) / s.users for s in busy]), seed)
-    threshold = np.mean([spec.required_mbps(s.offered, s.users) / s.users for s in busy])
-    plan = Plan.solve(model, float(threshold), spec.beta)
-    return gain_variant(lambda gain, _: MicroOpt(plan, gain))

@@ -14,10 +14,12 @@ from sliceloop.core.arrays import ratio
 from sliceloop.core.joint import JointCommand, JointObservation
 from sliceloop.core.radio import Watcher
 from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.experiment.cpu.trial import Purpose, VideoHost, draw_trial
 from sliceloop.experiment.executor import Progress
 from sliceloop.experiment.scenario.build import build_controller, build_plant
+from sliceloop.experiment.scenario.plants import VideoPlanes
 from sliceloop.experiment.scenario.schema import Scenario
-from sliceloop.loop.cpu import CpuResult, CpuTally
+from sliceloop.loop.cpu import FIGURES, CpuResult, CpuTally
 from sliceloop.loop.cpu_log import logging_to
 from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.runner import run_loop
@@ -45,7 +47,7 @@ class Outcome:
     cells: int = 1
 
     def __add__(self, other: "Outcome") -> "Outcome":
-        return Outcome(
+        return type(self)(
             self.tally + other.tally,
             {name: one + other.service[name] for name, one in self.service.items()},
             {name: [*planes, *other.cpu[name]] for name, planes in self.cpu.items()},
@@ -139,13 +141,57 @@ class SimulatedCell:
         packets.with_columns(imsi, pl.col("delay_ms").replace(-1, None)).write_parquet(path)
 
 
+class VideoOutcome(Outcome):
+    """What user planes gave with no cell, and so with no packets."""
+
+    def summary(self) -> dict[str, Any]:
+        (runs,) = self.cpu.values()
+        means = {key: float(np.mean([getattr(one, key) for one in runs])) for key in FIGURES}
+        return means | {"slices": {}}
+
+    def wholes(self) -> dict[str, Any]:
+        return {}
+
+
+class SimulatedVideo:
+    """As ``SimulatedCell``, for a video scenario. Watchers see each user plane's seconds."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        assert isinstance(scenario.user_plane, VideoPlanes) and scenario.seconds
+        self._cell, chosen = scenario.shape(), scenario.controllers
+        self._setup = scenario.user_plane.setup(scenario.seconds, scenario.cpu_spec(0))
+        draw = draw_trial(self._setup, Purpose.TEST, scenario.seed, 0)
+        (setting,) = scenario.per_slice(chosen.cpu_setting)
+        self._host = VideoHost(self._setup, draw, chosen.cpu, setting)
+
+    def run(self, watchers: Sequence[Any] = (), folder: Path | None = None) -> Outcome:
+        each = [list(watchers) for _ in range(self._setup.slices)]
+        with ExitStack() as files:
+            for number, own in enumerate(each, 1) if folder else ():
+                log = Path(folder or "", f"cpu-{number}.csv")
+                log.parent.mkdir(parents=True, exist_ok=True)
+                own.append(files.enter_context(logging_to(log, self._setup.spec)))
+            self._host.run(each)
+        return self.outcome()
+
+    def outcome(self) -> Outcome:
+        return VideoOutcome(Tally(self._cell), {}, {"": [self._host.result()]})
+
+    def describe_ues(self) -> dict[int, dict[str, str | None]]:
+        return {}
+
+
+def simulator(scenario: Scenario) -> SimulatedCell | SimulatedVideo:
+    return SimulatedVideo(scenario) if scenario.video else SimulatedCell(scenario)
+
+
 def check_simulated(scenario: Scenario) -> None:
     """Meet any wrong name, file or answer in one period, before a folder is made."""
     for plan in scenario.cells:
         for controllers in scenario.arms.values():
             seconds = scenario.shape(plan).period_s
             brief = {"cells": (plan,), "controllers": controllers, "seconds": seconds}
-            SimulatedCell(scenario.model_copy(update=brief)).run()
+            simulator(scenario.model_copy(update=brief)).run()
 
 
 def in_order(

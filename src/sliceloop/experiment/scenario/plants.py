@@ -1,17 +1,20 @@
 """A scenario's two plant tables. Changing them moves it from the twin to a testbed."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuSpec
 from sliceloop.hosts.host import Host
+from sliceloop.loop.cpu_setup import Setup, find_workload
 from sliceloop.twin.settings import LikeCells, TwinSettings
+from sliceloop.twin.workload import Workload
 
 #: Each cell's name and shape.
 Cells = Sequence[tuple[str, Cell]]
@@ -78,6 +81,34 @@ class HostPlanes(_Planes):
     plant: Literal["host"] = "host"
     hosts: dict[str, Host] = Field(min_length=1)
     start: float | None = Field(default=None, gt=0)
+
+
+class VideoPlanes(Config):
+    """Simulated user planes with no cell, which serve RL-Loop's video users. See ``Setup``."""
+
+    plant: Literal["video"] = "video"
+    workload: Workload = Workload()
+    limits: CpuSpec = CpuSpec()
+    slices: int = 1
+    budget: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_workload(cls, table: Any) -> Any:
+        """A workload may be a name or a file. Its cost is the nominal one, unless that is given."""
+        if not isinstance(table, dict) or "workload" not in table:
+            return table
+        named, limits = table["workload"], table.get("limits", {})
+        workload = (
+            find_workload(named) if isinstance(named, str) else Workload.model_validate(named)
+        )
+        limits = limits.given() if isinstance(limits, CpuSpec) else limits
+        limits = {"cost": workload.cost} | limits if isinstance(limits, dict) else limits
+        return table | {"workload": workload, "limits": limits}
+
+    def setup(self, seconds: float, spec: CpuSpec) -> Setup:
+        host: dict[str, Any] = {key: getattr(self, key) for key in ("workload", "slices", "budget")}
+        return Setup(seconds=math.ceil(seconds), spec=spec, **host)
 
 
 class NoPlanes(_Planes):

@@ -22,6 +22,7 @@ from sliceloop.experiment.scenario.plants import (
     NoRadio,
     TwinPlanes,
     TwinRadio,
+    VideoPlanes,
 )
 from sliceloop.experiment.scenario.scope import Scope
 from sliceloop.system.plugins import Spec, anchored, files_of
@@ -31,7 +32,7 @@ from sliceloop.twin.settings import MAX_SECONDS, MAX_UES
 MAX_CELLS = 10_000
 
 Radio = TwinRadio | Scope | Ocudu | E2 | NoRadio
-UserPlane = TwinPlanes | HostPlanes | NoPlanes
+UserPlane = TwinPlanes | VideoPlanes | HostPlanes | NoPlanes
 _Count = Annotated[int, Field(ge=0)]
 #: A number for each slice in order, or for some of them by name.
 _PerSlice = tuple[float, ...] | dict[str, float]
@@ -167,6 +168,11 @@ class Scenario(Config):
         if not isinstance(values, dict):
             return values
         tables = dict(values)
+        planes = tables.get("user_plane")
+        if isinstance(planes, VideoPlanes) or (
+            isinstance(planes, dict) and planes.get("plant") == "video"
+        ):
+            tables = {"radio": {"plant": "none"}, "slices": {"all": {}}, "cells": [{}]} | tables
         for key in ("radio", "user_plane"):
             if isinstance(tables.get(key), dict):
                 tables[key] = {"plant": "twin", **tables[key]}
@@ -192,6 +198,8 @@ class Scenario(Config):
             raise ValueError(
                 "only the twin can repeat its traffic; use [controllers], not [compare]"
             )
+        if isinstance(self.user_plane, VideoPlanes):
+            return self._check_video(self.user_plane)
         if self.simulated and (self.seconds or math.inf) > MAX_SECONDS:
             raise ValueError(f"a simulation needs seconds, up to {MAX_SECONDS:,}")
         for plan in self.cells:
@@ -205,6 +213,17 @@ class Scenario(Config):
                 )
         for chosen in self.arms.values():
             self.per_slice(chosen.cpu_setting), self.per_slice(chosen.cpu_offset)
+        return self
+
+    def _check_video(self, planes: VideoPlanes) -> Self:
+        cells = [plan for _, plan in self.each_cell()]
+        if self.radio.plant != "none" or len(self.slices) + len(cells) > 2 or cells[0].ue_count:
+            raise ValueError("video users reach no cell; leave out radio, cells and slices")
+        if any(chosen.cpu_offset for chosen in self.arms.values()):
+            raise ValueError("video takes no cpu_offset; write it as in load,offset=70")
+        if self.seconds is None:
+            raise ValueError("a simulation needs seconds")
+        planes.setup(self.seconds, self.cpu_spec(0))
         return self
 
     def changed(self, **values: Any) -> Self:
@@ -222,7 +241,12 @@ class Scenario(Config):
 
     @property
     def simulated(self) -> bool:
-        return self.radio.plant == "twin"
+        return self.radio.plant == "twin" or self.video
+
+    @property
+    def video(self) -> bool:
+        """Whether it is of simulated user planes alone."""
+        return self.user_plane.plant == "video"
 
     @property
     def arms(self) -> dict[str, Controllers]:
@@ -273,6 +297,8 @@ class Scenario(Config):
         for chosen in self.arms.values():
             files += [*files_of(chosen.policy), *files_of(chosen.classifier)]
             files += model_files([chosen.cpu])
+        if isinstance(self.user_plane, VideoPlanes):
+            files += filter(None, [self.user_plane.workload.load])
         if isinstance(self.radio, TwinRadio):
             from sliceloop.experiment.scenario.build import traffic_files
 
@@ -289,6 +315,8 @@ class Scenario(Config):
         return self.changed(cells=cells, slices=self.shape().slices)
 
     def __repr__(self) -> str:
+        if self.video:
+            return f"Scenario({self.seconds:g} s of video on simulated user planes)"
         cells = sum(plan.copies for plan in self.cells)
         parts = [
             f"{self.seconds:g} s" if self.seconds else "until stopped",
@@ -344,7 +372,9 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     if key in _CONTROLLER_KEYS:
         return anchored(value, folder)
     place = folder / Path(value).expanduser()
-    if key in ("play", "traffic"):
+    if key == "workload":
+        named = not value.endswith(".json")
+    elif key in ("play", "traffic"):
         named = not Phase.model_construct(play=value).file
     else:
         # A folder named like a built-in, such as a run called `fading`, must not stand in for it.

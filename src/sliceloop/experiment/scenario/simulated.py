@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 from sliceloop.core.radio import Command, Observation, Watcher
 from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.scenario.build import single_cells
-from sliceloop.experiment.scenario.outcome import Outcome, SimulatedCell, check_simulated, in_order
+from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import estimate
 from sliceloop.loop.folder import Run
 from sliceloop.loop.pace import Pace
 from sliceloop.system.plugins import describe
-from sliceloop.twin.cell import TwinConfig
 
 #: The figures that are kept for each slice of each cell.
 _BY_CELL = ("violation_share", "downlink_mbps", "uplink_mbps", "late_share", "p99_ms")
@@ -93,6 +92,7 @@ def _simulate(scenario: Scenario, run: Run | None, resources: Resources) -> dict
     finally:
         found = {name: arm.summary() for name, arm in arms.items() if arm.total}
         chosen = {"policy": scenario.controllers.policy, "classifier": scenario.classifier}
+        chosen = {"cpu": scenario.controllers.cpu} if scenario.video else chosen
         named = {key: describe(spec) for key, spec in chosen.items()}
         results = {"arms": found} if scenario.compare else named | found.get("", {})
         summary: dict[str, Any] = {"seconds": scenario.seconds, "complete": complete, **results}
@@ -114,17 +114,17 @@ def _jobs(scenario: Scenario, run: Run | None) -> Iterator[_Job]:
 
 
 def _run_job(job: _Job) -> Outcome:
-    return SimulatedCell(job.scenario).run(folder=job.folder)
+    return simulator(job.scenario).run(folder=job.folder)
 
 
 def _run_here(jobs: Sequence[_Job], arms: dict[str, "_Arm"], resources: Resources) -> None:
     """One cell after another. An interrupted one counts as far as it got."""
     for done, job in enumerate(jobs):
-        cell, watchers = SimulatedCell(job.scenario), list(resources.watchers)
+        cell, watchers = simulator(job.scenario), list(resources.watchers)
         if resources.speed is not None:
             watchers.append(Pace(resources.speed))
         if progress := resources.progress:
-            watchers.append(partial(_show_progress, progress, done, len(jobs), cell.twin.config))
+            watchers.append(partial(_show_progress, progress, done, len(jobs), job.scenario))
         try:
             cell.run(watchers, job.folder)
         finally:
@@ -134,9 +134,9 @@ def _run_here(jobs: Sequence[_Job], arms: dict[str, "_Arm"], resources: Resource
 
 
 def _show_progress(
-    progress: Progress, done: int, total: int, config: TwinConfig, seen: Observation, _: Command
+    progress: Progress, done: int, total: int, scenario: Scenario, seen: Observation, _: Command
 ) -> None:
-    progress(done + seen.time / config.seconds, total)
+    progress(done + seen.time / (scenario.seconds or 1), total)
 
 
 @dataclass
