@@ -59,7 +59,9 @@ class ConnectorRoute:
         self._selector.register(self._listener, selectors.EVENT_READ)
         host = f"[{host}]" if ":" in host else host
         self.address = f"{host}:{self._listener.getsockname()[1]}"
-        log.info("listening on %s", self.address, extra={"event": "listening"})
+
+    def __str__(self) -> str:
+        return f"listening on {self.address}"
 
     def close(self) -> None:
         for peer in list(self._peers):

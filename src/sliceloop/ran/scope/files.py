@@ -54,7 +54,9 @@ class FileRoute:
                 start = file.seek(max(0, status.st_size - MAX_LINE_BYTES))
                 end = start + file.read(MAX_LINE_BYTES).rfind(b"\n") + 1
             self._tails[path] = _Tail(status.st_ino, end, Lines(self._counts))
-        log.info("following %s", self._root / METRICS, extra={"event": "listening"})
+
+    def __str__(self) -> str:
+        return f"following {self._root / METRICS}"
 
     def close(self) -> None:
         """Nothing is held open."""

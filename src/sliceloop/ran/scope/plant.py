@@ -72,11 +72,14 @@ class ScopePlant:
 
     def __enter__(self) -> Self:
         self.route.open()
-        with ExitStack() as self._held:
-            self._held.callback(self.route.close)
+        self._held.callback(self.route.close)
+        try:
             if self._control:
                 self._claim()
-            self._held = self._held.pop_all()
+        except BaseException:
+            self._held.close()
+            raise
+        log.info("%s", self.route, extra={"event": "listening"})
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -134,10 +137,8 @@ class ScopePlant:
             raise UserError(f"moves {command.moves} name a slice that the cell lacks")
         if self._check.doubts:
             return
-        split, wanted = (
-            command.as_split(self.cell),
-            command.moves if self.capabilities.moves else {},
-        )
+        split = command.as_split(self.cell)
+        wanted = command.moves if self.capabilities.moves else {}
         moves = {ue: self._ids[target] for ue, target in wanted.items() if ue in self._slices}
         if moves:
             self._check.numbered = True  # UEs that we place define the slices
@@ -248,12 +249,11 @@ class ScopePlant:
             log.warning("%s: %s", self.name, check.problem, extra={"event": "mismatch"})
         prbs = {index: count for index, count in prbs.items() if index < len(self._ids)}
         self._steering.see(self._time, self._slices, prbs)
+        unsliced = kpis[0, Kpi.SLICING_ENABLED] == 0
         if not keeper.owed:
             codes = kpis[:, Kpi.SCHEDULING_POLICY].tolist()
             keeper.see(prbs, dict(zip(ids.tolist(), codes, strict=True)))
-        elif kpis[0, Kpi.SLICING_ENABLED] == 0 and first_of(
-            self.counts, "periods with slicing off"
-        ):
+        elif unsliced and first_of(self.counts, "periods with slicing off"):
             log.warning("%s: slicing is off; enable it in scope_cfg.txt", self.name)
 
     def _drain(self) -> None:
@@ -285,9 +285,8 @@ class ScopePlant:
             return "restored the slicing files"
         cell = self.cell.changed(prbs=self._check.prbs)
         resting = config.resting_split if cell.prbs == self.cell.prbs else None
-        control = found.control(
-            cell, config.by_id(cell.start_split), resting and config.by_id(resting)
-        )
+        start, resting = config.by_id(cell.start_split), resting and config.by_id(resting)
+        control = found.control(cell, start, resting)
         words = f"the split {','.join(map(str, control.split))}"
         words += f" and the slices of {len(control.moves)} UEs" * bool(control.moves)
         if self._serve(time.monotonic() + wait_s):
