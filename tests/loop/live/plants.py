@@ -70,11 +70,11 @@ class Radio(_Plant):
             return False
         return True
 
-    def report(self, slices=(0,), queued=0, shares=None):
+    def report(self, slices=(0,), queued=0, **known):
         kpis = np.zeros((len(slices), len(NAMES)))
         kpis[:, Kpi.DL_BUFFER] = queued
         ues = np.arange(1, len(slices) + 1)
-        return Observation(self.time, self.cell, ues, kpis, np.array(slices), None, shares=shares)
+        return Observation(self.time, self.cell, ues, kpis, np.array(slices), None, **known)
 
     def step(self, **values):
         self.last = super().step(**values)

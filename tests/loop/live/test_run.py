@@ -8,13 +8,17 @@ import time
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 from loop.live import users
 from loop.live.plants import Host, Radio, events, running
+from ran.interrupt import interrupting
+from ran.ocudu.stations import sending, station
 from rich.console import Console
 
 from sliceloop.cli.live_view import draw
 from sliceloop.core.errors import UserError
+from sliceloop.core.radio import Service
 from sliceloop.core.slices import UNKNOWN, Share, Slice
 from sliceloop.loop.live.events import HeldFile
 
@@ -77,6 +81,26 @@ def test_a_stalled_ue_is_reported_once_and_counted(tmp_path):
     (said,) = events(tmp_path, "stalled")
     assert "UE 1 has 6 MB queued" in said
     assert live.summary["counts"]["stalled UEs"] == 1
+
+
+def test_a_real_stall_is_reported_over_websocket(data, cli, tmp_path):
+    frames = (data / "outside/stalled-ue/frames.jsonl").read_text().splitlines()
+    whole = interrupting(lambda text: text.count("\n") == len(frames), tmp_path)
+    with station(sending(frames)) as url, whole:
+        summary = cli("xapp", "ocudu", "--url", url, "--out", tmp_path, "--json").json
+    assert summary["counts"]["stalled UEs"] == 1
+    assert "UE 17921" in events(tmp_path, "stalled")[0]
+
+
+def test_service_that_a_base_station_reports_is_summed_by_slice(tmp_path):
+    service = np.full((3, len(Service)), np.nan)
+    columns = [Service.OFFERED, Service.DROPPED, Service.DELAY_SUM_MS]
+    service[:, columns] = (10, 2, 80), (10, 0, 10), (99, 99, 0)
+    with running(tmp_path, plant := Radio(), policy="expert") as live:
+        plant.step(slices=(2, 2, UNKNOWN), service=service)
+    embb, mmtc = (live.summary["slices"][name] for name in ("embb", "mmtc"))
+    assert (embb["drop_share"], embb["mean_delay_ms"]) == (0.1, 5)
+    assert "drop_share" not in mmtc
 
 
 @pytest.mark.parametrize("slices", [(0, 2), (0, UNKNOWN)])

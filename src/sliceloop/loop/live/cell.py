@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from sliceloop.core.arrays import ratio
 from sliceloop.core.cell import Cell
-from sliceloop.core.radio import Command, Observation, Watcher
+from sliceloop.core.radio import Command, Observation, Service, Watcher
 from sliceloop.core.slices import CLASSES, UNKNOWN
 from sliceloop.kpi.health import StallWatch
 from sliceloop.loop.controller import SliceController
@@ -127,6 +128,8 @@ class LiveCell(CellLoop):
         self.decisions = np.zeros(len(DECISION_EDGES) + 1, np.int64)
         self.decision_total_s, self.rows = 0.0, 0
         self._stalls, self._counts = StallWatch(), Counter[str]()
+        # The last row takes the UEs whose slice is unknown.
+        self._service = np.zeros((len(plant.cell.slices) + 1, len(Service)))
 
     def record(self) -> None:
         """Write out the periods that are waiting, and add them to the totals."""
@@ -136,6 +139,8 @@ class LiveCell(CellLoop):
             if command is not None:
                 self.tally(observation)
                 self._remark(observation)
+                if observation.service is not None:
+                    np.add.at(self._service, observation.slices, np.nan_to_num(observation.service))
                 times.append(decision_s)
         np.add.at(self.decisions, np.searchsorted(DECISION_EDGES, times), 1)
         self.decision_total_s += sum(times)
@@ -153,7 +158,7 @@ class LiveCell(CellLoop):
         return round(1000 * float(DECISION_EDGES[index]), 3) if passed[-1] else math.nan
 
     def summary(self) -> dict[str, Any]:
-        summary = {
+        summary: dict[str, Any] = {
             **self.tally.summary(),
             "rows": self.rows,
             "decision_p50_ms": self.decision_ms(50),
@@ -161,6 +166,11 @@ class LiveCell(CellLoop):
             "counts": dict(self.counts),
             "slices_guessed": self._counts[GUESSED] > 0,
         }
+        for figures, sums in zip(summary["slices"].values(), self._service, strict=False):
+            offered, dropped = sums[Service.OFFERED], sums[Service.DROPPED]
+            if offered:
+                figures["drop_share"] = ratio(dropped, offered)
+                figures["mean_delay_ms"] = ratio(sums[Service.DELAY_SUM_MS], offered - dropped)
         if self.latest:
             seen, sent = self.latest
             classes = [] if sent.classes is None else sent.classes.tolist()
