@@ -86,7 +86,7 @@ def dial(port: int) -> socket.socket:
     return link
 
 
-def latency(cells: int, ues: int, seconds: float, spread: bool) -> dict[str, float]:
+def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> dict[str, float]:
     """From the last byte of a report to the first byte of the control that it causes.
 
     ``cpu_ms`` is all that the xApp spends on a period, recording included. Other load hardly
@@ -94,7 +94,8 @@ def latency(cells: int, ues: int, seconds: float, spread: bool) -> dict[str, flo
     """
     stream, delays = list(reports(recorded(ues, seconds))), []
     # A queued move must not be mistaken for the answer to the next report.
-    with xapp(cells, "--gap-ms", "0") as (child, ports, _), selectors.DefaultSelector() as selector:
+    options = "--gap-ms", "0", "--policy", policy
+    with xapp(cells, *options) as (child, ports, _), selectors.DefaultSelector() as selector:
         links, sent = [dial(port) for port in ports], {}
         for link in links:
             selector.register(link, selectors.EVENT_READ, link)
@@ -170,6 +171,7 @@ def main() -> None:
     parser.add_argument("--ues", type=int, default=10, help="per cell")
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--spread", action="store_true", help="cells report in turn, not at once")
+    parser.add_argument("--policy", default="default", help="module:Class runs in its own process")
     parser.add_argument("--hours", type=int, default=24)
     parser.add_argument("--users", default="1,2,3")
     parser.add_argument("--seed", type=int, default=0)
@@ -177,7 +179,9 @@ def main() -> None:
     parser.add_argument("--slow-moves", action="store_true")
     given = parser.parse_args()
     if given.what == "latency":
-        print(json.dumps(latency(given.cells, given.ues, given.seconds, given.spread)))
+        print(
+            json.dumps(latency(given.cells, given.ues, given.seconds, given.spread, given.policy))
+        )
     elif given.what == "memory":
         print(json.dumps(memory(given.hours, given.ues)))
     else:

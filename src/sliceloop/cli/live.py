@@ -3,10 +3,10 @@
 import gc
 import logging
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +14,7 @@ from sliceloop.cli.common import print_json, print_table
 
 if TYPE_CHECKING:
     from sliceloop.experiment.scenario.schema import Scenario
-    from sliceloop.loop.live.run import LiveRun, Monitor, Stack
+    from sliceloop.loop.live.run import LiveRun, Monitor
 
 Metrics = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")]
 LogJson = Annotated[bool, typer.Option("--log-json", help="Log lines of JSON, and draw nothing.")]
@@ -35,31 +35,6 @@ def run_and_print(
 ) -> None:
     """Run a scenario on its testbed. The status is 1 if a loop never decided or rows were lost."""
     from sliceloop.experiment.scenario.live import RunFailedError, record_on_testbed
-
-    with _reporting(out, json, log_json) as monitors, suppress(RunFailedError):
-        record_on_testbed(scenario, out, control, force, monitors, kind=kind, metrics=metrics)
-
-
-def run_stack(
-    stack: "Stack",
-    chosen: Mapping[str, Any],
-    out: Path,
-    control: bool,
-    force: bool,
-    json: bool,
-    metrics: str | None,
-    log_json: bool,
-) -> None:
-    from sliceloop.loop.live.base import LiveConfig
-    from sliceloop.loop.live.run import LiveRun
-
-    config = LiveConfig(control=control, metrics=metrics, **chosen)
-    with _reporting(out, json, log_json) as monitors:
-        LiveRun(stack, config, out, force).run(monitors=monitors)
-
-
-@contextmanager
-def _reporting(out: Path, json: bool, log_json: bool) -> Iterator[list["Monitor"]]:
     from sliceloop.loop.live.events import JsonLines
 
     for handler in logging.getLogger().handlers if log_json else ():
@@ -70,7 +45,9 @@ def _reporting(out: Path, json: bool, log_json: bool) -> Iterator[list["Monitor"
         started.append(live)
         return _tuned(live)
 
-    yield [tuned] if log_json else [tuned, _terminal]
+    monitors: list[Monitor] = [tuned] if log_json else [tuned, _terminal]
+    with suppress(RunFailedError):  # it has been logged, and the results are still wanted
+        record_on_testbed(scenario, out, control, force, monitors, kind=kind, metrics=metrics)
 
     from sliceloop.cli.live_view import closing_tables
     from sliceloop.loop.live.journal import UNRECORDED

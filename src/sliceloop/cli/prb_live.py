@@ -1,6 +1,5 @@
 """The options that move ``sliceloop prb improve`` from the twin to a real cell."""
 
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +21,7 @@ Control = Annotated[bool, typer.Option("--control", help="Let --live trials stee
 
 @contextmanager
 def live_testbed(file: Path | None, control: bool) -> Iterator["ScopeTestbed | None"]:
-    """Yield the testbed, or None without a file. SIGTERM restores the cell as Ctrl-C does."""
+    """Yield the testbed, or None without a file."""
     if file is None:
         yield None
         return
@@ -30,9 +29,5 @@ def live_testbed(file: Path | None, control: bool) -> Iterator["ScopeTestbed | N
         raise UserError(f"{file}: live trials move UEs and change the split; pass --control")
     from sliceloop.experiment.prb.live import LiveTrials, ScopeTestbed
 
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with ScopeTestbed(LiveTrials.read(file)) as testbed:
-            yield testbed
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    with ScopeTestbed(LiveTrials.read(file)) as testbed:
+        yield testbed

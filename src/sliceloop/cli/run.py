@@ -42,14 +42,14 @@ def command(
     json: Json = False,
 ) -> None:
     """Run a scenario file: cells, traffic, plants and controllers."""
+    from sliceloop.experiment.scenario.live import check_live
     from sliceloop.experiment.scenario.outcome import check_simulated
     from sliceloop.experiment.scenario.schema import read_scenario
     from sliceloop.experiment.scenario.simulated import Resources, run_simulated
 
     scenario = read_scenario(file).changed(**given(policy=policy, classifier=classifier, seed=seed))
     if check:
-        if scenario.simulated:
-            check_simulated(scenario)
+        (check_simulated if scenario.simulated else check_live)(scenario)
         print_json(scenario.record_of()) if json else print(f"{file} is in order")
         return
     out = out or Path("runs") / file.stem

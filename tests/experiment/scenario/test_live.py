@@ -130,6 +130,17 @@ def test_the_xapp_takes_the_file_and_exits_1_if_its_policy_always_fails(cli, tmp
 def test_a_run_that_gets_no_report_fails(cli, tmp_path):
     scenario = sl.Scenario(seconds=0.1, radio=sl.Scope(listen="127.0.0.1:0"))
     with pytest.raises(sl.RunFailedError, match="no report arrived"):
-        sl.run(scenario)
-    outcome = cli("xapp", "scope", "--listen", "127.0.0.1:0", "--seconds", 0.1, "-o", tmp_path)
-    assert outcome.code == 1
+        sl.run(scenario, stale_s=0.1)
+    command = ["xapp", "scope", "--listen", "127.0.0.1:0", "--seconds", 0.1, "-o", tmp_path]
+    assert cli(*command).code == 0, "too short for any report to be overdue"
+    assert cli(*command, "--stale-s", 0.1, "--force").code == 1
+
+
+@pytest.mark.parametrize(
+    ("policy", "said"), [("9,9,9", "does not fit"), ("priority", "cannot run live"), ("expert", "")]
+)
+def test_a_check_judges_the_controllers_and_reaches_nothing(cli, tmp_path, policy, said):
+    (file := tmp_path / "lab.toml").write_text('[radio]\nplant = "scope"\nfiles = "missing"')
+    outcome = cli("run", file, "--check", "--policy", policy)
+    assert outcome.code == (2 if said else 0)
+    assert said in outcome.err

@@ -106,9 +106,8 @@ def test_service_that_a_base_station_reports_is_summed_by_slice(tmp_path):
 @pytest.mark.parametrize("slices", [(0, 2), (0, UNKNOWN)])
 def test_guessed_slices_mark_the_summary(tmp_path, slices):
     with running(tmp_path, plant := Radio(), policy="expert") as live:
-        plant.step(slices=slices), plant.step(slices=slices)
+        plant.step(slices=slices), plant.step()
     assert live.summary["slices_guessed"] == (UNKNOWN in slices)
-    assert len(events(tmp_path, "guessed")) == (UNKNOWN in slices)
 
 
 def test_the_view_and_the_metrics_use_the_cells_own_names_and_shares(tmp_path, caplog):

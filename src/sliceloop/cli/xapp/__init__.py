@@ -1,4 +1,4 @@
-"""``sliceloop xapp``. Each module of ``STACKS`` has a ``command`` that returns a ``Stack``."""
+"""``sliceloop xapp``. Each module of ``PROTOCOLS`` has a ``command`` that returns a scenario."""
 
 import importlib
 
@@ -7,8 +7,8 @@ import typer
 from sliceloop.cli.compose import compose
 from sliceloop.cli.xapp.shared import run
 
-STACKS = ("scope", "ocudu", "e2")
+PROTOCOLS = ("scope", "ocudu", "e2")
 
 app = typer.Typer()
-for _name in STACKS:
+for _name in PROTOCOLS:
     app.command(_name)(compose(importlib.import_module(f"{__name__}.{_name}").command, run))

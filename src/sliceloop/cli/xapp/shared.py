@@ -10,11 +10,10 @@ from sliceloop.cli.live import LogJson, Metrics, run_and_print
 from sliceloop.core.cell import Split
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.scenario.schema import Scenario
-from sliceloop.loop.live.run import Stack
 
 
 def run(
-    made: Scenario | Stack,
+    made: Scenario,
     out: Out,
     scenario: Annotated[
         Path | None,
@@ -59,15 +58,12 @@ def run(
     typed = {"policy": policy, "classifier": classifier, "stale_s": stale_s, "seed": seed}
     chosen: dict[str, Any] = typed | {"safe_split": parse_split(safe_split), "seconds": seconds}
     chosen = {key: value for key, value in chosen.items() if value is not None}
+    # With no time given anywhere, an xApp runs until it is stopped.
+    made = made.changed(**{"seconds": made.given().get("seconds")} | chosen)
     with dashboard_for(out, dashboard, dashboard_at):
-        if isinstance(made, Stack):
-            from sliceloop.cli.live import run_stack
-
-            run_stack(made, chosen, out, control, force, json, metrics, log_json)
-            return
-        made = made.changed(**{"seconds": made.given().get("seconds")} | chosen)
-        kind = f"xapp {made.radio.plant}"
-        run_and_print(made, kind, out, control, force, json, metrics, log_json)
+        run_and_print(
+            made, f"xapp {made.radio.plant}", out, control, force, json, metrics, log_json
+        )
 
 
 def parse_split(text: str | None) -> Split | None:

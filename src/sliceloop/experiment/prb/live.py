@@ -8,10 +8,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 import tomllib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Self
@@ -107,7 +108,7 @@ class LiveTrials(Config):
 
 class ScopeTestbed:
     """A ``Testbed`` that controls a real cell. One ``with`` block must span all of its trials,
-    since the connector dials only once; leaving it restores the cell's split.
+    since the connector dials only once; leaving it restores the cell.
     """
 
     parallel: ClassVar[bool] = False
@@ -118,11 +119,19 @@ class ScopeTestbed:
         self.plant = ScopePlant(config.scope, control=True)
 
     def __enter__(self) -> Self:
-        self.plant.__enter__()
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                # Being told to end must restore the cell, as Ctrl-C does.
+                for number in (signal.SIGTERM, signal.SIGHUP):
+                    if signal.getsignal(number) == signal.SIG_DFL:
+                        signal.signal(number, signal.default_int_handler)
+                        stack.callback(signal.signal, number, signal.SIG_DFL)
+            stack.enter_context(self.plant)
+            self._close = stack.pop_all().close
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.plant.__exit__()
+        self._close()
 
     def run(self, trial: Trial, *watchers: Watcher) -> None:
         config = self.config

@@ -65,22 +65,10 @@ def record_on_testbed(
     Raises:
         RunFailedError: Once everything is restored and saved, if a loop never made a decision.
     """
-    radio, chosen, table = scenario.radio, scenario.controllers, scenario.user_plane
+    radio, table = scenario.radio, scenario.user_plane
     if isinstance(radio, TwinRadio):
         raise UserError("the scenario's radio plant is the twin; use run_simulated")
-    if isinstance(radio, NoRadio) and not isinstance(table, HostPlanes):
-        raise UserError("the scenario has neither a radio plant nor a user plane; give it one")
-    config = LiveConfig(
-        policy=chosen.policy,
-        classifier=scenario.classifier,
-        control=control,
-        # User planes alone keep their own time, so that they end on a whole period.
-        seconds=None if isinstance(radio, NoRadio) else scenario.seconds,
-        seed=scenario.seed,
-        safe_split=chosen.safe_split,
-        stale_s=chosen.stale_s,
-        metrics=metrics,
-    )
+    config = _config(scenario).changed(control=control, metrics=metrics)
     watchers: list[Watcher] = []
     planes = []
     if isinstance(table, HostPlanes):
@@ -97,6 +85,39 @@ def record_on_testbed(
     if failures := live.run(watchers, monitors)["failures"]:
         raise RunFailedError(live.folder, failures)
     return live.folder
+
+
+def check_live(scenario: Scenario) -> None:
+    """Refuse controllers that could not run, without reaching any base station or user plane."""
+    from sliceloop.loop.live.controllers import radio_guard, warm_up
+
+    config = _config(scenario)
+    with radio_guard(config) as guard:
+        for plan in () if isinstance(scenario.radio, NoRadio) else scenario.cells:
+            warm_up(config, scenario.shape(plan))
+        guard.check(Stop())
+    if isinstance(scenario.user_plane, HostPlanes):
+        from sliceloop.experiment.scenario.build import cpu_controller
+        from sliceloop.loop.joint import Occupancy
+
+        cell = scenario.shape()
+        for name in scenario.user_plane.hosts:
+            cpu_controller(scenario, cell.index(name), Occupancy(len(cell.slices)))
+
+
+def _config(scenario: Scenario) -> LiveConfig:
+    chosen, alone = scenario.controllers, isinstance(scenario.radio, NoRadio)
+    if alone and not isinstance(scenario.user_plane, HostPlanes):
+        raise UserError("the scenario has neither a radio plant nor a user plane; give it one")
+    return LiveConfig(
+        policy=chosen.policy,
+        classifier=scenario.classifier,
+        # User planes alone keep their own time, so that they end on a whole period.
+        seconds=None if alone else scenario.seconds,
+        seed=scenario.seed,
+        safe_split=chosen.safe_split,
+        stale_s=chosen.stale_s,
+    )
 
 
 def _user_plane(

@@ -26,8 +26,6 @@ from sliceloop.loop.tally import Tally
 
 log = logging.getLogger(__name__)
 
-STALLS, GUESSED = "stalled UEs", "periods with guessed slices"
-
 #: Upper edges of the histogram of decision times, in seconds: ten per decade from 10 µs.
 DECISION_EDGES = np.array([float(f"{10 ** (step / 10):.2g}") for step in range(-50, 11)])
 
@@ -127,7 +125,7 @@ class LiveCell(CellLoop):
         self.journal, self.tally = Journal(folder), Tally(plant.cell)
         self.decisions = np.zeros(len(DECISION_EDGES) + 1, np.int64)
         self.decision_total_s, self.rows = 0.0, 0
-        self._stalls, self._counts = StallWatch(), Counter[str]()
+        self._stalls, self._counts, self._guessed = StallWatch(), Counter[str](), False
         # The last row takes the UEs whose slice is unknown.
         self._service = np.zeros((len(plant.cell.slices) + 1, len(Service)))
 
@@ -164,7 +162,7 @@ class LiveCell(CellLoop):
             "decision_p50_ms": self.decision_ms(50),
             "decision_p99_ms": self.decision_ms(99),
             "counts": dict(self.counts),
-            "slices_guessed": self._counts[GUESSED] > 0,
+            "slices_guessed": self._guessed,
         }
         for figures, sums in zip(summary["slices"].values(), self._service, strict=False):
             offered, dropped = sums[Service.OFFERED], sums[Service.DROPPED]
@@ -191,17 +189,9 @@ class LiveCell(CellLoop):
 
     def _remark(self, seen: Observation) -> None:
         for stall in self._stalls.update(seen.ues, seen.kpis, seen.cell.period_s):
-            self._counts[STALLS] += 1
+            self._counts["stalled UEs"] += 1
             log.warning("%s: %s", self.name, stall, extra={"event": "stalled"})
-        if self._config.policy != "none" and UNKNOWN in seen.slices.tolist():
-            self._counts[GUESSED] += 1
-            if self._counts[GUESSED] == 1:
-                message = (
-                    "%s: UE %d's slice is unknown and is guessed from its class, so shares may "
-                    "protect nobody; give each UE's slice with --ue-slice"
-                )
-                ue = seen.ues[seen.slices == UNKNOWN][0]
-                log.warning(message, self.name, ue, extra={"event": "guessed"})
+        self._guessed |= self._config.policy != "none" and UNKNOWN in seen.slices.tolist()
 
 
 def slice_name(seen: Observation, index: int) -> str:

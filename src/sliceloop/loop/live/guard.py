@@ -104,12 +104,10 @@ class Guard:
 
     @property
     def failure(self) -> str:
-        """Why the controller has yet to decide anything, or nothing once it has."""
-        if self._decided:
+        """What went wrong, if the controller has been asked and has yet to decide anything."""
+        if self._decided or not self._last_trouble:
             return ""
-        if self._last_trouble:
-            return f"{self.name}: the controller failed in every period ({self._last_trouble})"
-        return f"{self.name}: no report arrived"
+        return f"{self.name}: the controller failed in every period ({self._last_trouble})"
 
     def _asking(self, worker: Worker) -> Spec:
         # Loaders copy an object, but pass a function on as it is.

@@ -271,7 +271,12 @@ class LiveRun:
         if self._errors:  # these are raised, and explain the rest
             return list(map(str, self._errors))
         failures = [loop.guard.failure for loop in self.loops if loop.guard.failure]
-        failures += ["no base station connected"] if self._source and not self.cells else []
+        # A run that is over before KPIs would be stale has not shown that none come.
+        if (self.config.seconds or math.inf) >= self.config.stale_s:
+            failures += [
+                f"{loop.name}: no report arrived" for loop in self.loops if not loop.latest
+            ]
+            failures += ["no base station connected"] if self._source and not self.cells else []
         for failure in failures:
             log.error("%s", failure, extra={"event": "failed"})
         return failures
