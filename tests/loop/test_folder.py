@@ -120,6 +120,33 @@ def test_a_run_that_fails_to_start_leaves_things_as_they_were(old, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+def test_ctrl_c_before_anything_is_recorded_keeps_the_earlier_run(old):
+    before = contents(old)
+    with pytest.raises(KeyboardInterrupt), Run.create(old, "simulate", {}, force=True):
+        raise KeyboardInterrupt
+    assert contents(old) == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "simulate --users 1,1,1 --seconds 1 --packets",
+        "run cell.toml",
+        "compare cell.toml --trials 2 --workers 1",
+        "prb compare --policy expert --policy random --users 1,1,1 --trials 2 --seconds 2",
+        "prb improve --rounds 2 --users 1,1,1 --trials 4 --exploring 0 --seconds 5",
+        "cpu compare --controller default --trials 2 --seconds 30",
+    ],
+)
+def test_each_command_lists_every_file_that_it_writes(cli, tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cell.toml").write_text("seconds = 1\n[[cells]]\ncopies = 2\nusers = [1, 1, 1]")
+    for force in ([], ["--force"]):
+        assert cli(*line.split(), "-o", "run", *force).code == 0
+        assert Run.open("run").files == list(contents(tmp_path / "run"))
+        assert not any(name.startswith(".") for name in contents(tmp_path / "run"))
+
+
 def test_a_run_that_fails_later_keeps_what_it_recorded(old):
     with pytest.raises(UserError), Run.create(old, "simulate", {}, force=True) as run:
         run.file("half.csv").write_text("new")

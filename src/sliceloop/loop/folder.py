@@ -187,7 +187,8 @@ class Run:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         with self._held, suppress(OSError):  # on a full disk, the claims still say what is ours
             files = [name for name in self.files if name != CLAIMS]
-            failed = error is not None and issubclass(error, Exception)
+            # After Ctrl-C an empty run stays, unless an earlier one would be lost for it.
+            failed = error and (issubclass(error, Exception) or (self.path / REPLACED).exists())
             if self._undo and failed and not any(layout.is_result(self.path / f) for f in files):
                 layout.remove(self.path, [*files, CLAIMS])
                 self._undo()

@@ -59,7 +59,9 @@ def is_result(path: Path) -> bool:
     if path.match("cpu*.csv"):
         with path.open("rb") as log:
             return bool(log.readline() and log.readline())
-    return path.name not in (MANIFEST, SUMMARY, CELL, "events.jsonl")
+    if path.name == SUMMARY:
+        return bool(json.loads(path.read_bytes()).get("complete"))
+    return path.name not in (MANIFEST, CELL, "events.jsonl")
 
 
 def own_files(folder: Path, manifest: Mapping[str, Any], summary: Mapping[str, Any]) -> list[str]:
