@@ -68,6 +68,13 @@ def test_force_knows_the_files_of_a_killed_run(tmp_path):
     assert contents(tmp_path / "run").keys() == left
 
 
+def test_the_log_of_a_ue_that_left_is_still_the_runs_own(tmp_path):
+    with Run.create(tmp_path, "xapp scope", {}) as run:
+        write(run.file("."), "5_metrics.csv", "periods.jsonl")
+        run.write_summary({"ues": {}})
+    assert "5_metrics.csv" in Run.open(tmp_path).files
+
+
 def test_the_current_folder_can_be_replaced(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli(*SIMULATE, "-o", ".").code == 0
@@ -88,14 +95,14 @@ def test_an_input_is_never_removed(old):
 
 
 @pytest.mark.parametrize(
-    "name", ["trials.csv", "report.html", "7_metrics.csv", "a/periods.jsonl", "other.txt"]
+    "name", ["packets.parquet", "report.html", "7_metrics.csv", "a/periods.jsonl", "other.txt"]
 )
 def test_a_users_file_is_never_written_over(old, name):
     write(old, name)
     before = contents(old)
     with (
         pytest.raises(UserError, match=f"{name}.*move it"),
-        Run.create(old, "prb compare", {}, force=True) as run,
+        Run.create(old, "simulate", {}, force=True) as run,
     ):
         run.file("a")
         run.file("other.txt")

@@ -40,10 +40,13 @@ def test_force_replaces_all_of_a_run_and_nothing_else(released, name):
     folder = released / name
     (folder / "backup").mkdir()
     mine = {"notes.md", "mine.npz", "cpu-notes.csv", "backup/1_metrics.csv", "backup/periods.jsonl"}
+    mine |= {"cell.json"} | (
+        {"1_metrics.csv"} if not (folder / "periods.jsonl").exists() else set()
+    )
     mine |= {f"{place.name}/mine.npz" for place in folder.glob("*/")}
     for file in mine:
         (folder / file).write_text("mine")
-    with Run.create(folder, "simulate", {}, force=True):
+    with Run.create(folder, "compare", {}, force=True):
         pass
     assert set(files_in(folder)) - {".lock"} == {*mine, "run.json"}
 

@@ -36,12 +36,6 @@ def refuse_overwrite(path: Path, force: bool) -> None:
     check_output(path, (), force)
 
 
-def files_among(names: Iterable[str | Path | None]) -> list[Path]:
-    """The files among names that may also be built-in ones, or have settings after a comma."""
-    tried = (Path(part) for name in names if name for part in (name, str(name).split(",")[0]))
-    return [path for path in dict.fromkeys(tried) if path.is_file()]
-
-
 @contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[Path]:
     """Yield a path to write, which becomes ``path`` in one step if the block succeeds.

@@ -41,6 +41,7 @@ _BY_KIND = {
     "cpu testbed": r"calibration\.csv|run\d+-\d+-[-\w]+\.csv",
     "reproduce": rf"chunks/[^/]+\.csv|rounds/(run\.json|summary\.json|\.lock|\.claims|{_ROUNDS})",
 }
+_UNRECORDED = {"compare", "prb compare", "prb improve", "cpu compare", "cpu testbed", "reproduce"}
 _OUR_PAGE = b'<link rel="icon" href="data:,"><title>'
 
 
@@ -70,33 +71,32 @@ def own_files(folder: Path, manifest: Mapping[str, Any], summary: Mapping[str, A
     A run lists them when it ends. One that was killed, or is of format 1, has no list, and is
     known by the names that it claimed and by those that its kind writes.
     """
-    listed, claims = manifest.get("files"), _read_claims(folder)
-    named = {MANIFEST, CLAIMS, *claims, *(listed or ())}
-    places = {".", *claims}
-    if manifest["format"] == 1:
-        places.update(_format_1_places(manifest["config"], summary))
-    if "directory" not in manifest:  # an export of format 1
-        places.update(path.name for path in folder.glob("cell[0-9]*"))
-    ues = summary.get("ues")
+    kind, listed, claims = manifest["kind"], manifest.get("files"), _read_claims(folder)
+    named, old = {MANIFEST, CLAIMS, *claims, *(listed or ())}, manifest["format"] == 1
+    places = {".", *claims, *(_format_1_places(folder, manifest, summary) if old else ())}
+    every_ue = summary.get("ues") if old and kind == "simulate" else None
 
     def is_own(name: str) -> bool:
         path = PurePosixPath(name)
         path = path.with_name(re.sub(rf"^{re.escape(DRAFT)}([0-9a-f]{{8}}-)?(?=.)", "", path.name))
         if name == REPORT:  # `sliceloop report` may add it at any time
             return _is_our_page(folder / name)
-        if str(path) in named:
-            return True
-        if listed is not None:
+        if str(path) in named or listed is not None:
+            return str(path) in named
+        if old and path.name == CELL:
             return False
-        if log := KPI_LOG.fullmatch(name):
-            return not isinstance(ues, dict) or log[1] in ues
-        if _may_write(manifest["kind"], str(path)):
+        if old and (log := KPI_LOG.fullmatch(path.name)):
+            recorded = (folder / path.parent / PERIODS).exists()
+            if not recorded or (every_ue and log[1] not in every_ue):
+                return False
+        if _may_write(kind, str(path)):
             return True
         if any((folder / above / MANIFEST).exists() for above in path.parents[:-1]):
             return False  # another run
+        if kind in _UNRECORDED or str(path.parent) not in places:
+            return False
         plane = re.fullmatch(r"cpu-(.+)\.csv", path.name)
-        recorded = is_recording(path.name) or (plane and plane[1] in _slice_names(folder / path))
-        return bool(recorded) and str(path.parent) in places
+        return plane[1] in _slice_names(folder / path) if plane else is_recording(path.name)
 
     return [name for name in files_in(folder) if not (folder / name).is_symlink() and is_own(name)]
 
@@ -155,8 +155,9 @@ def remove(folder: Path, names: Iterable[str]) -> None:
 
 
 def _may_write(kind: str, name: str) -> bool:
-    patterns = (_BY_KIND.get(kind, _RECORDING), _RECORDING)
-    return name in (SUMMARY, REPORT) or any(re.fullmatch(one, name) for one in patterns)
+    if name in (SUMMARY, REPORT) or (kind not in _UNRECORDED and is_recording(name)):
+        return True
+    return kind in _BY_KIND and re.fullmatch(_BY_KIND[kind], name) is not None
 
 
 def _read_claims(folder: Path) -> list[str]:
@@ -176,9 +177,13 @@ def _slice_names(log: Path) -> Iterable[str]:
     return Recording(log.parent).slice_names
 
 
-def _format_1_places(config: Mapping[str, Any], summary: Mapping[str, Any]) -> Iterator[str]:
+def _format_1_places(
+    folder: Path, manifest: Mapping[str, Any], summary: Mapping[str, Any]
+) -> Iterator[str]:
     """The folders of its recordings: a scenario's arms and cells, or a live run's cells."""
-    cells = list(summary.get("cells", ()))
+    if "directory" not in manifest:  # an export
+        yield from (path.name for path in folder.glob("cell[0-9]*"))
+    config, cells = manifest["config"], list(summary.get("cells", ()))
     for plan in config.get("plant", config).get("cells", ()):
         if isinstance(plan, dict) and "copies" in plan:
             cells += [plan["name"], *(f"{plan['name']}-{n + 1}" for n in range(plan["copies"]))]
