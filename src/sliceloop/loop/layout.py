@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sliceloop.core.errors import UserError
+from sliceloop.core.slices import SLICES
 from sliceloop.files.output import DRAFT
 
 MANIFEST = "run.json"
@@ -95,8 +96,9 @@ def own_files(folder: Path, manifest: Mapping[str, Any], summary: Mapping[str, A
             return False  # another run
         if kind in _UNRECORDED or str(path.parent) not in places:
             return False
-        plane = re.fullmatch(r"cpu-(.+)\.csv", path.name)
-        return plane[1] in _slice_names(folder / path) if plane else is_recording(path.name)
+        if plane := re.fullmatch(r"cpu-(.+)\.csv", path.name):
+            return plane[1] in (SLICES if old else _slice_names(folder / path))
+        return is_recording(path.name)
 
     return [name for name in files_in(folder) if not (folder / name).is_symlink() and is_own(name)]
 

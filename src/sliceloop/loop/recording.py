@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES, SLICES
 from sliceloop.loop.layout import CELL, KPI_LOG, MANIFEST, PERIODS
 
@@ -60,7 +61,11 @@ class Recording:
     def cell(self) -> dict[str, Any]:
         """The fields of its ``Cell``. Format 1 kept none, and had only the paper's slices."""
         if (file := self.folder / CELL).is_file():
-            return dict(json.loads(file.read_text(encoding="utf-8")))
+            try:
+                cell = json.loads(file.read_bytes())
+                return {**cell, "slices": cell["slices"], "sliced": cell["sliced"]}
+            except (ValueError, KeyError, TypeError) as error:
+                raise UserError(f"{file}: is damaged, or no run's; restore or move it") from error
         split = next(self.each_period(), {}).get("split")
         return {"slices": [{"name": name} for name in SLICES], "sliced": len(split or SLICES) > 1}
 
