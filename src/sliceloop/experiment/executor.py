@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import cloudpickle
-import loky
 
 from sliceloop.core.errors import UserError
 from sliceloop.system.extras import needs_extra
@@ -53,7 +52,7 @@ class Executor:
             raise UserError(f"cannot run on {workers} workers; give 1 or more")
         if workers and dask:
             raise UserError("a Dask cluster has its own workers; give --workers or --dask")
-        self._workers, self._dask = workers or loky.cpu_count(), dask
+        self._workers, self._dask = workers, dask
         self._pool: Any = None
         self._held = ExitStack()
 
@@ -85,11 +84,8 @@ class Executor:
         # Starting here also fills Numba's cache once, where every worker would compile.
         left, pace, deaths = dict(enumerate(jobs)), 0.0, 0
         for index in range(len(jobs)):
-            if (
-                self._dask
-                or self._pool
-                or (self._workers > 1 and pace * len(left) > _WORKER_START_S)
-            ):
+            slow = pace * len(left) > _WORKER_START_S
+            if self._dask or self._pool or (slow and self._worker_count() > 1):
                 break
             started = time.monotonic()
             result = function(left.pop(index))
@@ -118,7 +114,7 @@ class Executor:
         waiting, batches = list(jobs.items()), set()
         try:
             while waiting:  # batches shrink, so that the workers end together
-                size = min(max(len(waiting) // (8 * self._workers), 1), 16)
+                size = min(max(len(waiting) // (8 * self._worker_count()), 1), 16)
                 work = cloudpickle.dumps((function, waiting[:size]))
                 batches.add(self._pool.submit(_run_batch, str(Path.cwd()), sys.path, work))
                 del waiting[:size]
@@ -129,10 +125,18 @@ class Executor:
             for batch in batches if self._dask else ():  # local workers are stopped on exit
                 batch.cancel()
 
+    def _worker_count(self) -> int:
+        import loky
+
+        self._workers = self._workers or int(loky.cpu_count())
+        return self._workers
+
     def _spawn(self) -> Any:
+        import loky
+
         ignore_ctrl_c = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
         pool = loky.ProcessPoolExecutor(
-            self._workers, timeout=_IDLE_WORKER_S, env=_ENVIRONMENT, **ignore_ctrl_c
+            self._worker_count(), timeout=_IDLE_WORKER_S, env=_ENVIRONMENT, **ignore_ctrl_c
         )
         self._held.callback(pool.shutdown, kill_workers=True)
         return pool

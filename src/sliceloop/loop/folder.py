@@ -16,7 +16,6 @@ from sliceloop.core.errors import UserError
 from sliceloop.files.output import naming, to_json, write_json
 from sliceloop.loop import layout
 from sliceloop.loop.layout import CLAIMS, LOCK, MANIFEST, REPLACED, REPORT, SUMMARY
-from sliceloop.loop.layout import PERIODS as PERIODS
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sliceloop.core.radio import Command, Observation
 from sliceloop.kpi.write import append_logs
-from sliceloop.loop.folder import PERIODS
+from sliceloop.loop.layout import PERIODS
 from sliceloop.loop.live.events import cut_to_whole_lines
 from sliceloop.loop.recorder import Recorder
 
