@@ -25,3 +25,26 @@ def test_doctor_says_how_to_get_what_is_missing(cli, monkeypatch):
     assert not features["Dask clusters"]["ready"]
     assert ".[cluster]" in features["Dask clusters"]["fix"]
     assert "ready    The twin" in cli("doctor").out
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "trace plot FILE -o",
+        "kpi plot FILE -o",
+        "kpi convert FILE -o",
+        "prb transitions FILE -o",
+        "prb train FILE -o",
+        "cpu fit FILE -o",
+        "cpu microopt FILE -o",
+        "cpu train --log FILE -o",
+        "classifier predict FILE -o",
+        "twin check FILE FILE --plot",
+    ],
+)
+def test_no_command_replaces_the_file_that_it_reads(cli, released, line):
+    file = released / "simulate/1010123456002_metrics.csv"
+    before = file.read_bytes()
+    outcome = cli(*(file if word == "FILE" else word for word in line.split()), file, "--force")
+    assert "being read" in outcome.err
+    assert file.read_bytes() == before

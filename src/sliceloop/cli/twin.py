@@ -22,11 +22,11 @@ def check(
 ) -> None:
     """Replay a trace through the twin, and compare with the real log of a UE alone in its slice."""
     from sliceloop.experiment.fidelity import agreement, check_twin
-    from sliceloop.files.output import refuse_overwrite
+    from sliceloop.files.output import check_output
     from sliceloop.report.tables import figure_table
 
     if plot:
-        refuse_overwrite(plot, force)
+        check_output(plot, [trace, log], force)
     pairs = check_twin(trace, log, prbs)
     found = agreement(pairs)
     if plot:

@@ -32,10 +32,6 @@ def check_output(out: Path, inputs: Iterable[str | Path | None], force: bool) ->
         raise UserError(f"{out}: already exists; choose another name or pass --force")
 
 
-def refuse_overwrite(path: Path, force: bool) -> None:
-    check_output(path, (), force)
-
-
 @contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[Path]:
     """Yield a path to write, which becomes ``path`` in one step if the block succeeds.

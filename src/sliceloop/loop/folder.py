@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, cast
 
 from sliceloop import __version__
 from sliceloop.core.errors import UserError
-from sliceloop.files.output import naming, to_json, write_json
+from sliceloop.files.output import check_output, naming, to_json, write_json
 from sliceloop.loop import layout
 from sliceloop.loop.layout import CLAIMS, LOCK, MANIFEST, REPLACED, REPORT, SUMMARY
 
@@ -295,6 +295,7 @@ class Run:
         from sliceloop.report.runs import write_report
 
         page = self.file(REPORT) if path is None else Path(path)
+        check_output(page, (self.path / name for name in self.files if name != REPORT), force=True)
         write_report([self.path], page)
         return page
 
