@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from itertools import compress
 from operator import itemgetter
 
 import numpy as np
@@ -90,27 +91,27 @@ class Rows:
         return self._stock and not self._idle_seen
 
     def read(self, lines: list[bytes]) -> list[Row]:
-        rows = []
+        rows, repeats = [], 0
         for line in lines:
             text = _STRAY_E.sub(b"", line.translate(None, _STRAY_BYTES))
             # Most rows are repeats, which their timestamp and IMSI reveal before any parsing.
             key = tuple(text.split(b",", 3)[0:3:2])
             if key in self._recent or key in self._older:
-                self._counts["duplicate rows"] += 1
+                repeats += 1
             elif row := _parse(text):
                 self._recent.add(key)
-                if attaching(row[-1][None])[0]:
-                    self._counts["rows of attaching UEs"] += 1
-                    continue
+                self._stock = self._stock or text.count(b",") == len(Kpi) - 1
                 rows.append(row)
-                if not self._idle_seen:
-                    self._idle_seen = bool(is_idle(row[-1]))
-                    self._stock |= text.count(b",") == len(Kpi) - 1
             else:
                 self._reject(line)
+        self._counts["duplicate rows"] += repeats
         if len(self._recent) >= _REMEMBERED_ROWS:
             self._older, self._recent = self._recent, set()
-        return rows
+        table = np.array([kpis for *_, kpis in rows]).reshape(-1, len(Kpi))
+        attached = ~attaching(table)
+        self._idle_seen |= bool(is_idle(table)[attached].any())
+        self._counts["rows of attaching UEs"] += len(rows) - int(attached.sum())
+        return list(compress(rows, attached.tolist()))
 
     def _reject(self, line: bytes) -> None:
         if not line.strip() or b"IMSI" in line:  # a log's header
