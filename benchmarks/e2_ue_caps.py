@@ -27,7 +27,7 @@ def trial(twin: Twin, bridge: KpmBridge) -> dict[str, float]:
             for ue, row in zip(seen.ues.tolist(), seen.kpis, strict=True)
         }
         for ue, bounds in bridge.decide(reports, seen.time).ues.items():
-            twin.limit_ue(ue, max(1, round(bounds.high * twin.cell.rbgs / 100)))
+            twin.cap_ue(ue, bounds.high / 100)
     return headline(twin.service())
 
 

@@ -77,23 +77,25 @@ def effect(*texts):
 
 def test_flat_noise_costs_what_the_formula_says_only_while_on():
     found = effect("noise,link=uplink,power_db=-10,start_s=5,stop_s=15")
-    assert found.uplink_loss_db == pytest.approx([0, 10 * np.log10(1 + 10**2.3), 0], abs=0.1)
-    assert found.uplink_errors == pytest.approx([0, 0.1, 0], abs=0.01)
-    assert (found.cqi == 9).all()
+    assert 33 - found["uplink_db"].ravel() == pytest.approx(
+        [0, 10 * np.log10(1 + 10**2.3), 0], abs=0.1
+    )
+    assert found["uplink_errors"].ravel() == pytest.approx([0, 0.1, 0], abs=0.01)
+    assert (found["cqi"] == 9).all()
 
 
 @pytest.mark.parametrize("waveform", ["tone", "square", "chirp", "noise"])
 def test_more_power_does_more_harm(waveform):
     weak, strong = effect(f"{waveform},power_db=-20"), effect(f"{waveform},power_db=10")
-    assert 9 > weak.cqi[0, 0] > strong.cqi[0, 0]
-    assert 0 < weak.downlink_errors[0, 0] < strong.downlink_errors[0, 0]
-    assert not strong.uplink_loss_db.any()
+    assert 9 > weak["cqi"][0, 0] > strong["cqi"][0, 0]
+    assert 0 < weak["downlink_errors"][0, 0] < strong["downlink_errors"][0, 0]
+    assert (strong["uplink_db"] == 33).all()
 
 
 def test_interferers_add_up_and_miss_outside_the_carrier():
     both = effect("noise,power_db=-6", "noise,power_db=-6,seed=1")
-    assert both.cqi == pytest.approx(effect("noise,power_db=-3").cqi, abs=0.05)
-    assert effect("tone,offset_hz=6e6").cqi == pytest.approx(9, abs=0.01)
+    assert both["cqi"] == pytest.approx(effect("noise,power_db=-3")["cqi"], abs=0.05)
+    assert effect("tone,offset_hz=6e6")["cqi"] == pytest.approx(9, abs=0.01)
 
 
 @pytest.mark.parametrize(

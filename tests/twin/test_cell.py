@@ -27,7 +27,9 @@ def flood(label=EMBB, seconds=4, uplink=False):
 
 
 def run(ues, policy=None, **config):
-    twin = Twin(ues, TwinConfig(**{"seconds": 4, "channel": "cqi9", **config}))
+    twin = Twin(
+        ues, TwinConfig(**{"seconds": 4, "channel": "cqi9", "command_delay_ms": 0, **config})
+    )
     periods = []
     while (seen := twin.observe()) is not None:
         periods.append(seen)
@@ -74,7 +76,7 @@ def test_bytes_are_conserved(ues, cell, channel, seed, delay):
         assert (
             total.offered_bytes == total.delivered_bytes + total.dropped_bytes + total.queued_bytes
         )
-        assert total.offered == total.delays.sum() + total.dropped
+        assert total.offered == len(total.delays) + total.dropped
     delivered = sum(total.delivered_bytes for total in totals)
     logged = twin.take_packets()
     assert logged[logged[:, 3] >= 0, 2].sum() == delivered
@@ -86,8 +88,9 @@ def test_bytes_are_conserved(ues, cell, channel, seed, delay):
 def test_no_slice_exceeds_its_prbs(ues, cell, channel, seed):
     for seen in run(ues, RandomWalk(seed), cell=cell, channel=channel, seed=seed)[1]:
         granted = np.bincount(seen.slices, seen.kpis[:, Kpi.SUM_GRANTED_PRBS], 3)
-        assert granted.sum() <= cell.prbs * 250
-        assert cell.sharing or (granted <= np.array(cell.slice_prbs(seen.split)) * 250).all()
+        assert granted.sum() <= cell.prbs * 250 * cell.slots_per_ms
+        if cell.radio == "lte" and not cell.sharing:
+            assert (granted <= np.array(cell.slice_prbs(seen.split)) * 250).all()
 
 
 @given(members, channels, seeds, st.sampled_from([0, 1.3, 30]))
@@ -186,7 +189,10 @@ def test_a_command_takes_effect_after_its_delay():
 
 def test_ues_join_change_class_move_and_leave():
     traffic = Playlist([Part(0, packets([], label=MMTC)), Part(0.5, flood(URLLC))])
-    twin = Twin([Ue(traffic, join_s=0.25, leave_s=1.25, imsi=7)], TwinConfig(seconds=1.5))
+    twin = Twin(
+        [Ue(traffic, join_s=0.25, leave_s=1.25, imsi=7)],
+        TwinConfig(seconds=1.5, command_delay_ms=0),
+    )
     periods = [twin.observe() for _ in range(4)]
     twin.apply(Command(moves={7: URLLC, 8: EMBB}))
     periods += iter(twin.observe, None)
@@ -202,12 +208,12 @@ def test_packets_stuck_in_the_queue_count_as_late():
 
 
 def test_sharing_lends_spare_prbs_up_to_the_limits():
-    twin = Twin([Ue(flood(URLLC))], TwinConfig(cell=Cell(sharing=True)))
+    twin = Twin([Ue(flood(URLLC))], TwinConfig(cell=Cell(sharing=True), command_delay_ms=0))
     granted = []
     for limit in (
         lambda: None,
-        lambda: twin.limit_slice(URLLC, 8),
-        lambda: twin.limit_ue(twin.imsis[0], 2),
+        lambda: twin.apply(Command(shares=[(0, 1), (0, 8 / 17), (0, 1)])),
+        lambda: twin.cap_ue(twin.imsis[0], 2 / 17),
     ):
         limit()
         granted.append([twin.observe() for _ in range(2)][1].kpis[0, Kpi.SUM_GRANTED_PRBS])
@@ -217,7 +223,7 @@ def test_sharing_lends_spare_prbs_up_to_the_limits():
 
 
 def test_a_preview_matches_what_follows_and_changes_nothing():
-    twin = Twin([Ue(flood()), Ue(Application("call"))])
+    twin = Twin([Ue(flood()), Ue(Application("call"))], TwinConfig(command_delay_ms=0))
     twin.observe()
     twin.preview((15, 1, 1))
     foreseen = twin.preview((1, 4, 12))

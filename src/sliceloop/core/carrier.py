@@ -1,5 +1,6 @@
 """A cell's radio: its bandwidth, numerology and duplexing, and how often it reports."""
 
+import re
 from functools import cached_property
 from typing import Literal, Self
 
@@ -8,16 +9,18 @@ from pydantic import Field, model_validator
 from sliceloop.core.config import Config
 
 Radio = Literal["lte", "nr15", "nr30"]
+Modulation = Literal["qam64", "qam256"]
 
 _LTE_RBG_SIZES = {6: 1, 15: 2, 25: 2, 50: 3, 75: 4, 100: 4}  # 3GPP TS 36.213 table 7.1.6.1-1
 _NR_RBG_SIZES = ((36, 2), (72, 4), (144, 8), (275, 16))  # 3GPP TS 38.214 table 5.1.2.2.1-1
 _LEAST_NR_PRBS = 11
+_LTE_ONLY = {"tdd": "fdd", "modulation": "qam64", "layers": 1, "bler": 0}
 #: The sizes that an LTE carrier can have.
 LTE_PRBS = tuple(_LTE_RBG_SIZES)
 
 
 class Carrier(Config):
-    """The defaults are those of TRACTOR+.
+    """An LTE cell schedules as SCOPE does, and an NR cell as OCUDU. The default is TRACTOR+'s.
 
     Attributes:
         prbs: 6, 15, 25, 50, 75 or 100 for LTE; 11 to 275 for NR.
@@ -25,19 +28,44 @@ class Carrier(Config):
         sharing: Whether a slice's unused PRBs go to the others, which makes a split a set of
             minimums. By default NR cells share, as OCUDU does, and LTE cells do not, as SCOPE.
         period_ms: Time between KPI reports, and so between decisions.
+        tdd: ``fdd``, or the slots' repeating pattern: D for downlink, U for uplink, and S for a
+            slot with ``special_symbols`` downlink symbols. This and the rest are for NR only,
+            and their defaults are OCUDU's.
+        modulation: The MCS table of both links, and so what each CQI is worth.
+        layers: The downlink's MIMO layers. The uplink has one.
+        bler: The share of blocks that fail and are sent again.
     """
 
     prbs: int = Field(default=50, ge=1, le=275)
     radio: Radio = "lte"
     sharing: bool = Field(default_factory=lambda given: given.get("radio") != "lte")
     period_ms: int = Field(default=250, ge=10, le=10_000)
+    tdd: str = Field(
+        default_factory=lambda given: "DDDDDDSUUU" if given.get("radio") == "nr30" else "fdd"
+    )
+    special_symbols: int = Field(default=8, ge=5, le=13)
+    modulation: Modulation = Field(
+        default_factory=lambda given: "qam64" if given.get("radio") == "lte" else "qam256"
+    )
+    layers: int = Field(default=1, ge=1, le=4)
+    bler: float = Field(
+        default_factory=lambda given: 0.0 if given.get("radio") == "lte" else 0.01, ge=0, le=0.5
+    )
 
     @model_validator(mode="after")
-    def _check_bandwidth(self) -> Self:
+    def _check_carrier(self) -> Self:
         if self.radio == "lte" and self.prbs not in LTE_PRBS:
             raise ValueError(f"an LTE cell has 6, 15, 25, 50, 75 or 100 PRBs, not {self.prbs}")
         if self.radio != "lte" and self.prbs < _LEAST_NR_PRBS:
             raise ValueError(f"an NR cell has {_LEAST_NR_PRBS} to 275 PRBs, not {self.prbs}")
+        if self.tdd != "fdd" and not re.fullmatch(r"(?=.*[DS])(?=.*U)[DSU]{2,80}", self.tdd):
+            raise ValueError(
+                f"tdd {self.tdd!r} is no pattern; write fdd, or up to 80 of the letters D, S and "
+                "U with both links among them, as in DDDSU"
+            )
+        for name, value in _LTE_ONLY.items():
+            if self.radio == "lte" and getattr(self, name) != value:
+                raise ValueError(f"an LTE cell has {name} {value}; for others set radio to nr30")
         return self
 
     @cached_property

@@ -176,7 +176,8 @@ def _replays(gnb: Gnb, twin: Twin, stop: Stop) -> Iterator[_Serving]:
             if not (sources := _accept(feed, stop)):
                 return
             epoch_ms = round(time.time() * 1000)
-            config = twin.config.changed(lookahead_s=0, split=twin.split, epoch_ms=epoch_ms)
+            split = None if twin.cell.sharing else twin.split
+            config = twin.config.changed(lookahead_s=0, split=split, epoch_ms=epoch_ms)
             twin = Twin([Ue(source, start) for source in sources], config)
             yield _Serving(twin, _following(feed, twin.cell.period_s))
 

@@ -79,17 +79,28 @@ class Tally:
 
 def headline(service: Mapping[str, SliceService]) -> dict[str, float]:
     """The figures of the cell as a whole. The paper's score can be gamed, so these go with it."""
-    if tuple(service) != SLICES:
-        return {}
-    figures = {name: one.figures() for name, one in service.items()}
-    return {key: figures[name][figure] for key, (name, figure) in PAPER_HEADLINE.items()}
+    found = {}
+    if promised := _promised(service):
+        violated = sum(one.violated_s for one in promised)
+        found["violation_share"] = ratio(violated, sum(one.traffic_s for one in promised))
+    if tuple(service) == SLICES:
+        figures = {name: one.figures() for name, one in service.items()}
+        found |= {key: figures[name][figure] for key, (name, figure) in PAPER_HEADLINE.items()}
+    return found
 
 
 def headline_wholes(service: Mapping[str, SliceService]) -> dict[str, float]:
     """For each share in ``headline``, what it is a share of."""
     wholes = {name: one.wholes() for name, one in service.items()}
     paper = PAPER_HEADLINE.items() if tuple(service) == SLICES else ()
-    return {key: wholes[name][figure] for key, (name, figure) in paper if figure in wholes[name]}
+    found = {key: wholes[name][figure] for key, (name, figure) in paper if figure in wholes[name]}
+    if promised := _promised(service):
+        found["violation_share"] = sum(one.traffic_s for one in promised)
+    return found
+
+
+def _promised(service: Mapping[str, SliceService]) -> list[SliceService]:
+    return [one for one in service.values() if one.clause_s is not None]
 
 
 @jit

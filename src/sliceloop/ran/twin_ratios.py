@@ -49,7 +49,7 @@ class TwinRatios:
             self._obeyed = slices
             twin.apply(Command(shares=tuple(bounds.share for bounds in slices)))
         for imsi, bounds in self.ues.items():
-            twin.limit_ue(imsi, max(1, round(bounds.high * twin.cell.rbgs / 100)))
+            twin.cap_ue(imsi, bounds.high / 100)
 
     def announce(self, ids: Sequence[int]) -> None:
         """Log what an xApp must be told, given the id by which it will know each UE."""

@@ -1,47 +1,47 @@
 """The simulated cell, as a plant."""
 
 import heapq
-from collections import deque
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from itertools import count
 
 import numpy as np
 
 from sliceloop.core.arrays import Array
 from sliceloop.core.cell import Shares, Split
 from sliceloop.core.errors import UserError
-from sliceloop.core.link import link_tables
 from sliceloop.core.radio import Capabilities, Command, Observation, Service
-from sliceloop.core.slices import UNKNOWN
+from sliceloop.core.slices import UNKNOWN, Share
 from sliceloop.kpi.schema import NAMES
-from sliceloop.twin import state
-from sliceloop.twin.config import (
-    TwinConfig,
-    channels_of,
-    conditions_of,
-    empty_downlink,
-)
-from sliceloop.twin.counters import set_conditions, take_counters
-from sliceloop.twin.delivery import Delivery, SliceService, deliveries
-from sliceloop.twin.downlink import LOG_COLUMNS, Downlink, flush, run_downlink, set_masks
+from sliceloop.twin.channel import make_channel
+from sliceloop.twin.config import TwinConfig
+from sliceloop.twin.delivery import Delivery, SliceService
 from sliceloop.twin.forwarding import UserPlanes
+from sliceloop.twin.interference import interfere
+from sliceloop.twin.lte.radio import LteRadio
+from sliceloop.twin.nr.radio import NrRadio
+from sliceloop.twin.queues import MTU
+from sliceloop.twin.radio import Radio
+from sliceloop.twin.service import slice_service
 from sliceloop.twin.settings import MAX_SECONDS, MAX_UES
+from sliceloop.twin.state import LOG_COLUMNS, SIZE
 from sliceloop.twin.ue import FIRST_IMSI, Ue, arrivals
-from sliceloop.twin.uplink import run_uplink, uplink_state
 
-__all__ = ["MAX_SECONDS", "MAX_UES", "Twin", "TwinConfig", "Ue"]
+__all__ = ["LOG_COLUMNS", "MAX_SECONDS", "MAX_UES", "Twin", "TwinConfig", "Ue"]
 
 _SERVICE_WIDTH = len(Service)
 _JOIN, _LABEL, _LEAVE = range(3)
 
 
 class Twin:
-    """A cell that schedules every millisecond as SCOPE does, and reports every period.
+    """A cell that schedules every slot, as SCOPE does on LTE and OCUDU on NR.
 
     With ``planes``, downlink packets pass through their slice's user plane first.
-    """
 
-    capabilities = Capabilities(frozenset(NAMES), split=True, moves=True, ue_bounds=True)
+    Attributes:
+        split: The last split that it obeyed, or else the cell's ``start_split``.
+        shares: Those in force, or None on a cell with no slicing.
+    """
 
     def __init__(
         self, ues: Sequence[Ue], config: TwinConfig | None = None, planes: UserPlanes | None = None
@@ -57,30 +57,41 @@ class Twin:
         self._index = {imsi: index for index, imsi in enumerate(self.imsis)}
         if len(self._index) < len(ues):
             raise UserError("two UEs have the same IMSI; give each its own")
-        self._channels = channels_of(ues, config)
-        self._link = link_tables(cell)
-        self._downlink = empty_downlink(config, self.ues, self.imsis)
-        senders = len(ues) if config.uplink else 0
-        rings = np.zeros_like(self._downlink.rings[:senders])
-        self._uplink = uplink_state(senders, rings, cell.prbs, cell.radio == "lte")
-        self._events = self._timetable()
-        self._commands: deque[tuple[int, Split | None, Shares | None, Mapping[int, int]]] = deque()
-        self._log = np.empty((0, len(LOG_COLUMNS)), np.int32)
-        self._packets: list[Array] = []
+        self._channels = [
+            own if callable(own) else make_channel(own, config.seed, index)
+            for index, own in enumerate(ue.channel or config.channel for ue in ues)
+        ]
         self.now_ms = self._count = self._loaded_from = self._loaded_to = 0
-        self._end_ms = config.end_ms
+        self._end_ms, self._per_ms = config.end_ms, cell.slots_per_ms
+        self._events = self._timetable()
+        self._packets: list[Array] = []
+
+        uplink = config.uplink or any(one.uplink for one in cell.slices)
+        kind = LteRadio if cell.radio == "lte" else NrRadio
+        self._radio: Radio = kind(config, [ue.queue_packets for ue in ues], uplink)
+        self.capabilities = Capabilities(kind.kpis, split=True, moves=True, ue_bounds=True)
+        self._radio.down.ues["imsi"] = self.imsis
+        for link in self._radio.links:
+            link.ues["slice"] = [ue.first_slice(cell) * cell.sliced for ue in ues]
+
+        self._commands: list[tuple[int, int, Callable[[], None]]] = []
+        self._numbers, self._shares_of = count(), cache(cell.shares_of)
+        self._delays = (config.command_delay_ms or 0,) * 2
+        if config.command_delay_ms is None:
+            self._delays = self._radio.delays_ms(np.random.default_rng([config.seed, 3]))
         splits = cell.sliced and len(cell.slices) <= cell.rbgs
         self.split: Split = cell.start_split if splits else (cell.rbgs,)
-        self._limits = [cell.rbgs] * len(cell.slices)
         self.shares: Shares | None = None
         self._shown: Split | None = None
-        self._shares_of = cache(cell.shares_of)
-        if not cell.sliced:
-            set_masks(self._downlink.cell, self._downlink.slices, self.split)
-        elif cell.sharing and config.split is None:
-            self._obey(None, cell.configured, {})
-        else:
-            self._obey(cell.check_split(config.split or cell.start_split), None, {})
+        self._asked: Split | Shares = cell.configured
+        if cell.sliced and cell.sharing and config.split is None:
+            self._divide(None, cell.configured)
+        elif cell.sliced:
+            self._asked = split = cell.check_split(config.split or cell.start_split)
+            self._divide(split, self._shares_of(split))
+
+    def __repr__(self) -> str:
+        return f"Twin({len(self.ues)} UEs, {self.cell.radio}, at {self.now_ms / 1000:g} s)"
 
     def observe(self) -> Observation | None:
         """Simulate one period and report it."""
@@ -88,11 +99,11 @@ class Twin:
             return None
         stop = self.now_ms + self.cell.period_ms
         while self._commands and self._commands[0][0] < stop:
-            due, split, shares, moves = self._commands.popleft()
+            due, _, obey = heapq.heappop(self._commands)
             self._advance(due)
-            self._obey(split, shares, moves)
+            obey()
         self._advance(stop)
-        return self._report(self._downlink, self._uplink.ues, self._shown, stop)
+        return self._report(self._radio, self._shown, self.shares, stop)
 
     def preview(self, split: Split) -> Observation | None:
         """The next period's downlink under ``split``, changing nothing: for clairvoyant baselines.
@@ -101,52 +112,73 @@ class Twin:
         """
         if not self._prepare():
             return None
-        *state, delays = self._downlink
-        trial = Downlink._make([*(array.copy() for array in state), np.empty_like(delays)])
-        set_masks(trial.cell, trial.slices, split)
-        stop = self.now_ms + self.cell.period_ms
-        run_downlink(trial, self._link, self._down, self._log[:0], self.now_ms, stop)
-        return self._report(trial, self._uplink.ues[:0], split, stop)
+        trial, stop = self._radio.copy(uplink=False), self.now_ms + self.cell.period_ms
+        shares = trial.divide(split, self._shares_of(split))
+        trial.run(self._down, self._up, self.now_ms * self._per_ms, stop * self._per_ms)
+        return self._report(trial, split, shares, stop)
 
     def apply(self, command: Command) -> None:
         """Obey after ``command_delay_ms``. Moves of UEs that the cell lacks are ignored."""
-        if not self.cell.sliced:
-            return
         cell = self.cell
-        shares = None if command.shares is None else cell.check_shares(command.shares)
-        split = None if command.split is None else cell.check_split(command.split)
-        if shares is not None:
-            split, shares = (None, shares) if cell.sharing else (cell.split_of(shares), None)
-        if not self._commands and split == self._shown and shares in (None, self.shares):
-            split = shares = None
-        if not all(0 <= target < len(cell.slices) for target in command.moves.values()):
-            raise UserError(f"moves {command.moves} name a slice that the cell lacks")
-        if split or shares or command.moves:
-            due = self.now_ms + self.config.command_delay_ms
-            self._commands.append((due, split, shares, command.moves))
+        if not cell.sliced:
+            return
+        if command.shares is not None and cell.sharing:
+            self._ask(None, self._checked(command.shares))
+        elif (split := command.as_split(cell)) is not None:
+            split = cell.check_split(split)
+            self._ask(split, self._shares_of(split))
+        if command.moves:
+            if not all(0 <= target < len(cell.slices) for target in command.moves.values()):
+                raise UserError(f"moves {command.moves} name a slice that the cell lacks")
+            self._after(self._delays[1], partial(self._move, dict(command.moves)))
 
-    def limit_slice(self, index: int, most_rbgs: int) -> None:
-        """In a cell with sharing, cap what a slice may take beyond its minimum, from now on."""
-        self._downlink.slices["max_rbgs"][index] = self._limits[index] = most_rbgs
-
-    def limit_ue(self, imsi: int, most_rbgs: int) -> None:
-        """Cap one UE's downlink grants, from now on."""
-        self._downlink.ues["max_rbgs"][self._index[imsi]] = most_rbgs
-
-    def deliveries(self) -> dict[str, Delivery]:
-        """Downlink service so far, by the name of each UE's home slice."""
-        return dict(zip(self.cell.names, deliveries(self._downlink, self.now_ms), strict=True))
+    def cap_ue(self, imsi: int, share: float) -> None:
+        """From now on, limit each of one UE's grants to a share of the cell. On NR, both links'."""
+        self._radio.cap(self._index[imsi], min(max(share, 0), 1))
 
     def service(self) -> dict[str, SliceService]:
         """What each slice's UEs have got so far, by its name."""
-        seconds = self.now_ms / 1000
-        return {name: SliceService(seconds, sent) for name, sent in self.deliveries().items()}
+        now, names = self.now_ms * self._per_ms, self.cell.names
+        return {name: slice_service(self._radio, home, now) for home, name in enumerate(names)}
+
+    def deliveries(self) -> dict[str, Delivery]:
+        """Downlink service so far, by the name of each UE's home slice."""
+        return {name: service.downlink for name, service in self.service().items()}
 
     def take_packets(self) -> Array:
-        """Downlink packets sent or dropped since the last call; columns as ``LOG_COLUMNS``."""
+        """Downlink packets sent or dropped since the last call; columns as ``LOG_COLUMNS``.
+
+        Delays are rounded up to whole milliseconds.
+        """
         self._drain_log()
         taken, self._packets = np.concatenate(self._packets), []
+        taken[:, 1] //= self._per_ms
+        taken[:, 3] = np.where(taken[:, 3] < 0, -1, -(-taken[:, 3] // self._per_ms))
         return taken
+
+    def _checked(self, shares: Shares) -> Shares:
+        """OCUDU takes minimums that add up to more than the cell."""
+        if self.cell.radio == "lte" or (total := sum(least for least, _ in shares)) <= 1:
+            return self.cell.check_shares(shares)
+        self.cell.check_shares([(least / total, most) for least, most in shares])
+        return tuple(Share(min(least, most), most) for least, most in shares)
+
+    def _ask(self, split: Split | None, shares: Shares) -> None:
+        if (split or shares) != self._asked:
+            self._asked = split or shares
+            self._after(self._delays[0], partial(self._divide, split, shares))
+
+    def _after(self, delay_ms: int, obey: Callable[[], None]) -> None:
+        heapq.heappush(self._commands, (self.now_ms + delay_ms, next(self._numbers), obey))
+
+    def _divide(self, split: Split | None, shares: Shares) -> None:
+        self.split, self._shown = split or self.split, split
+        self.shares = self._radio.divide(split, shares)
+
+    def _move(self, moves: Mapping[int, int]) -> None:
+        for imsi, target in moves.items():
+            if imsi in self._index:
+                self._radio.move(self._index[imsi], target)
 
     def _prepare(self) -> bool:
         """Get ready for the next period, if there is one."""
@@ -158,97 +190,65 @@ class Twin:
         while self._events and self._events[0][0] * 1000 <= start:
             self._handle(*heapq.heappop(self._events)[1:])
         if (period := (start - self._loaded_from) // self.cell.period_ms) in self._changes:
-            set_conditions(self._downlink.ues, self._uplink.ues, self._conditions[period])
+            self._radio.set_conditions(self._conditions[period])
         return True
 
+    def _advance(self, stop_ms: int) -> None:
+        start_ms, self.now_ms = self.now_ms, stop_ms
+        if start_ms == stop_ms:
+            return
+        down, start, stop = self._down, start_ms * self._per_ms, stop_ms * self._per_ms
+        if self._planes is not None:
+            down = self._planes.forward(self._radio.down, down, start, stop)
+        self._radio.run(down, self._up, start, stop)
+
     def _report(
-        self, downlink: Downlink, uplink: Array, split: Split | None, stop: int
+        self, radio: Radio, split: Split | None, shares: Shares | None, stop: int
     ) -> Observation:
         kpis, service = np.zeros((self._count, len(NAMES))), np.zeros((self._count, _SERVICE_WIDTH))
         who = np.empty((4, self._count), np.int64)
-        take_counters(downlink, uplink, kpis, service, who, stop)
-        ues, slices, labels, homes = who
+        radio.report(kpis, service, who, stop)
+        ues, slices, labels, homes = who[0], who[1], who[2], who[3]
         if not self.cell.sliced:
             slices[:] = UNKNOWN
+        time, cell = stop / 1000, self.cell
         return Observation(
-            stop / 1000,
-            self.cell,
-            ues,
-            kpis,
-            slices,
-            split,
-            "applied",
-            labels,
-            service,
-            shares=self.shares,
-            homes=homes,
+            time, cell, ues, kpis, slices, split, "applied", labels, service, (), shares, homes
         )
-
-    def _advance(self, stop: int) -> None:
-        start, self.now_ms = self.now_ms, stop
-        if start == stop:
-            return
-        down = self._down
-        if self._planes is not None:
-            down = self._planes.forward(self._downlink.cell, self._downlink.ues, down, start, stop)
-        run_downlink(self._downlink, self._link, down, self._log, start, stop)
-        if self.config.uplink:
-            run_uplink(self._uplink, self._downlink.cell, self._link, self._up, start, stop)
 
     def _load(self) -> None:
         """Read the next window of traffic and CQI."""
+        config, radio = self.config, self._radio
         start = self._loaded_from = self.now_ms
-        stop = self._loaded_to = self.config.window_end(start)
-        self._down, self._up = arrivals(self.ues, start, stop, self.config.uplink)
-        for cursor in ("next_downlink", "next_uplink", "next_forwarded"):
-            self._downlink.cell[cursor] = 0
-        self._conditions = conditions_of(self._channels, self.config, start, stop)
+        stop = self._loaded_to = config.window_end(start)
+        self._down, self._up = arrivals(self.ues, start, stop, self._per_ms, len(radio.links) > 1)
+        for link in radio.links:
+            link.link["next"] = link.link["next_forwarded"] = 0
+        times = np.arange(start, stop, self.cell.period_ms) / 1000
+        cqi = np.column_stack([channel(times) for channel in self._channels]).astype(float)
+        self._conditions = interfere(
+            config.interferers, self.cell, times, cqi, config.uplink_sinr_db
+        )
         changed = (self._conditions[1:] != self._conditions[:-1]).any(axis=1)
         self._changes = {0, *(np.flatnonzero(changed) + 1).tolist()}
-        if self.config.record_packets:
+        if config.record_packets:
             self._drain_log()
-            fragments = (self._down[:, state.SIZE] // (state.MTU // 2) + 1).sum()
-            self._log = np.empty(
-                (fragments + self._downlink.rings.size, len(LOG_COLUMNS)), np.int32
-            )
+            rows = (self._down[:, SIZE] // (MTU // 2) + 1).sum() + radio.down.link["queued"][0]
+            radio.down = radio.down._replace(log=np.empty((rows, len(LOG_COLUMNS)), np.int32))
 
     def _drain_log(self) -> None:
-        self._packets.append(self._log[: self._downlink.cell["logged"][0]].copy())
-        self._downlink.cell["logged"] = 0
-
-    def _obey(self, split: Split | None, shares: Shares | None, moves: Mapping[int, int]) -> None:
-        cell, slices = self.cell, self._downlink.slices
-        if split is not None:
-            self.split = self._shown = split
-            self.shares = self._shares_of(split)
-            set_masks(self._downlink.cell, slices, split)
-        elif shares is not None:
-            self.shares, self._shown = shares, None
-            least = tuple(int(share.least * cell.rbgs + 1e-6) for share in shares)
-            set_masks(self._downlink.cell, slices, least)
-        if cell.sharing and self.shares and (split or shares):
-            most = [round(share.most * cell.rbgs) for share in self.shares]
-            slices["max_rbgs"] = np.minimum(most, self._limits)
-            dedicated = [int(one.dedicated_share * cell.rbgs + 1e-6) for one in cell.slices]
-            slices["dedicated"] = np.minimum(dedicated, slices["rbgs"])
-            widest = np.minimum(slices["max_rbgs"] * cell.rbg_size, cell.prbs)
-            slices["prbs"] = np.where(slices["prbs"] > 0, slices["prbs"], widest)
-        for imsi, target in moves.items():
-            if imsi in self._index:
-                self._downlink.ues["slice"][self._index[imsi]] = target
+        down = self._radio.down
+        self._packets.append(down.log[: down.link["logged"][0]].copy())
+        down.link["logged"] = 0
 
     def _handle(self, event: int, index: int, label: int) -> None:
-        ues = self._downlink.ues
+        radio, tick = self._radio, self.now_ms * self._per_ms
         if event == _LABEL:
-            home = self.ues[index].home_as(label, self.cell)
-            ues["label"][index], ues["home"][index] = label, home
-            ues["late_ms"][index] = self.cell.slices[home].late_ms()
+            radio.down.ues["label"][index] = label
+            radio.set_home(index, self.ues[index].home_as(label, self.cell), tick)
         else:
-            ues["connected"][index] = event == _JOIN
-            self._count = int(ues["connected"].sum())
-        if event == _LEAVE:
-            flush(self._downlink, self._log, index)
-            self._uplink.ues[index : index + 1] = 0
+            radio.connect(index, event == _JOIN, tick)
+            self._count += 1 if event == _JOIN else -1
 
     def _timetable(self) -> list[tuple[float, int, int, int]]:
         events = []

@@ -1,30 +1,71 @@
-"""What KPIs hide: how long downlink packets waited, and how many were dropped."""
+"""What KPIs hide: how long packets waited, how many were dropped, and whether SLAs were met."""
 
 import math
 from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
-from sliceloop.core.arrays import Ints
-from sliceloop.twin.downlink import Downlink
-from sliceloop.twin.state import COARSE_BIN_MS, DELAY_BINS, EXACT_DELAYS, TOTALS, delay_bin
+from sliceloop.core.arrays import Array, Bools, Floats, Ints, ratio
+from sliceloop.core.slices import Sla
+from sliceloop.twin.state import DURATION_BINS
 
-#: The least delay, in milliseconds, of each bin of ``Delivery.delays``.
-BIN_MS = np.concatenate(
-    [np.arange(EXACT_DELAYS), EXACT_DELAYS + COARSE_BIN_MS * np.arange(DELAY_BINS - EXACT_DELAYS)]
-)
+#: The least duration, in ticks, of each bin that ``duration_bin`` gives.
+_SHIFTS = np.maximum((np.arange(DURATION_BINS) >> 8) - 1, 0)
+_BIN_TICKS = (np.arange(DURATION_BINS) - (_SHIFTS << 8)) << _SHIFTS
+_RATE_TOLERANCE = 0.95
+CLAUSES = ("downlink_rate", "downlink_delay", "uplink_rate", "uplink_delay")
 
 
 @dataclass(frozen=True, eq=False)
-class Delivery:
-    """Downlink service to one slice. Packets are IP packets after fragmentation. Runs add up.
+class Durations:
+    """How many waits there were of each length. Lengths are exact to a slot or to 0.4%."""
+
+    ms: Floats
+    counts: Ints
+
+    @classmethod
+    def of(cls, bins: Ints, unfinished: Ints, per_ms: int) -> Self:
+        """From a kernel's histogram, and the ticks of waits that have not ended."""
+        more = np.bincount(_BIN_TICKS.searchsorted(unfinished, "right") - 1, None, len(bins))
+        used = np.flatnonzero(bins := bins + more)
+        return cls(_BIN_TICKS[used] / per_ms, bins[used])
+
+    def __add__(self, other: "Durations") -> "Durations":
+        ms, places = np.unique(np.append(self.ms, other.ms), return_inverse=True)
+        counts = np.bincount(places, np.append(self.counts, other.counts))
+        return Durations(ms, counts.astype(np.int64))
+
+    def __len__(self) -> int:
+        return int(self.counts.sum())
+
+    def percentile(self, rank: float) -> float:
+        if not len(self.ms):
+            return math.nan
+        reached = np.cumsum(self.counts)
+        return float(self.ms[np.searchsorted(reached, max(reached[-1] * rank / 100, 1))])
+
+
+class _Sum:
+    """A dataclass whose runs add up field by field. None adds nothing."""
+
+    def __add__(self, other: Self) -> Self:
+        this: Any = self
+        pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(this))
+        return type(self)(*(b if a is None else a if b is None else a + b for a, b in pairs))
+
+
+@dataclass(frozen=True, eq=False)
+class Delivery(_Sum):
+    """One link's service to one slice. Packets are IP packets after fragmentation.
 
     A packet still queued at the end counts with the time that it has waited so far, so that
     starving a slice cannot hide its delay.
 
     Attributes:
+        dropped: Packets that a full queue refused, and the other fragments of their datagrams.
         late: Packets dropped, or later than their slice's deadline.
-        delays: Packets that were not dropped, by the bins of ``BIN_MS``.
+        delays: Of the packets that were not dropped.
     """
 
     offered: int
@@ -34,24 +75,18 @@ class Delivery:
     late: int
     delivered_bytes: int
     queued_bytes: int
-    delays: Ints
-
-    def __add__(self, other: "Delivery") -> "Delivery":
-        return Delivery(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    delays: Durations
 
     @property
     def late_share(self) -> float:
-        return self.late / self.offered if self.offered else math.nan
+        return ratio(self.late, self.offered)
 
     @property
     def drop_share(self) -> float:
-        return self.dropped / self.offered if self.offered else math.nan
+        return ratio(self.dropped, self.offered)
 
     def delay_ms(self, percentile: float) -> float:
-        reached = np.cumsum(self.delays)
-        if not reached[-1]:
-            return math.nan
-        return float(BIN_MS[np.searchsorted(reached, max(reached[-1] * percentile / 100, 1))])
+        return self.delays.percentile(percentile)
 
     def summary(self) -> dict[str, float]:
         return {
@@ -64,38 +99,92 @@ class Delivery:
 
 
 @dataclass(frozen=True, eq=False)
-class SliceService:
-    """What one slice's UEs got. Runs add up, and then rates are means over those runs."""
+class Video(_Sum):
+    """One slice's adaptive video.
+
+    Attributes:
+        mbps_sum: The bitrates of its ``segments``, added up.
+        stalls: How often playing stopped for lack of data.
+        stalled_s: The part of ``watched_s`` spent in stalls, or waiting for the first segment.
+    """
+
+    segments: int
+    mbps_sum: float
+    stalls: int
+    stalled_s: float
+    watched_s: float
+
+
+@dataclass(frozen=True, eq=False)
+class SliceService(_Sum):
+    """What one slice's UEs got. Runs add up, and then rates are means over those runs.
+
+    Attributes:
+        uplink: None if it was not simulated.
+        violated_s: The seconds in which a clause of its SLA failed.
+        traffic_s: The seconds in which it had traffic. Both are 0 for a slice with no SLA.
+        clause_s: ``violated_s`` for each of ``CLAUSES``, with NaN for one that its SLA lacks.
+        transfers: Completion times, where it has sized transfers. Unfinished ones count as
+            packets do.
+    """
 
     seconds: float
     downlink: Delivery
-
-    def __add__(self, other: "SliceService") -> "SliceService":
-        return SliceService(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    uplink: Delivery | None = None
+    violated_s: int = 0
+    traffic_s: int = 0
+    clause_s: Floats | None = None
+    transfers: Durations | None = None
+    video: Video | None = None
 
     def figures(self) -> dict[str, float]:
         """Every figure of the slice. Rates are of delivered IP bytes."""
-        to_mbps = 8e-6 / self.seconds if self.seconds else math.nan
-        return {"downlink_mbps": self.downlink.delivered_bytes * to_mbps, **self.downlink.summary()}
+        down = self.downlink.summary()
+        up = self.uplink.summary() if self.uplink else dict.fromkeys(down, math.nan)
+        found = {name: ratio(failed, self.traffic_s) for name, failed in self._violated().items()}
+        found["downlink_mbps"] = ratio(down["delivered_bytes"] * 8e-6, self.seconds)
+        found["uplink_mbps"] = ratio(up["delivered_bytes"] * 8e-6, self.seconds)
+        found |= down | {f"uplink_{name}": value for name, value in up.items()}
+        if self.transfers is not None:
+            found["transfers_per_s"] = ratio(len(self.transfers), self.seconds)
+            found |= {f"transfer_p{rank}_ms": self.transfers.percentile(rank) for rank in (50, 95)}
+        if video := self.video:
+            found["video_mbps"] = ratio(video.mbps_sum, video.segments)
+            found["stall_share"] = ratio(video.stalled_s, video.watched_s)
+            found["stalls_per_min"] = ratio(60 * video.stalls, video.watched_s)
+        return found
 
     def wholes(self) -> dict[str, float]:
         """What each figure that is a share is a share of, which weighs it among trials."""
-        return dict.fromkeys(("late_share", "drop_share"), self.downlink.offered)
+        found: dict[str, float] = dict.fromkeys(self._violated(), self.traffic_s)
+        for prefix, link in (("", self.downlink), ("uplink_", self.uplink)):
+            found[f"{prefix}late_share"] = found[f"{prefix}drop_share"] = (
+                link.offered if link else 0
+            )
+        return found | ({"stall_share": self.video.watched_s} if self.video else {})
+
+    def _violated(self) -> dict[str, float]:
+        if self.clause_s is None:
+            return {}
+        each = zip(CLAUSES, self.clause_s.tolist(), strict=True)
+        clauses = {f"{name}_violation_share": failed for name, failed in each if failed >= 0}
+        return {"violation_share": self.violated_s, **clauses}
 
 
-def deliveries(state: Downlink, now_ms: int) -> list[Delivery]:
-    """For each slice, the service to the UEs whose home it is."""
-    totals, delays = state.totals.copy(), state.delays.copy()
-    queued_bytes = np.zeros(len(totals), np.int64)
-    for ue, ring in zip(state.ues, state.rings, strict=True):
-        waiting = ring.take(ue["head"] + np.arange(ue["packets"]), mode="wrap")
-        ages = now_ms - waiting["born"]
-        queued_bytes[ue["home"]] += waiting["size"].sum()
-        totals["late"][ue["home"]] += (ages > ue["late_ms"]).sum()
-        np.add.at(delays[ue["home"]], [delay_bin(age) for age in ages.tolist()], 1)
-    return [
-        Delivery(
-            **dict(zip(TOTALS.names or (), row, strict=True)), queued_bytes=int(queued), delays=bins
-        )
-        for row, queued, bins in zip(totals.tolist(), queued_bytes, delays, strict=True)
-    ]
+def violations(seconds: Array, sla: Sla, per_s: int, now: int) -> Bools:
+    """Which of one link's ``SECOND`` records, up to tick ``now``, failed each clause of its SLA.
+
+    The rate clause fails when the slice was held back and, while it had packets waiting, was
+    served at under 95% of ``mbps``. The delay clause fails when more than 1 - ``reliability`` of
+    the second's packets were late, unless the slice offered more than ``mbps``.
+    """
+    failed = np.zeros((2, len(seconds)), bool)
+    per_tick = sla.mbps * 125_000 / per_s if sla.mbps else math.inf
+    if sla.mbps:
+        slow = seconds["delivered_bytes"] < _RATE_TOLERANCE * per_tick * seconds["busy"]
+        failed[0] = (seconds["held_back"] > 0) & slow
+    if sla.delay_ms:
+        ticks = np.minimum(now - per_s * np.arange(len(seconds)), per_s)
+        owed = seconds["offered_bytes"] <= per_tick * ticks + 1e-6
+        failed[1] = owed & (seconds["late"] > (1 - sla.reliability) * seconds["offered"] + 1e-9)
+    return failed

@@ -14,7 +14,7 @@ import numpy as np
 from sliceloop.core.arrays import Array, Record, inner, kernel
 from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
 from sliceloop.twin.settings import LikeCells
-from sliceloop.twin.state import BORN, NEVER, SIZE, TTI, UE
+from sliceloop.twin.state import BORN, NEVER, SIZE, TAG, TICK, UE, Bearers
 
 _QUOTA_MS = 100
 _BIN_MS = 10
@@ -26,12 +26,10 @@ _PLANE = np.dtype(
     + [(name, np.float64) for name in ("quota", "budget", "peak", "admitted", "served")]
     + [(name, np.float64) for name in ("reported", "offered", "own", "losing", "owed")]
 )
-_PACKET = np.dtype(
-    [("place", np.float64), ("ue", np.int32), ("size", np.int32), ("born", np.int32)], align=True
-)
+_PACKET = np.dtype([("place", np.float64), ("arrival", np.int32, TAG + 1)], align=True)
 
 
-class _State(NamedTuple):
+class PlaneState(NamedTuple):
     """Amounts are bytes.
 
     Attributes:
@@ -54,25 +52,30 @@ class UserPlanes:
         self._rng = np.random.default_rng([seed, 2])
         others, bins = load.like_cells - 1, round(load.spread_s * 1000 / _BIN_MS)
         lags = np.sort(self._rng.integers(1, bins, min(others, _MOST_LAGS), endpoint=True))
-        self._state = _State(
+        self.state = PlaneState(
             np.zeros(slices, _PLANE),
             np.zeros((slices, _HELD), _PACKET),
             np.zeros((slices, 1 << (bins + 1).bit_length())),
             lags,
             np.array([others / max(len(lags), 1), load.buffer_mb * 1e6]),
         )
-        self._out = np.empty((0, 4), np.int32)
+        self._out = np.empty((0, TAG + 1), np.int32)
         self._limits = [spec.high] * slices
         self._asked = deque([self._limits] * spec.delay)
         self._since = 0.0
-        self._quotas, self._peaks = self._state.planes["quota"], self._state.planes["peak"]
+        self._quotas, self._peaks = self.state.planes["quota"], self.state.planes["peak"]
         self._begin_period()
 
-    def forward(self, cell: Array, ues: Array, arrivals: Array, start: int, stop: int) -> Array:
-        """The packets that reach the cell in ``[start, stop)``, and those lost on the way."""
-        if len(self._out) < (most := len(arrivals) + self._state.held.size):
-            self._out = np.empty((most, 4), np.int32)
-        _forward(self._state, cell, ues, arrivals, self._out, start, stop)
+    def forward(self, link: Bearers, arrivals: Array, start: int, stop: int) -> Array:
+        """The packets that reach the cell in ticks ``[start, stop)``, and those lost on the way."""
+        out = self.room_for(len(arrivals))
+        forward(self.state, link, arrivals, out, start, stop)
+        return out
+
+    def room_for(self, arrivals: int) -> Array:
+        """An array that holds all that can come out when this many packets go in."""
+        if len(self._out) < (most := arrivals + self.state.held.size):
+            self._out = np.empty((most, TAG + 1), np.int32)
         return self._out
 
     def observe(self, time: float) -> list[CpuObservation]:
@@ -80,13 +83,12 @@ class UserPlanes:
         to_mbps, self._since = 8e-6 / (time - self._since), time
         reports = []
         for index in range(len(self._limits)):
-            offered, served, throttled = _take_counters(self._state.planes, index)
+            offered, served, throttled = _take_counters(self.state.planes, index)
             usage = served * to_mbps * self._costs[index]
-            seen = CpuObservation(
-                time, self._limits[index], usage, offered * to_mbps, served * to_mbps
+            mbps = offered * to_mbps, served * to_mbps
+            reports.append(
+                CpuObservation(time, self._limits[index], usage, *mbps, throttled=throttled)
             )
-            seen.throttled, seen.slice_class = throttled, index
-            reports.append(seen)
         return reports
 
     def apply(self, commands: Sequence[CpuCommand]) -> None:
@@ -105,36 +107,37 @@ class UserPlanes:
 
 
 @kernel
-def _forward(
-    state: _State, cell: Array, ues: Array, arrivals: Array, out: Array, start: int, stop: int
+def forward(
+    state: PlaneState, link: Bearers, arrivals: Array, out: Array, start: int, stop: int
 ) -> None:
-    following, count = cell[0]["next_forwarded"], 0
+    cursors, count = link.link[0], 0
+    following, per_ms = cursors["next_forwarded"], cursors["per_ms"]
     last_bin = state.coming.shape[1] - 1
-    for tti in range(start, stop):
-        while arrivals[following, TTI] <= tti:
-            ue, size = arrivals[following, UE], arrivals[following, SIZE]
-            if not _hold(state, ues[ue]["slice"], ue, size, tti):
-                count = _emit(out, count, tti, ue, -size, tti)
+    for tti in range(start // per_ms, stop // per_ms):
+        tick = (tti + 1) * per_ms - 1
+        while arrivals[following, TICK] <= tick:
+            arrival = arrivals[following]
+            if not _hold(state, link.ues[arrival[UE]]["slice"], arrival):
+                count = _emit(out, count, tick, arrival, -1)
             following += 1
         for s in range(len(state.planes)):
             plane = state.planes[s]
             others = state.coming[s, tti // _BIN_MS & last_bin] / _BIN_MS
             _work(plane, others, state.settings[1], tti)
             while plane["held"] and state.held[s, plane["head"]]["place"] <= plane["served"]:
-                packet = state.held[s, plane["head"]]
-                count = _emit(out, count, tti, packet["ue"], packet["size"], packet["born"])
+                count = _emit(out, count, tick, state.held[s, plane["head"]]["arrival"], 1)
                 plane["head"] = (plane["head"] + 1) & (_HELD - 1)
                 plane["held"] -= 1
             if tti % _BIN_MS == _BIN_MS - 1:
                 _echo(state, s, tti // _BIN_MS)
-    _emit(out, count, NEVER, 0, 0, 0)
-    cell[0]["next_forwarded"], cell[0]["next_downlink"] = following, 0
+    out[count, TICK] = NEVER
+    cursors["next_forwarded"], cursors["next"] = following, 0
 
 
 @inner
-def _hold(state: _State, s: int, ue: int, size: int, tti: int) -> bool:
+def _hold(state: PlaneState, s: int, arrival: Array) -> bool:
     """Put one of this cell's packets in the buffer, unless it is lost."""
-    plane = state.planes[s]
+    plane, size = state.planes[s], arrival[SIZE]
     plane["offered"] += size
     plane["own"] += size
     # The buffer is a fluid, so this cell loses the same share of packets as the rest.
@@ -144,7 +147,9 @@ def _hold(state: _State, s: int, ue: int, size: int, tti: int) -> bool:
         return False
     plane["admitted"] += size
     packet = state.held[s, (plane["head"] + plane["held"]) & (_HELD - 1)]
-    packet["place"], packet["ue"], packet["size"], packet["born"] = plane["admitted"], ue, size, tti
+    packet["place"] = plane["admitted"]
+    for column in range(TAG + 1):
+        packet["arrival"][column] = arrival[column]
     plane["held"] += 1
     return True
 
@@ -169,7 +174,7 @@ def _work(plane: Record, others: float, buffer: float, tti: int) -> None:
 
 
 @inner
-def _echo(state: _State, s: int, ended: int) -> None:
+def _echo(state: PlaneState, s: int, ended: int) -> None:
     """Add the bin that has ended to the other cells' future."""
     coming, load = state.coming[s], state.planes[s]["own"] * state.settings[0]
     coming[ended & (len(coming) - 1)] = state.planes[s]["own"] = 0
@@ -179,8 +184,9 @@ def _echo(state: _State, s: int, ended: int) -> None:
 
 
 @inner
-def _emit(out: Array, row: int, tti: int, ue: int, size: int, born: int) -> int:
-    out[row, TTI], out[row, UE], out[row, SIZE], out[row, BORN] = tti, ue, size, born
+def _emit(out: Array, row: int, tick: int, arrival: Array, sign: int) -> int:
+    out[row, TICK], out[row, UE], out[row, SIZE] = tick, arrival[UE], sign * arrival[SIZE]
+    out[row, BORN], out[row, TAG] = arrival[BORN], arrival[TAG]
     return row + 1
 
 

@@ -1,4 +1,4 @@
-"""What interferers do to a link. The effect is modelled, not calibrated against any radio.
+"""Both links' quality, and what interferers do to it. This is not calibrated against any radio.
 
 An interferer's own samples go through an OFDM receiver's FFT, which gives its power in each RBG
 and millisecond. With ``S`` the link's clean SINR and ``J`` that power relative to the signal's,
@@ -11,17 +11,18 @@ each such cell has the SINR ``1 / (1/S + J)``. Then:
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from sliceloop.core.arrays import Floats, Ints
+from sliceloop.core.arrays import Array, Floats
 from sliceloop.core.cell import Cell
-from sliceloop.core.link import UPLINK_TBS_INDEX, link_tables
 from sliceloop.traffic.interference import Interferer
+from sliceloop.twin.state import CONDITIONS
 
 _CQI1_DB, _DB_PER_CQI = -6.7, 2.1
-_UPLINK_DB = 33.0  # the median in the real logs
+_STEPS_DB = _CQI1_DB + _DB_PER_CQI * np.arange(25)
+#: The median in the real logs.
+LTE_UPLINK_DB = 33.0
 _MARGIN_DB = 3.0
 _STEEPNESS = 9  # from 10% of blocks failing to 90% within about 2 dB
 _TARGET_ERRORS = 0.1
@@ -29,34 +30,33 @@ _MODELLED_MS = 200
 _SUBCARRIERS = 12
 
 
-class Effect(NamedTuple):
-    """A cell's links under interference, with a row for each period.
+def interfere(
+    interferers: Sequence[Interferer],
+    cell: Cell,
+    times: Floats,
+    cqi: Floats,
+    uplink_db: float | None = None,
+) -> Array:
+    """``CONDITIONS`` by period and UE, for periods that start at ``times`` and clean ``cqi``.
 
-    Attributes:
-        cqi: Shape (periods, UEs), as is ``downlink_errors``. Errors are shares of blocks.
-        uplink_loss_db: What each uplink block's SINR loses.
-        uplink_tbs_index: The highest that the uplink can use.
+    Unless ``uplink_db`` fixes the uplink's SINR, it follows the CQI. On NR both links are equally
+    good. On LTE it is that of the real logs down to CQI 6, their lowest, and then falls to CQI 1's.
     """
+    effect = np.zeros(cqi.shape, CONDITIONS)
+    effect["cqi"] = cqi
+    if uplink_db is not None:
+        effect["uplink_db"] = uplink_db
+    elif cell.radio == "lte":
+        effect["uplink_db"] = np.interp(cqi, (1, 6), (_CQI1_DB, LTE_UPLINK_DB))
+    else:
+        effect["uplink_db"] = _CQI1_DB + _DB_PER_CQI * (cqi - 1)
+    if interferers:
+        _interfere(interferers, cell, times, effect)
+    effect["uplink_cqi"] = ((effect["uplink_db"] - _CQI1_DB) / _DB_PER_CQI + 1.5).clip(1, 15)
+    return effect
 
-    cqi: Floats
-    downlink_errors: Floats
-    uplink_loss_db: Floats
-    uplink_tbs_index: Ints
-    uplink_errors: Floats
 
-
-def interfere(interferers: Sequence[Interferer], cell: Cell, times: Floats, cqi: Floats) -> Effect:
-    """The effect in the periods that start at ``times``, on UEs whose clean CQI is ``cqi``."""
-    count = len(times)
-    effect = Effect(
-        cqi.copy(),
-        np.zeros_like(cqi),
-        np.zeros(count),
-        np.full(count, UPLINK_TBS_INDEX),
-        np.zeros(count),
-    )
-    if not interferers:
-        return effect
+def _interfere(interferers: Sequence[Interferer], cell: Cell, times: Floats, effect: Array) -> None:
     on = np.column_stack(
         [(i.start_s <= times) & (times < (i.stop_s or np.inf)) for i in interferers]
     )
@@ -66,27 +66,23 @@ def interfere(interferers: Sequence[Interferer], cell: Cell, times: Floats, cqi:
             interferer for interferer, is_on in zip(interferers, pattern, strict=True) if is_on
         ]
         if downlink := tuple(i for i in active if i.link == "downlink"):
-            steps = np.arange(1, 16)
-            losses, errors = _harm(downlink, cell, tuple(_CQI1_DB + _DB_PER_CQI * (steps - 1)))
-            clean = cqi[rows]
-            effect.cqi[rows] = np.maximum(clean - np.interp(clean, steps, losses) / _DB_PER_CQI, 1)
-            effect.downlink_errors[rows] = np.interp(clean, steps, errors)
+            losses, errors = _harm(downlink, cell)
+            clean = _CQI1_DB + _DB_PER_CQI * (effect["cqi"][rows] - 1)
+            lost_cqis = np.interp(clean, _STEPS_DB, losses) / _DB_PER_CQI
+            effect["cqi"][rows] = np.maximum(effect["cqi"][rows] - lost_cqis, 1)
+            effect["downlink_errors"][rows] = np.interp(clean, _STEPS_DB, errors)
         if uplink := tuple(i for i in active if i.link == "uplink"):
-            (loss,), (share,) = _harm(uplink, cell, (_UPLINK_DB,))
-            level = int(np.clip((_UPLINK_DB - loss - _CQI1_DB) / _DB_PER_CQI + 1, 1, 15))
-            best = link_tables(cell).best[level, cell.prbs]
-            effect.uplink_loss_db[rows], effect.uplink_errors[rows] = loss, share
-            effect.uplink_tbs_index[rows] = min(best, UPLINK_TBS_INDEX)
-    return effect
+            losses, errors = _harm(uplink, cell)
+            clean = effect["uplink_db"][rows]
+            effect["uplink_db"][rows] = clean - np.interp(clean, _STEPS_DB, losses)
+            effect["uplink_errors"][rows] = np.interp(clean, _STEPS_DB, errors)
 
 
 @lru_cache(maxsize=64)
-def _harm(
-    interferers: tuple[Interferer, ...], cell: Cell, clean_db: tuple[float, ...]
-) -> tuple[Floats, Floats]:
-    """The SINR lost in dB, and the share of blocks that fail, at each clean SINR."""
+def _harm(interferers: tuple[Interferer, ...], cell: Cell) -> tuple[Floats, Floats]:
+    """The SINR lost in dB, and the share of blocks that fail, at each of ``_STEPS_DB``."""
     power = np.sum([_power(interferer, cell).ravel() for interferer in interferers], axis=0)
-    clean = 10 ** (np.array(clean_db)[:, None] / 10)
+    clean = 10 ** (_STEPS_DB[:, None] / 10)
     cells = 1 / (1 / clean + power)
     effective = np.expm1(np.log1p(cells).mean(axis=1, keepdims=True))
     needed = np.maximum(effective, 10 ** (_CQI1_DB / 10)) / 10 ** (_MARGIN_DB / 10)
@@ -98,7 +94,7 @@ def _harm(
 @lru_cache(maxsize=64)
 def _power(interferer: Interferer, cell: Cell) -> Floats:
     """Its power over the wanted signal's, by millisecond and RBG."""
-    spacing = 30e3 if cell.radio == "nr30" else 15e3
+    spacing = 15e3 * cell.slots_per_ms
     rate = interferer.rate_hz
     size, symbols = round(rate / spacing), round(spacing / 1000)
     # One turn of its slowest pattern is repeated to fill the modelled time.

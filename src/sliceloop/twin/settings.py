@@ -14,21 +14,27 @@ class TwinSettings(Config):
     """How a cell is simulated.
 
     Attributes:
-        channel: ``testbed``, ``fading``, ``cqi1`` to ``cqi15``, or a KPI log to replay.
+        channel: ``testbed``, ``fading``, ``cqi1`` to ``cqi15``, a ``time_s,cqi`` file, a KPI log,
+            or a folder of such files from which each UE draws a stretch.
+        uplink_sinr_db: The uplink's SINR, if it is not to follow each UE's CQI.
         split: The split to start from, if not the cell's.
-        command_delay_ms: From a command to its effect.
-        queue_packets: The RLC queue's limit for each UE and direction.
+        command_delay_ms: From a command to its effect. By default as measured: 6 ms on OCUDU; on
+            SCOPE 13 to 265 ms by the seed, and 500 ms for a move.
+        queue_packets: The RLC queue's limit for each UE and direction. By default 128 on SCOPE,
+            and 16,384 on OCUDU, which also stops at 6.17 MB.
         uplink: Turn it off to save time where only the downlink matters; its KPIs go missing.
+            It stays on for TCP and for an uplink SLA.
         record_packets: Keep each downlink packet's delay for ``take_packets``.
         lookahead_s: How much traffic to read at once. Zero reads each period's as it comes.
         epoch_ms: The Unix time at which the run starts, for the ``timestamp`` KPI.
     """
 
     channel: str = "testbed"
+    uplink_sinr_db: float | None = Field(default=None, ge=-10, le=45)
     interferers: tuple[Interferer, ...] = ()
     split: Split | None = None
-    command_delay_ms: int = Field(default=0, ge=0)
-    queue_packets: int = Field(default=128, ge=1, le=16_384)
+    command_delay_ms: int | None = Field(default=None, ge=0)
+    queue_packets: int | None = Field(default=None, ge=1, le=16_384)
     uplink: bool = True
     record_packets: bool = False
     lookahead_s: float = Field(default=30.0, ge=0, le=600)

@@ -1,175 +1,179 @@
-"""The records that the cell's compiled kernels work on. Times are TTIs, that is milliseconds."""
+"""The records that the compiled kernels of both radios work on.
+
+Time is counted in ticks from the run's start. A tick is a slot: 1 ms, or 0.5 ms at 30 kHz.
+Sizes are bytes. The counters of a period are cleared when it is reported.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sliceloop.core.arrays import Array, Record, inner, kernel
+from sliceloop.core.arrays import Array, Record, inner
+from sliceloop.twin.settings import MAX_UES
 
-MTU = 1500
-_IP_HEADER = 20
-PDCP_HEADER = 2
+INT, FLOAT = np.int64, np.float64
+#: Unsigned, which spares every lookup its check for a negative index.
+INDEX = np.uint32
+#: For lists of UEs.
+UE_INDEX = np.min_scalar_type(MAX_UES)
+NEVER = 2**31 - 1
+#: A block fails in ``failures`` of this many draws.
+CHANCES = 1 << 20
+#: Enough bins for any duration; see ``duration_bin``.
+DURATION_BINS = 24 * 256
 
-#: From an uplink grant to the gNB acting on what it carried. Bursts in real logs are nine long.
-GRANT_LOOP = 9
-_PIPELINE = 16  # the next power of two
+#: Columns of an array of arrivals, which is sorted by ``TICK`` and ends with one at ``NEVER``.
+#: Delay counts from ``BORN``, which is earlier if a user plane held the packet up. A negative
+#: ``SIZE`` means that it was lost there. A sender that wants to hear of it gives it a ``TAG``.
+TICK, UE, SIZE, BORN, TAG = range(5)
+#: An orphan is a fragment that is still sent, although the rest of its datagram was dropped.
+UNTAGGED, ORPHAN = -1, -2
+
+#: Columns of the packet log. A dropped packet's delay is -1.
+LOG_COLUMNS = ("ue", "arrival_ms", "bytes", "delay_ms")
+
+Fields = list[tuple[Any, ...]]
 
 
-#: Delays are counted to the millisecond below this, and in coarse bins above.
-EXACT_DELAYS = 4096
-COARSE_BIN_MS = 64
-DELAY_BINS = 2 * EXACT_DELAYS
+def record(*parts: Fields) -> np.dtype[np.void]:
+    return np.dtype([field for part in parts for field in part], align=True)
 
 
-# Unsigned, which spares every lookup its check for a negative index.
-_INDICES = ("slice", "home", "cqi", "head", "waiting")
+#: One direction of a cell.
+LINK: Fields = [
+    ("seed", INT),
+    ("prbs", INT),
+    ("per_ms", INT),  # ticks in a millisecond
+    ("period_ms", INT),
+    ("epoch_ms", INT),  # the Unix time of tick 0
+    ("header", INT),  # what the radio's layers add to each packet
+    ("byte_limit", INT),  # of each UE's queue
+    ("next", INT),  # the first row of the arrivals that is still to come
+    ("next_forwarded", INT),  # likewise, in front of the user planes
+    ("queued", INT),  # packets in all the rings
+    ("logged", INT),  # rows of ``log`` in use
+    ("answered", INT),  # rows of ``outcomes`` in use
+    ("order", UE_INDEX, MAX_UES),  # the UEs now being served, first to last
+]
 
+#: One slice on one link.
+SLICE: Fields = [
+    ("prbs", INT),  # its size, as the ``slice_prb`` KPI gives it
+    ("priority", INT),  # the highest is served first
+    ("count", INDEX),  # how many of ``waiting`` are in use
+    ("waiting", UE_INDEX, MAX_UES),  # its UEs that have something to send, ascending
+]
 
-def _record(integers: str, *others: tuple[str, type] | tuple[str, type, int]) -> np.dtype[np.void]:
-    names = integers.split()
-    fields = [(name, np.uint32 if name in _INDICES else np.int64) for name in names]
-    return np.dtype([*fields, *others], align=True)
+#: One UE on one link.
+BEARER: Fields = [
+    ("packets", INT),  # queued and not yet sent to their end
+    ("held", INT),  # sent, but not yet delivered; they come first in the ring
+    ("head", INDEX),  # the ring position of the oldest packet
+    ("slice", INDEX),  # where it is scheduled
+    ("home", INDEX),  # where its service counts
+    ("cqi", INDEX),  # from 1 to 15
+    ("backlog", INT),  # bytes still to send, headers included
+    ("begun", INT),  # bytes of the first of ``packets`` that have been sent
+    ("limit", INT),  # the most packets that may wait
+    ("connected", INT),
+    ("late_ticks", INT),  # its home slice's deadline
+    ("failures", INT),  # see ``CHANCES``
+    ("imsi", INT),
+    ("label", INT),  # its true class
+    ("quality", FLOAT),  # as reported: the downlink's mean CQI, or the uplink's SINR in dB
+    # The period's transport blocks.
+    ("blocks", INT),
+    ("failed", INT),
+    ("bytes", INT),  # of the blocks that arrived, padding included
+    ("mcs_sum", INT),
+    ("requested", INT),  # the PRBs that its backlog needed, summed over ticks
+    ("granted", INT),  # the PRBs that it got, summed over ticks
+    # The period's IP packets, as in ``Service``. Delays are ticks.
+    ("offered", INT),
+    ("dropped", INT),
+    ("late", INT),
+    ("delivered", INT),
+    ("delivered_bytes", INT),
+    ("delay_sum", INT),
+    ("delay_max", INT),
+]
 
+PACKET = record([("born", np.int32), ("tag", np.int32), ("size", np.int32)])
 
-CELL = _record(
-    "seed prbs rbgs rbg_size sharing lte queue_packets period_ms epoch_ms "
-    "next_downlink next_uplink next_forwarded logged"
+#: What the UEs of one home slice have got on one link since the start, as in ``Delivery``.
+COUNTS = ("offered", "offered_bytes", "dropped", "dropped_bytes", "late", "delivered_bytes")
+TOTALS = record(
+    [(name, INT) for name in COUNTS],
+    [
+        ("row", INT),  # its row of ``seconds``, or -1 if it has no SLA
+        ("queued", INT),  # its packets that are neither delivered nor dropped
+        ("counted_to", INT),  # the tick up to which ``busy`` has been counted
+        ("delays", INT, DURATION_BINS),
+    ],
 )
 
-#: ``rbgs`` is the slice's mask or, with sharing, its minimum.
-SLICE = _record("scheduler priority dedicated rbgs max_rbgs prbs waiting allotted unmet")
-
-#: ``samples`` weighs each block as SCOPE's two PHY workers do; ``first_worker`` counts one's.
-#: ``failures`` is how many of ``CHANCES`` blocks fail.
-_BLOCKS = "failures failed blocks bytes samples first_worker mcs_sum"
-_QUEUE = "head packets backlog started"
-
-RECEIVER = _record(
-    f"connected imsi rnti slice label home late_ms cqi max_rbgs {_QUEUE} {_BLOCKS} "
-    "reading grants request want requested granted "
-    "offered dropped late delivered delivered_bytes delay_sum delay_max",
-    ("mean_cqi", np.float64),
-)
-
-#: ``reported`` is the gNB's idea of the backlog, ``in_flight`` what it has granted against it.
-#: Bit ``tti % 32`` of ``wakes`` is set if the UE is in the calendar for that TTI.
-SENDER = _record(
-    f"wakes {_QUEUE} {_BLOCKS} reported in_flight report_due last_report request_at requested "
-    "tbs_index",
-    ("sinr_loss", np.float64),
-    ("sinr_sum", np.float64),
-    ("grant_bytes", np.int32, _PIPELINE),
-    ("grant_prbs", np.int32, _PIPELINE),
-    ("grant_mcs", np.int32, _PIPELINE),
-    ("report", np.int32, _PIPELINE),
+#: One second of a slice with an SLA, on one link.
+SECOND = record(
+    [
+        ("offered_bytes", INT),
+        ("delivered_bytes", INT),
+        ("offered", np.int32),
+        ("late", np.int32),  # of the packets offered in this second
+        ("busy", np.int32),  # ticks in which it had a packet waiting
+        ("held_back", np.int32),  # 0, or for how many seconds it is known to have been, up to this
+    ]
 )
 
 #: What the channel does to one UE in one period. Errors are shares of blocks.
-CONDITIONS = np.dtype(
-    [
-        (name, np.float64)
-        for name in (
-            "cqi",
-            "downlink_errors",
-            "uplink_loss_db",
-            "uplink_tbs_index",
-            "uplink_errors",
-        )
-    ]
+CONDITIONS = record(
+    [(name, FLOAT) for name in ("cqi", "downlink_errors", "uplink_db", "uplink_errors")],
+    [("uplink_cqi", INT)],  # the CQI that the uplink's SINR is worth
 )
-CHANCES = 1024
 
-#: ``left`` is what has still to be sent of a queued packet.
-QUEUED = np.dtype([("born", np.int32), ("size", np.int16), ("left", np.int16)], align=True)
 
-#: Columns of an array of arrivals, which is sorted by ``TTI``. Delay counts from ``BORN``, which
-#: is earlier if a user plane held the packet up. A negative size means that it was lost there.
-TTI, UE, SIZE, BORN = range(4)
-NEVER = 2**31 - 1
+class Bearers(NamedTuple):
+    """The arrays of one link. Each radio adds fields of its own to the first three.
 
-#: Downlink totals per home slice.
-TOTALS = _record("offered offered_bytes dropped dropped_bytes late delivered_bytes")
+    Attributes:
+        link: One ``LINK``.
+        slices: A ``SLICE`` for each that is scheduled.
+        ues: A ``BEARER`` for each.
+        rings: Each UE's ``PACKET`` records. Their number is a power of two.
+        totals: ``TOTALS`` by home slice.
+        seconds: ``SECOND`` by slice with an SLA and by second.
+        log: Rows of ``LOG_COLUMNS`` in ticks, or none if packets are not recorded.
+        outcomes: The tag of each tagged packet, and the tick of its delivery or -1 for a drop.
+    """
+
+    link: Array
+    slices: Array
+    ues: Array
+    rings: Array
+    totals: Array
+    seconds: Array
+    log: Array
+    outcomes: Array
 
 
 @inner
-def draw(cell: Record, key: int, choices: int) -> int:
+def draw(link: Record, key: int, choices: int) -> int:
     """A random choice from a hash of ``key``, a time, so that no decision shifts later draws."""
-    mixed: int = ((key + cell["seed"]) * 0x9E3779B1) & 0xFFFFFFFF
+    mixed: int = ((key + link["seed"]) * 0x9E3779B1) & 0xFFFFFFFF
     mixed = ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0xFFFFFFFF
     return (mixed * choices) >> 32
 
 
 @inner
-def fails(cell: Record, counters: Record, index: int, tti: int) -> bool:
-    """Whether interference spoils this UE's block. What it carried stays queued."""
-    failures: int = counters["failures"]
-    return failures > 0 and draw(cell, tti * 128 + index, CHANCES) < failures
+def fails(link: Record, ue: Record, index: int, tick: int) -> bool:
+    """Whether this UE's block in this tick is lost."""
+    failures: int = ue["failures"]
+    return failures > 0 and draw(link, tick * MAX_UES + index, CHANCES) < failures
 
 
 @inner
-def first_fragment(size: int) -> tuple[int, int]:
-    """The IP bytes of a datagram's first fragment, and of the datagram that remains."""
-    return (size, 0) if size <= MTU else (MTU, size - MTU + _IP_HEADER)
-
-
-@inner
-def push(queue: Record, ring: Array, born: int, size: int, limit: int) -> bool:
-    """Queue a packet unless ``limit`` are waiting already. One that is partly sent has left."""
-    if queue["packets"] - queue["started"] >= limit:
-        return False
-    packet = ring[(queue["head"] + queue["packets"]) & (len(ring) - 1)]
-    packet["born"], packet["size"], packet["left"] = born, size, size + PDCP_HEADER
-    queue["packets"] += 1
-    queue["backlog"] += size + PDCP_HEADER
-    return True
-
-
-@inner
-def send(queue: Record, ring: Array, room: int) -> int:
-    """Send from the head packet. Return the room left, which is negative if it did not all fit."""
-    packet = ring[queue["head"]]
-    left: int = packet["left"]
-    sent = min(room, left)
-    packet["left"] -= sent
-    queue["backlog"] -= sent
-    queue["started"] = sent < left
-    if sent == left:
-        queue["head"] = (queue["head"] + 1) & (len(ring) - 1)
-        queue["packets"] -= 1
-    return room - left
-
-
-@inner
-def buffer_state(queue: Record) -> int:
-    """Bytes queued as RLC reports them: with its header and 1.5 bytes between packets."""
-    packets: int = queue["packets"]
-    backlog: int = queue["backlog"]
-    return backlog + (3 * (packets - 1) >> 1) + 3 if packets else 0
-
-
-@inner
-def count_block(counters: Record, tti: int, size: int, mcs: int) -> int:
-    """Count a block, of no size if it failed, and return its weight in the period's means."""
-    first_worker = tti & 1
-    weight = 3 + first_worker
-    counters["blocks"] += 1
-    counters["bytes"] += size
-    counters["failed"] += size == 0
-    counters["samples"] += weight
-    counters["first_worker"] += first_worker
-    counters["mcs_sum"] += weight * mcs
-    return weight
-
-
-@inner
-def smallest_block(sizes: Array, highest: int, needed: int) -> int:
-    """The lowest TBS index up to ``highest`` whose block still holds ``needed`` bytes."""
-    index = highest
-    while index > 0 and sizes[index - 1] >= needed:
-        index -= 1
-    return index
-
-
-@kernel
-def delay_bin(delay_ms: int) -> int:
-    if delay_ms < EXACT_DELAYS:
-        return delay_ms
-    return min(EXACT_DELAYS + (delay_ms - EXACT_DELAYS) // COARSE_BIN_MS, DELAY_BINS - 1)
+def duration_bin(ticks: int) -> int:
+    """Exact below 512 ticks, and then 256 bins for each doubling."""
+    shift = 0
+    while ticks >> shift >= 512:
+        shift += 1
+    return (shift << 8) + (ticks >> shift)

@@ -9,10 +9,11 @@ import numpy as np
 
 from sliceloop.core.arrays import Array, Bools, Floats, Ints, jit
 from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError
 from sliceloop.core.slices import UNKNOWN
 from sliceloop.traffic.source import SILENCE, Playlist, Source
 from sliceloop.twin.channel import Channel
-from sliceloop.twin.state import BORN, NEVER, SIZE, TTI, UE
+from sliceloop.twin.state import BORN, NEVER, SIZE, TAG, TICK, UE, UNTAGGED
 
 #: SCOPE's testbed numbers its UEs from here.
 FIRST_IMSI = 1010123456002
@@ -29,6 +30,7 @@ class Ue:
         imsi: By default, numbered in order from ``FIRST_IMSI``.
         home: The slice that it belongs in, where its service counts. By default that of its true
             class, or else the one in which it starts.
+        queue_packets: Its own queue limit, in place of the cell's.
     """
 
     traffic: Source
@@ -38,6 +40,7 @@ class Ue:
     leave_s: float = math.inf
     imsi: int | None = None
     home: int | None = None
+    queue_packets: int | None = None
 
     def home_as(self, label: int, cell: Cell) -> int:
         """Its home while its true class is ``label``."""
@@ -45,6 +48,15 @@ class Ue:
         return (
             next(s for s in (self.home, by_class, self.slice, 0) if s not in (None, UNKNOWN)) or 0
         )
+
+    def first_slice(self, cell: Cell) -> int:
+        home = self.home_as(_known(self.traffic.label), cell)
+        for index in (self.slice or 0, home):
+            if not 0 <= index < len(cell.slices):
+                raise UserError(
+                    f"a UE starts in slice {index}; the cell's are 0 to {len(cell.slices) - 1}"
+                )
+        return home if self.slice is None else self.slice
 
     def labels(self) -> Iterator[tuple[float, int]]:
         """When each true class begins."""
@@ -59,7 +71,9 @@ def _known(label: int | None) -> int:
     return UNKNOWN if label is None else label
 
 
-def arrivals(ues: Sequence[Ue], start_ms: int, stop_ms: int, uplink: bool) -> tuple[Array, Array]:
+def arrivals(
+    ues: Sequence[Ue], start_ms: int, stop_ms: int, per_ms: int, uplink: bool
+) -> tuple[Array, Array]:
     """Downlink and uplink packets in order of time, each list closed by a row that never comes.
 
     Without ``uplink``, its list holds only that row.
@@ -75,7 +89,7 @@ def arrivals(ues: Sequence[Ue], start_ms: int, stop_ms: int, uplink: bool) -> tu
         np.concatenate([piece.uplink for piece in pieces], dtype=np.bool_),
         np.cumsum([0, *map(len, pieces)]),
         starts,
-        (start_ms, stop_ms),
+        (start_ms * per_ms, stop_ms * per_ms, per_ms),
         uplink,
     )
 
@@ -87,10 +101,13 @@ def _merge(
     uplink: Bools,
     edges: Ints,
     starts: Floats,
-    span: tuple[int, int],
+    span: tuple[int, int, int],
     both: bool,
 ) -> tuple[Array, Array]:
-    """A counting sort by direction and TTI. Each direction's last key is its closing row."""
+    """A counting sort by direction and tick. Each direction's last key is its closing row.
+
+    ``span`` holds the first tick, the one after the last, and the ticks in a millisecond.
+    """
     start, keys_each = span[0], span[1] - span[0] + 1
     keys, places = np.empty(len(times), np.int32), np.zeros(2 * keys_each + 1, np.int32)
     places[keys_each] = places[2 * keys_each] = 1
@@ -98,16 +115,16 @@ def _merge(
         for i in range(edges[ue], edges[ue + 1]):
             if uplink[i] and not both:
                 continue
-            # The nanosecond keeps rounding from moving a packet to the millisecond before.
-            tti = int((times[i] + starts[ue]) * 1000 + 1e-6)
-            keys[i] = uplink[i] * keys_each + min(max(tti - start, 0), keys_each - 2)
+            # The nanosecond keeps rounding from moving a packet to the tick before.
+            tick = int((times[i] + starts[ue]) * (1000 * span[2]) + 1e-6)
+            keys[i] = uplink[i] * keys_each + min(max(tick - start, 0), keys_each - 2)
             places[keys[i] + 1] += 1
     total = 0
     for key in range(len(places)):
         total += places[key]
         places[key] = total
-    table, downward = np.empty((total, 4), np.int32), places[keys_each]
-    table[downward - 1, TTI] = table[-1, TTI] = NEVER
+    table, downward = np.empty((total, 5), np.int32), places[keys_each]
+    table[downward - 1, TICK] = table[-1, TICK] = NEVER
     table[downward - 1, SIZE] = table[-1, SIZE] = 0
     for ue in range(len(starts)):
         for i in range(edges[ue], edges[ue + 1]):
@@ -115,6 +132,6 @@ def _merge(
                 continue
             row = places[keys[i]]
             places[keys[i]] += 1
-            table[row, TTI] = table[row, BORN] = start + keys[i] - uplink[i] * keys_each
-            table[row, UE], table[row, SIZE] = ue, sizes[i]
+            table[row, TICK] = table[row, BORN] = start + keys[i] - uplink[i] * keys_each
+            table[row, UE], table[row, SIZE], table[row, TAG] = ue, sizes[i], UNTAGGED
     return table[:downward], table[downward:]

@@ -25,7 +25,7 @@ from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally, headline_wholes
 from sliceloop.twin.delivery import SliceService
-from sliceloop.twin.downlink import LOG_COLUMNS
+from sliceloop.twin.state import LOG_COLUMNS
 from sliceloop.twin.ue import Ue
 
 _Result = TypeVar("_Result")

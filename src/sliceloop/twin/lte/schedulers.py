@@ -1,7 +1,6 @@
 """SCOPE's three downlink schedulers, defects included.
 
-Each sets ``want``, in RBGs, for one slice's waiting UEs, given in this TTI's order. ``request``
-holds the PRBs that each asked for.
+Each sets ``want_rbgs`` from ``need_prbs`` for one slice's waiting UEs, given in this TTI's order.
 """
 
 import numpy as np
@@ -19,7 +18,7 @@ def round_robin(ues: Array, order: Array, count: int, rbg_size: int) -> None:
     """Each wants what its backlog needs at its CQI; those last in order may find nothing left."""
     for k in range(count):
         ue = ues[order[k]]
-        ue["want"] = rbgs_for(ue["request"], rbg_size)
+        ue["want_rbgs"] = rbgs_for(ue["need_prbs"], rbg_size)
 
 
 @inner
@@ -31,18 +30,18 @@ def water_filling(ues: Array, order: Array, count: int, rbg_size: int, rbgs: int
     """
     if count == 1:  # the common case, without the turns
         ue = ues[order[0]]
-        whole = rbgs_for(ue["request"], rbg_size)
-        ue["want"] = whole if whole * rbg_size == ue["request"] else rbgs
+        whole = rbgs_for(ue["need_prbs"], rbg_size)
+        ue["want_rbgs"] = whole if whole * rbg_size == ue["need_prbs"] else rbgs
         return
     for k in range(count):
-        ues[order[k]]["want"] = 0
+        ues[order[k]]["want_rbgs"] = 0
     dealing = True
     while dealing:
         dealing = False
         for k in range(count):
             ue = ues[order[k]]
-            if rbgs > 0 and ue["want"] * rbg_size != ue["request"]:
-                ue["want"] += 1
+            if rbgs > 0 and ue["want_rbgs"] * rbg_size != ue["need_prbs"]:
+                ue["want_rbgs"] += 1
                 rbgs -= 1
                 dealing = True
 
@@ -56,34 +55,34 @@ def proportional(ues: Array, order: Array, count: int, rbg_size: int, prbs: int)
     """
     largest = requested = 0
     for k in range(count):
-        largest = max(largest, ues[order[k]]["request"])
-        requested += ues[order[k]]["request"]
+        largest = max(largest, ues[order[k]]["need_prbs"])
+        requested += ues[order[k]]["need_prbs"]
     if count == 1 or requested <= prbs:  # nothing to share
         round_robin(ues, order, count, rbg_size)
         return
     total = 0.0
     for k in range(count):
-        total += _softmax_weight(largest - ues[order[k]]["request"])
+        total += _softmax_weight(largest - ues[order[k]]["need_prbs"])
     given = 0
     for k in range(count):
         ue = ues[order[k]]
-        share = int(_softmax_weight(largest - ue["request"]) / total * prbs)
-        ue["want"] = min(share, ue["request"])
-        given += ue["want"]
+        share = int(_softmax_weight(largest - ue["need_prbs"]) / total * prbs)
+        ue["want_rbgs"] = min(share, ue["need_prbs"])
+        given += ue["want_rbgs"]
     while 0 < given < prbs:
         neediest, granted, requested = -1, 1, 1
         for k in range(count):
             ue = ues[order[k]]
-            ahead = granted * ue["request"] - ue["want"] * requested
+            ahead = granted * ue["need_prbs"] - ue["want_rbgs"] * requested
             if ahead > 0 or (ahead == 0 and order[k] < neediest):  # ties go to the lowest RNTI
-                neediest, granted, requested = order[k], ue["want"], ue["request"]
+                neediest, granted, requested = order[k], ue["want_rbgs"], ue["need_prbs"]
         if neediest < 0:
             break
-        ues[neediest]["want"] += 1
+        ues[neediest]["want_rbgs"] += 1
         given += 1
     for k in range(count):
         ue = ues[order[k]]
-        ue["want"] = rbgs_for(ue["want"], rbg_size)
+        ue["want_rbgs"] = rbgs_for(ue["want_rbgs"], rbg_size)
 
 
 @inner

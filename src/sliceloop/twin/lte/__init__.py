@@ -1,0 +1,1 @@
+"""An LTE cell that schedules as SCOPE does, defects included."""

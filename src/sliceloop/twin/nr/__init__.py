@@ -1,0 +1,1 @@
+"""An NR cell that schedules as OCUDU does."""
