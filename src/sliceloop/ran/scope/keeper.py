@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic import Field
@@ -25,7 +25,7 @@ class Found(Config):
 
     Attributes:
         prbs: Each slice's, which unlike RBGs do not depend on knowing the cell's size.
-        homes: The slice that each moved UE came from.
+        homes: The slice that each UE was in.
         files: On the files route, the text of each slicing file.
     """
 
@@ -64,6 +64,7 @@ class Keeper:
         self.claim: Claim | None = None
         self._address: Any = None
         self._saved = False
+        self._moved: set[int] = set()
 
     def hold(self, claim: Claim, address: Any) -> None:
         """Take charge of a claimed cell, and of whatever an earlier run left changed."""
@@ -72,27 +73,35 @@ class Keeper:
         self.claim, self._address = claim, address
         if claim.original is None:
             return
-        name = claim.original.name
+        name, self.found = claim.original.name, Found(**claim.original.value)
+        self._moved = set(self.found.homes)
         if self._files:
-            self.found = Found(**claim.original.value)
             self.restore_files()
             log.info("%s: restored what an earlier run left", name, extra={"event": "restored"})
         elif _shape(claim.original.address) == _shape(address):
-            self.found, self.owed = Found(**claim.original.value), True
+            self.owed = True
             log.warning("%s: an earlier run left it changed; this one will put it back", name)
         else:
             log.warning("%s: an earlier run left a cell of another shape there unrestored", name)
-            claim.forget()
+            self.forget()
 
     def see(self, prbs: Mapping[int, int], schedulers: Mapping[int, float]) -> None:
         known = {i: int(code) for i, code in schedulers.items() if code in range(len(SCHEDULERS))}
         self.found.prbs.update(prbs)
         self.found.schedulers.update(known)
 
-    def note_homes(self, homes: Mapping[int, int]) -> None:
-        if new := {ue: home for ue, home in homes.items() if ue not in self.found.homes}:
-            self.found.homes.update(new)
+    def note_moves(self, ues: Collection[int], slices: Mapping[int, int]) -> None:
+        """All UEs' slices are saved together, so that few controls wait for the disk."""
+        self._moved.update(ues)
+        if any(ue not in self.found.homes for ue in ues):
+            self.found.homes.update({**slices, **self.found.homes})
             self._saved = False
+
+    @property
+    def changed(self) -> Found:
+        """What was found, without the UEs that are known never to have been moved."""
+        homes = {ue: home for ue, home in self.found.homes.items() if ue in self._moved}
+        return self.found.model_copy(update={"homes": homes})
 
     def save(self) -> None:
         """Call before each control. A disk that fills later does not stop the control."""
@@ -111,13 +120,13 @@ class Keeper:
 
     def restore_files(self) -> None:
         if self._files:
-            self._files.restore(self.found.files, self.found.homes)
+            self._files.restore(self.found.files, self._moved)
             self.forget()
 
     def forget(self) -> None:
         if self.claim:
             self.claim.forget()
-        self.found, self.owed, self._saved = Found(), False, False
+        self.found, self.owed, self._saved, self._moved = Found(), False, False, set()
 
 
 def _shape(address: Any) -> tuple[int, int]:

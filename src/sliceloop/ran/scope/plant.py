@@ -142,7 +142,7 @@ class ScopePlant:
         moves = {ue: self._ids[target] for ue, target in wanted.items() if ue in self._slices}
         if moves:
             self._check.numbered = True  # UEs that we place define the slices
-            self._keeper.note_homes({ue: self._slices[ue] for ue in moves})
+            self._keeper.note_moves(moves, self._slices)
         self._steering.want(split and self.config.by_id(self.cell.check_split(split)), moves)
         self._unsent = True
         if self._periods.ready and self._calm_at is None:
@@ -279,7 +279,7 @@ class ScopePlant:
 
     def _restore(self, wait_s: float = 0.0) -> str:
         """Put back what the cell had, and say what that was. ``wait_s`` is for a first report."""
-        config, found = self.config, self._keeper.found
+        config, found = self.config, self._keeper.changed
         if config.files:
             self._keeper.restore_files()
             return "restored the slicing files"
