@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 import plotly.graph_objects as go
 import polars as pl
-from plotly.colors import hex_to_rgb, qualitative
+from plotly.colors import hex_to_rgb
 from plotly.subplots import make_subplots
 
 from sliceloop.core.arrays import Floats
@@ -23,6 +23,16 @@ Colours = Mapping[str, str]
 _MOST_PERIODS = 2400
 _MOST_UES = 40
 _HEIGHT = 220
+_MORE_COLOURS = (
+    "#750d86",
+    "#862a16",
+    "#6c7c32",
+    "#511cfb",
+    "#e1004b",
+    "#00585e",
+    "#b2828d",
+    "#1ca71c",
+)
 _CLASS_CAPTION = "Each UE's class"
 _UNSLICED = "No slicing: all UEs share the whole cell, and are shown by the slice they belong in."
 
@@ -259,7 +269,7 @@ def _colours(names: Sequence[str]) -> Colours:
     """The paper's slices have the colours of their classes."""
     if set(names) <= CLASS_COLOURS.keys():
         return {name: CLASS_COLOURS[name] for name in names}
-    return dict(zip(names, (*PALETTE, *qualitative.Light24), strict=False))
+    return dict(zip(names, (*PALETTE, *_MORE_COLOURS), strict=False))
 
 
 def _name(names: Sequence[str], index: int, unknown: str = "–") -> str:
