@@ -115,7 +115,7 @@ def test_ocudus_whole_exchange(lab):
     assert (plant.name, seen.ues.tolist()) == ("gnb-00101-411-du1", [0, 1, 2])
     assert seen.kpis[:, Kpi.TX_BRATE].tolist() == [0, 1, 2]
     assert seen.kpis[:, Kpi.RX_BRATE].tolist() == [0, 0.032, 0.064]
-    assert seen.kpis[:, Kpi.SUM_GRANTED_PRBS].tolist() == [0, 200_000, 400_000]
+    assert seen.kpis[:, Kpi.SUM_GRANTED_PRBS].tolist() == [0, 140_000, 280_000]
     assert {NAMES[k] for k in np.flatnonzero(~np.isnan(seen.kpis[0]))} == plant.capabilities.kpis
     assert (seen.slices.tolist(), seen.split, seen.status) == ([UNKNOWN] * 3, None, "unconfirmed")
 

@@ -25,7 +25,26 @@ def read(tmp_path_factory):
 def test_ocudus_defaults(read):
     _, cell, plmn = read("cell_cfg: {pci: 1}")
     assert (cell.radio, cell.prbs, cell.period_ms, plmn) == ("nr15", 106, 1000, "00101")
+    assert (cell.tdd, cell.modulation, cell.layers) == ("fdd", "qam256", 1)
     assert not any(one.snssai for one in cell.slices)
+
+
+@pytest.mark.parametrize(
+    ("keys", "carrier"),
+    [
+        ("band: 3, tdd_ul_dl_cfg: {nof_dl_slots: 2}", {"tdd": "fdd"}),
+        ("dl_arfcn: 632628", {"tdd": "DDDDDDSUUU", "special_symbols": 8}),
+        ("band: 41, nof_antennas_dl: 4, pdsch: {max_rank: 2}", {"tdd": "DDDDDDSUUU", "layers": 2}),
+        (
+            "band: 78, tdd_ul_dl_cfg: {dl_ul_tx_period: 6, nof_dl_slots: 3, nof_dl_symbols: 6, "
+            "nof_ul_slots: 2, pattern2: {dl_ul_tx_period: 4, nof_dl_slots: 4, nof_ul_slots: 0}}",
+            {"tdd": "DDDSUUDDDD", "special_symbols": 6},
+        ),
+        ("band: 78, tdd_ul_dl_cfg: {nof_dl_symbols: 0}", {"tdd": "DDDDDDUUUU"}),
+    ],
+)
+def test_the_carrier(read, keys, carrier):
+    assert read(f"cell_cfg: {{{keys}}}").cell.given().items() >= carrier.items()
 
 
 def test_a_later_file_overrides_and_numbers_are_read_as_the_gnb_reads_them(read):

@@ -119,6 +119,8 @@ def test_no_frame_breaks_the_reader(stamp, cell, value):
     metrics = messages.read_frame(json.dumps(frame))
     messages.fill_kpis(np.zeros((1, len(Kpi))), metrics)
     assert [rnti for _, rnti in metrics.ues] == [1]
+    for bearer in (cell, {"ue_id": stamp, "tx": value}, {"ue_id": 1, "tx": {"num_sdus": value}}):
+        assert messages.read_frame(json.dumps({"rlc_metrics": bearer})) is None
 
 
 def test_time_rises_when_the_gnbs_clock_does_not(data):
@@ -324,7 +326,7 @@ def test_the_twin_answers_the_recorded_commands_as_ocudu_did(data, twin):
 def test_the_twins_kpis_cross_the_socket(twin):
     for _ in range(20):
         sent = twin.observe()
-    metrics = messages.read_frame(messages.metrics_frame(sent.kpis, 1.7e9))
+    metrics = messages.read_frame(messages.metrics_frames(sent, [0, 1, 2], 1.7e9)[-1])
     got = np.full_like(sent.kpis, np.nan)
     messages.fill_kpis(got, metrics)
     exact = [Kpi.TX_BRATE, Kpi.RX_BRATE, Kpi.DL_BUFFER, Kpi.UL_BUFFER, Kpi.TX_PKTS, Kpi.UL_SINR]

@@ -8,6 +8,7 @@ import numpy as np
 from sliceloop.core.arrays import Floats
 from sliceloop.core.cell import Cell
 from sliceloop.kpi.schema import NAMES, Kpi
+from sliceloop.ran.ratios import downlink_slots
 from sliceloop.ran.rows import IDENTITY
 
 DOWNLINK, UPLINK = "DRB.UEThpDl", "DRB.UEThpUl"
@@ -62,4 +63,4 @@ def used_percent(kpis: Floats, cell: Cell) -> Floats:
 
 def _unit(name: str, cell: Cell) -> float:
     """One of a measurement's units in the KPI's: Mbit/s, or PRBs summed over a period."""
-    return cell.period_ms * cell.slots_per_ms if name == PRBS_PER_SLOT else 1e-3
+    return downlink_slots(cell) if name == PRBS_PER_SLOT else 1e-3

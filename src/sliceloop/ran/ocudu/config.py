@@ -19,6 +19,7 @@ from sliceloop.ran.ratios import NR_PRBS, STANDARD_SST
 #: The fields of a ``Slice`` that the gNB's configuration decides.
 _SCHEDULED = ("snssai", "min_share", "max_share", "dedicated_share", "scheduler_priority")
 _NO_SD = 0xFFFFFF
+_LEAST_DATA_SYMBOLS = 5
 
 # 3GPP TS 38.104 tables 5.2-1 and 5.4.2.3-1. With no band, OCUDU takes the first that has the
 # ARFCN, and so only these ranges are TDD.
@@ -100,9 +101,35 @@ def _cell(table: Mapping[str, Any], period_ms: int) -> Cell:
     if (prbs := NR_PRBS.get(f"nr{spacing}", {}).get(mhz)) is None:
         raise ValueError(f"{mhz} MHz at {spacing} kHz is no carrier at 15 or 30 kHz spacing")
     values: dict[str, Any] = {"radio": f"nr{spacing}", "prbs": prbs, "period_ms": period_ms}
+    pdsch = _table(table, "pdsch")
+    if (modulation := pdsch.get("mcs_table", "qam256")) not in ("qam64", "qam256"):
+        raise ValueError(f"pdsch.mcs_table is {modulation}; only qam64 and qam256 are modelled")
+    layers = min(_number(table, "nof_antennas_dl", 1), _number(pdsch, "max_rank", 4))
+    values |= {"modulation": modulation, "layers": layers, **_duplexing(table)}
     if listed := _tables(table, "slicing"):
         values["slices"] = _slices(listed)
     return Cell(**values)
+
+
+def _duplexing(table: Mapping[str, Any]) -> dict[str, Any]:
+    if (table.get("band") or "auto") == "auto":
+        arfcn = _number(table, "dl_arfcn", 536_020)
+        is_tdd = any(first <= arfcn <= last for first, last in _TDD_ARFCNS)
+    else:
+        is_tdd = _number(table, "band", 0) in _TDD_BANDS
+    if not is_tdd:
+        return {"tdd": "fdd"}
+    first, letters, symbols = _table(table, "tdd_ul_dl_cfg"), "", []
+    for pattern in [first, *filter(None, [_table(first, "pattern2")])]:
+        down, up = _number(pattern, "nof_dl_slots", 6), _number(pattern, "nof_ul_slots", 3)
+        if not down + up <= (period := _number(pattern, "dl_ul_tx_period", 10)) <= 80:
+            raise ValueError(f"{down} DL and {up} UL slots do not fit a period of {period}")
+        # One slot after the DL slots may start with DL symbols. Too few carry no data.
+        count = _number(pattern, "nof_dl_symbols", 8)
+        special = period > down + up and count >= _LEAST_DATA_SYMBOLS
+        letters += ("D" * down + "S" * special).ljust(period, "U")
+        symbols += [count] * special
+    return {"tdd": letters} | ({"special_symbols": symbols[0]} if symbols else {})
 
 
 def _slices(tables: Sequence[Mapping[str, Any]]) -> list[Slice]:

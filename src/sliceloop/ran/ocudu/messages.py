@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from sliceloop.core.arrays import Floats
+from sliceloop.core.radio import Observation, Service
 from sliceloop.core.slices import Snssai
 from sliceloop.kpi.schema import NAMES, Kpi
-from sliceloop.ran.ratios import Bounds
+from sliceloop.ran.ratios import Bounds, downlink_slots
 from sliceloop.ran.rows import IDENTITY
 
 SUBSCRIBE, UNSUBSCRIBE = "metrics_subscribe", "metrics_unsubscribe"
@@ -41,17 +42,35 @@ _BLOCKS = {
     "ul": (Kpi.UL_N_SAMPLES, Kpi.RX_PKTS, Kpi.RX_ERRORS),
 }
 _NO_CQI = -1
+_SLOT_PRBS = "pdsch_prbs_used_per_tdd_slot_idx"
 _RATIO_KEYS = ("min_prb_policy_ratio", "max_prb_policy_ratio")
+
+#: What RLC metrics tell of ``Observation.service``.
+RLC_COLUMNS = [Service.OFFERED, Service.DROPPED, Service.DELAY_SUM_MS]
 
 KPIS = IDENTITY | {NAMES[kpi] for kpi in (*_PLAIN, *_BLOCKS["dl"], *_BLOCKS["ul"])}
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """One scheduler report. ``ues`` holds each entry of ``ue_list`` by PCI and RNTI."""
+    """One scheduler report.
+
+    Attributes:
+        ues: Each entry of ``ue_list``, by PCI and RNTI.
+        slot_prbs: On TDD, the mean downlink PRBs used in each slot of the first cell's pattern.
+    """
 
     time: float | None
     ues: Mapping[tuple[str, int], Mapping[str, Any]]
+    slot_prbs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class BearerReport:
+    """One bearer's downlink over a period, as ``RLC_COLUMNS``. ``ue`` is as in ``ue_list``."""
+
+    ue: int
+    counts: tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -60,11 +79,13 @@ class Reply:
     error: str | None
 
 
-def read_frame(text: str | bytes) -> Metrics | Reply | None:
+def read_frame(text: str | bytes) -> Metrics | BearerReport | Reply | None:
     """What a frame from the base station holds, or None for any other shape."""
     frame = read_object(text)
     if isinstance(frame.get("cmd"), str):
         return Reply(frame["cmd"], str(frame["error"]) if "error" in frame else None)
+    if "rlc_metrics" in frame:
+        return _read_bearer(frame["rlc_metrics"])
     cells = [c for c in _objects(frame.get("cells")) if "cell_metrics" in c or "ue_list" in c]
     ues = {
         (str(ue.get("pci")), ue["rnti"]): ue
@@ -72,7 +93,12 @@ def read_frame(text: str | bytes) -> Metrics | Reply | None:
         for ue in _objects(cell.get("ue_list"))
         if type(ue.get("rnti")) is int and 0 <= ue["rnti"] <= 0xFFFF
     }
-    return Metrics(_read_time(frame.get("timestamp")), ues) if cells else None
+    if not cells:
+        return None
+    totals = cells[0].get("cell_metrics")
+    used = totals.get(_SLOT_PRBS) if isinstance(totals, dict) else None
+    slot_prbs = tuple(map(_number, used)) if isinstance(used, list) else ()
+    return Metrics(_read_time(frame.get("timestamp")), ues, slot_prbs)
 
 
 def read_object(text: str | bytes) -> dict[str, Any]:
@@ -100,12 +126,29 @@ def fill_kpis(kpis: Floats, metrics: Metrics) -> None:
             kpis[:, errors] = 100 * bad / np.maximum(blocks, 1)
 
 
-def metrics_frame(kpis: Floats, unix_time: float) -> str:
-    """The report of one cell whose UEs have these KPI rows."""
-    cell: dict[str, Any] = {"cell_metrics": {"pci": 1}}
-    if len(kpis):
-        cell["ue_list"] = [_ue_entry(index, row) for index, row in enumerate(kpis.tolist())]
-    return json.dumps({"cells": [cell], "timestamp": _write_time(unix_time)})
+def metrics_frames(observation: Observation, indices: list[int], unix_time: float) -> list[str]:
+    """A twin's period: an RLC report for each UE, and then the scheduler's.
+
+    The twin counts PRBs by period, so they are spread evenly over the downlink slots.
+
+    Args:
+        indices: The DU's index of each UE.
+    """
+    cell, kpis, frames = observation.cell, observation.kpis, list[dict[str, Any]]()
+    if observation.service is not None:
+        for ue, row in zip(indices, observation.service[:, RLC_COLUMNS].tolist(), strict=True):
+            offered, dropped, delay_ms = row
+            sent = {"num_sdus": round(offered - dropped), "num_dropped_sdus": round(dropped)}
+            sent |= {"num_discarded_sdus": 0, "sum_sdu_latency_us": round(1000 * delay_ms)}
+            frames.append({"rlc_metrics": {"du_id": 0, "ue_id": ue, "drb_id": 1, "tx": sent}})
+    report: dict[str, Any] = {"cell_metrics": {"pci": 1}}
+    if cell.tdd != "fdd":
+        mean = min(cell.prbs, int(kpis[:, Kpi.SUM_GRANTED_PRBS].sum() / downlink_slots(cell)))
+        report["cell_metrics"][_SLOT_PRBS] = [mean * (slot != "U") for slot in cell.tdd]
+    if indices:
+        report["ue_list"] = list(map(_ue_entry, indices, kpis.tolist()))
+    stamp = {"timestamp": _write_time(unix_time)}
+    return [json.dumps(frame | stamp) for frame in [*frames, {"cells": [report]}]]
 
 
 def command_frame(command: str) -> str:
@@ -138,6 +181,17 @@ def read_ratio(frame: Mapping[str, Any]) -> list[tuple[str, Snssai, Bounds]]:
 def reply_frame(reply: Reply, unix_time: float) -> str:
     error = {} if reply.error is None else {"error": reply.error}
     return json.dumps({"cmd": reply.command, **error, "timestamp": _write_time(unix_time)})
+
+
+def _read_bearer(report: Any) -> BearerReport | None:
+    sent = report.get("tx") if isinstance(report, dict) else None
+    if not isinstance(sent, dict) or type(report.get("ue_id")) is not int:
+        return None
+    keys = ("num_sdus", "num_dropped_sdus", "num_discarded_sdus", "sum_sdu_latency_us")
+    queued, refused, discarded, delay_us = numbers = [_number(sent.get(key)) for key in keys]
+    if not all(0 <= number < math.inf for number in numbers):
+        return None
+    return BearerReport(report["ue_id"], (queued + refused, refused + discarded, delay_us / 1000))
 
 
 def _ue_entry(index: int, row: list[float]) -> dict[str, float]:

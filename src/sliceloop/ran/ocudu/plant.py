@@ -8,16 +8,18 @@ from collections import Counter, deque
 from contextlib import suppress
 from typing import Self
 
+import numpy as np
 from websockets.exceptions import InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
+from sliceloop.core.arrays import Floats
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
-from sliceloop.core.radio import Capabilities, Command, Observation
+from sliceloop.core.radio import Capabilities, Command, Observation, Service
 from sliceloop.ran.ledger import ANSWER_SECONDS, Custody, SliceLedger
 from sliceloop.ran.ocudu import messages
-from sliceloop.ran.ocudu.messages import Metrics, Reply
+from sliceloop.ran.ocudu.messages import BearerReport, Metrics, Reply
 from sliceloop.ran.ratios import NR_CELL, Slicing
 from sliceloop.ran.rows import Rows
 from sliceloop.system.originals import Claim
@@ -69,7 +71,8 @@ class OcuduPlant:
         self.custody = Custody("ocudu", key, self.name, url, self._ledger.resume)
         self._socket: ClientConnection | None = None
         self._stopping = threading.Event()
-        self._reports: deque[tuple[float, Metrics]] = deque()
+        self._reports: deque[tuple[float, Metrics, Floats | None]] = deque()
+        self._bearers: dict[int, Floats] | None = None
         self._cells: dict[str, int] = {}
         self._sent = self._answered = 0
         self._pause = _FIRST_PAUSE_SECONDS
@@ -189,10 +192,13 @@ class OcuduPlant:
         self._request()
         return frame is not None
 
-    def _handle(self, content: Metrics | Reply | None) -> None:
+    def _handle(self, content: Metrics | BearerReport | Reply | None) -> None:
         if isinstance(content, Metrics):
-            self._reports.append((content.time or time.time(), content))
+            self._reports.append((content.time or time.time(), content, self._service(content)))
             self._pause, self._silent_at = _FIRST_PAUSE_SECONDS, math.inf
+        elif isinstance(content, BearerReport):
+            self._bearers = self._bearers or {}
+            self._bearers[content.ue] = self._bearers.get(content.ue, 0) + np.array(content.counts)
         elif content is None:
             self.counts["ignored frames"] += 1
         elif content.command == messages.SET_RATIO and self._answered < self._sent:
@@ -232,7 +238,30 @@ class OcuduPlant:
             period_ms = int(round(gap * 1000, -2 if gap > 0.95 else -1))
             self.cell = self.cell.changed(period_ms=period_ms)
 
-    def _observation(self, stamp: float, metrics: Metrics) -> Observation:
+    def _service(self, metrics: Metrics) -> Floats | None:
+        """What each UE's bearers have reported since the last report, if RLC metrics are on."""
+        if (bearers := self._bearers) is None:
+            return None
+        self._bearers, service = {}, np.full((len(metrics.ues), len(Service)), np.nan)
+        for row, ue in zip(service, metrics.ues.values(), strict=True):
+            if type(index := ue.get("ue")) is int:
+                row[messages.RLC_COLUMNS] = bearers.get(index, 0)
+        return service
+
+    def _check_carrier(self, used: tuple[float, ...]) -> None:
+        """A policy misjudges every rate on a carrier that is not the one it was told."""
+        cell, kind = self.cell, "reports that contradict the carrier"
+        if used and (cell.tdd == "fdd" or len(used) != len(cell.tdd) or max(used) > cell.prbs):
+            if not self.counts[kind]:
+                log.warning(
+                    "%s uses up to %g PRBs in a TDD pattern of %d slots, so it is not %d PRBs "
+                    "with tdd = %s; give its YAML with --gnb-config",
+                    *(self.name, max(used), len(used), cell.prbs, cell.tdd),
+                )
+            self.counts[kind] += 1
+
+    def _observation(self, stamp: float, metrics: Metrics, service: Floats | None) -> Observation:
+        self._check_carrier(metrics.slot_prbs)
         if stamp + self._shift < self._time + 0.001:  # the gNB's clock was set back
             self._shift = self._time + self.cell.period_s - stamp
         self._time = stamp + self._shift
@@ -243,7 +272,7 @@ class OcuduPlant:
         rows = self._rows.make(ues, self._time, lambda kpis: messages.fill_kpis(kpis, metrics))
         split, shares, status = self._ledger.in_force()
         return Observation(
-            self._time, self.cell, *rows, split, status, pending=self._ledger.pending, shares=shares
+            self._time, self.cell, *rows, split, status, None, service, self._ledger.pending, shares
         )
 
 

@@ -11,6 +11,7 @@ from websockets.asyncio.server import Server, ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
 
 from sliceloop.core.radio import Observation
+from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ocudu.messages import Reply
 from sliceloop.ran.twin_ratios import TwinRatios
@@ -65,8 +66,9 @@ class OcuduStation:
         self.ratios.obey()
 
     def publish(self, observation: Observation) -> None:
-        frame = messages.metrics_frame(observation.kpis, self._epoch + observation.time)
-        self._loop.call_soon_threadsafe(broadcast, self._subscribers, frame)
+        indices = [int(rnti) - FIRST_RNTI for rnti in observation.kpis[:, Kpi.RNTI]]
+        for frame in messages.metrics_frames(observation, indices, self._epoch + observation.time):
+            self._loop.call_soon_threadsafe(broadcast, self._subscribers, frame)
 
     async def _listen(self, host: str, port: int) -> Server:
         return await serve(self._talk, host, port, compression=None, close_timeout=1)
