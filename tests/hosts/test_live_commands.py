@@ -56,3 +56,5 @@ def test_restore_hands_each_kind_to_its_owner_and_keeps_what_fails(cli, monkeypa
     targets = json.loads(outcome.out)["targets"]
     assert targets == {"scope": "restored", "e2": "gone", "ocudu": "failed: no answer"}
     assert (outcome.code, [saved.kind for saved in originals()]) == (1, ["ocudu"])
+    assert "did you mean 'ocudu'" in cli("restore", "--forget", "ocud").err
+    assert (cli("restore", "--forget", "ocudu").code, originals()) == (0, [])

@@ -11,6 +11,7 @@ from sliceloop.system.originals import (
     Claim,
     Original,
     OwnedError,
+    forget_leftover,
     originals,
     restore_leftovers,
     state_folder,
@@ -70,6 +71,17 @@ def test_an_original_is_kept_until_it_is_back():
         outcomes = restore_leftovers({"scope": restore})
     assert outcomes == {"a": "restored", "b": "failed: no answer", "d": "in use"}
     assert {saved.key for saved in originals()} == {"b", "c", "d"}
+
+
+def test_targets_with_one_name_are_told_apart_and_one_in_use_is_not_forgotten():
+    with Claim("scope", "a", "cell") as first, Claim("scope", "b", "cell") as second:
+        first.keep({}, 1), second.keep({}, 2)
+        assert len(restore_leftovers({"scope": str})) == 2
+        with pytest.raises(OwnedError):
+            forget_leftover("a")
+    with pytest.raises(UserError, match="several targets"):
+        forget_leftover("cell")
+    assert (forget_leftover("b").value, [saved.key for saved in originals()]) == (2, ["a"])
 
 
 def test_the_first_format_is_read(state):

@@ -75,11 +75,12 @@ def status_line(cell: LiveCell, control: bool) -> str:
     if cell.guard.trouble:
         return f"{cell.name}: {cell.guard.trouble}"
     seen, sent = cell.latest
-    line = f"{cell.name}: {_ues_of(seen, sent)}; {_division(seen.cell, seen.split, seen.shares)}"
+    in_force = _division(seen.cell, seen.split, seen.shares)
+    line = f"{cell.name}: {_ues_of(seen, sent)}; {in_force}"
     line += f" ({seen.status})" if seen.split or seen.shares else ""
     split, shares = (None, sent.as_shares(seen.cell)) if seen.shares else (sent.split, sent.shares)
-    wishes = [_division(seen.cell, split, shares)] if split or shares else []
-    wishes = [wish for wish in wishes if wish not in line]
+    asked = _division(seen.cell, split, shares) if split or shares else in_force
+    wishes = [] if asked == in_force else [asked]
     wishes += [f"{len(sent.moves)} moved"] if sent.moves else []
     return f"{line}; {_VERBS[control]} {' and '.join(wishes)}" if wishes else line
 

@@ -1,12 +1,14 @@
 """``sliceloop restore``."""
 
 import pkgutil
+import sys
 from collections.abc import Mapping
+from typing import Annotated
 
 import typer
 
 from sliceloop.cli.common import Json, print_json, print_table
-from sliceloop.system.originals import Claim, restore_leftovers
+from sliceloop.system.originals import Claim, forget_leftover, restore_leftovers
 
 #: Who restores each kind. Only those that are needed are imported, since E2 needs an extra.
 _RESTORERS = {
@@ -17,9 +19,18 @@ _RESTORERS = {
 }
 
 
-def command(json: Json = False) -> None:
+def command(
+    forget: Annotated[
+        str | None,
+        typer.Option(metavar="TARGET", help="Only drop the original of one that is gone for good."),
+    ] = None,
+    json: Json = False,
+) -> None:
     """Give base stations and user planes back what killed runs left changed."""
-    print_outcomes(restore_leftovers(dict.fromkeys(_RESTORERS, _restore)), json)
+    if forget is None:
+        print_outcomes(restore_leftovers(dict.fromkeys(_RESTORERS, _restore)), json)
+    else:
+        print_outcomes({forget: f"forgotten; it was {forget_leftover(forget).value}"}, json)
 
 
 def print_outcomes(outcomes: Mapping[str, str], json: bool) -> None:
@@ -31,6 +42,7 @@ def print_outcomes(outcomes: Mapping[str, str], json: bool) -> None:
     else:
         print("Nothing was left changed.")
     if any(outcome.startswith("failed") for outcome in outcomes.values()):
+        print("If one is gone for good, run: sliceloop restore --forget TARGET", file=sys.stderr)
         raise typer.Exit(1)
 
 

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sliceloop.core.errors import UserError
+from sliceloop.core.errors import UserError, unknown
 
 FORMAT_VERSION = 2
 
@@ -129,7 +129,7 @@ def restore_leftovers(restorers: Mapping[str, Restorer]) -> dict[str, str]:
             saved = _read(file)
             if saved.kind not in restorers:
                 continue
-            name = saved.name
+            name = saved.key if saved.name in outcomes else saved.name
             with Claim(saved.kind, saved.key, name) as claim:
                 # Its owner may have finished since the file was read.
                 outcomes[name] = restorers[saved.kind](claim) if claim.original else "restored"
@@ -139,6 +139,22 @@ def restore_leftovers(restorers: Mapping[str, Restorer]) -> dict[str, str]:
         except (OSError, UserError) as error:
             outcomes[name] = f"failed: {error}"
     return outcomes
+
+
+def forget_leftover(target: str) -> Original:
+    """Drop the original of the target with this name or key, and return it."""
+    saved = originals()
+    named = [one for one in saved if target in (one.name, one.key)]
+    if not saved:
+        raise UserError(f"no original of {target}, or of any other target, is saved")
+    if not named:
+        raise unknown("target", target, [one.name for one in saved])
+    if len(named) > 1:
+        keys = ", ".join(repr(one.key) for one in named)
+        raise UserError(f"several targets are called {target}; give one of {keys}")
+    with Claim(named[0].kind, named[0].key, named[0].name) as claim:
+        claim.forget()
+    return named[0]
 
 
 def _files() -> list[Path]:

@@ -42,6 +42,16 @@ def test_trials_follow_each_other_with_their_own_ues_in_place():
             assert 0 < outcome.tally.score <= 1
 
 
+def test_a_trial_whose_policy_always_fails_is_an_error():
+    address = free_address()
+    gnb = f"{shlex.join(SLICELOOP)} gnb --connect {address} --users {{users}} --speed 20"
+    testbed, sent = ScopeTestbed(trials(gnb, address, seconds=1)), []
+    trial = Trial((1, 1, 1), 0, lambda observation, now: "lots")
+    with testbed, pytest.raises(UserError, match="failed in every period"):
+        testbed.run(trial, lambda _, command: sent.append(command.split))
+    assert sent == [(3, 5, 9)] * 4
+
+
 def test_improve_runs_live_only_when_told_to_control(cli, tmp_path):
     address, file = free_address(), tmp_path / "cell.toml"
     gnb = f"{shlex.join(SLICELOOP)} gnb --connect {address} --users {{users}} --speed 20"
