@@ -135,3 +135,10 @@ def test_a_report_never_replaces_the_runs_own_record(cli, released, name):
     run = released / "simulate"
     assert "being read" in cli("report", run, "-o", run / name, "--force").err
     assert cli("report", run, "--force").code == cli("report", run, "--force").code == 0
+
+
+def test_user_planes_without_a_cell_differ_in_colour(released, tmp_path):
+    for number in (1, 2):
+        shutil.copy(released / "run/bob/alice-home-1/cpu-embb.csv", tmp_path / f"cpu-{number}.csv")
+    (figure,) = charts(history(Recording(tmp_path))).values()
+    assert len({trace.line.color for trace in figure.data if trace.mode == "lines"}) == 2

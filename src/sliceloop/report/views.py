@@ -88,7 +88,9 @@ def history(recording: Recording, latest_s: float | None = None) -> list[Block]:
         for rows in _planes(recording, latest)
     ]
     if planes:
-        figure = _cpu(planes, _colours(recording.slice_names))
+        names = [rows["slice"][0] for rows in planes]
+        of_slices = set(names) <= set(recording.slice_names)
+        figure = _cpu(planes, _colours(recording.slice_names if of_slices else names))
         blocks.append(Chart("CPU limit (line) and use (shaded), millicores", figure))
     return blocks
 
