@@ -102,7 +102,7 @@ def test_a_trial_is_the_same_through_cpu_compare_compare_and_run(tmp_path):
     results = sl.compare(comparison.scenario(), tuned, trials=3, executor=sl.Executor(1))
     assert results.trials["mean_millicores"].to_list() == trials["mean_millicores"].to_list()
     row = trials.row(by_predicate=(pl.col("policy") == "ppo") & (pl.col("trial") == 2), named=True)
-    run = sl.run(comparison.scenario(), cpu=tuned["ppo"], seed=row["seed"])
+    run = sl.run(comparison.scenario(), tuned["ppo"], seed=row["seed"])
     assert run.summary == results.run("ppo", 2).summary
     assert run.summary["mean_millicores"] == row["mean_millicores"]
     assert run.cpu["limit_millicores"].sum() / 100 == pytest.approx(row["mean_millicores"])

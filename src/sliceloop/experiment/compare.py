@@ -258,9 +258,8 @@ def _scenarios(given: Any, seed: int | None) -> dict[str, Scenario]:
 
 
 def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
-    own, key, plain = scenario.controllers.policy, "policy", "none"
+    own, plain = scenario.controllers.policy, "static" if scenario.video else "none"
     if scenario.video:
-        key, plain = "cpu", "static"
         policies = policies or scenario.compare or [scenario.controllers.cpu]
     if not policies:
         policies = {"none": "none", **scenario.compare} if scenario.compare else [*STANDING, own]
@@ -274,6 +273,6 @@ def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
     if len(policies) == 1:
         policies = {plain: plain, **policies}
     return {
-        str(name): one if isinstance(one, Controllers) else Controllers(**{key: one})
+        str(name): one if isinstance(one, Controllers) else Controllers(policy=one)
         for name, one in policies.items()
     }

@@ -219,8 +219,8 @@ class Scenario(Config):
         cells = [plan for _, plan in self.each_cell()]
         if self.radio.plant != "none" or len(self.slices) + len(cells) > 2 or cells[0].ue_count:
             raise ValueError("video users reach no cell; leave out radio, cells and slices")
-        if any(chosen.cpu_offset for chosen in self.arms.values()):
-            raise ValueError("video takes no cpu_offset; write it as in load,offset=70")
+        if any(chosen.cpu_offset or chosen.policy != "default" for chosen in self.arms.values()):
+            raise ValueError('video takes no policy or cpu_offset; write as cpu = "load,offset=70"')
         if self.seconds is None:
             raise ValueError("a simulation needs seconds")
         planes.setup(self.seconds, self.cpu_spec(0))
@@ -228,6 +228,8 @@ class Scenario(Config):
 
     def changed(self, **values: Any) -> Self:
         """A checked copy with some values replaced, which may be any of ``Controllers`` too."""
+        if self.video and "policy" in values:  # With no cell, the policy is the CPU's.
+            values["cpu"] = values.pop("policy")
         if chosen := {key: values.pop(key) for key in Controllers.model_fields if key in values}:
             values = {"controllers": self.controllers.changed(**chosen), "compare": {}} | values
         copy = super().changed(**values)
