@@ -177,3 +177,12 @@ def test_settings_follow_a_name():
     for name, cause in {"load,ofset=1": "'offset'", "vpa,memory=long": "give a number"}.items():
         with pytest.raises(UserError, match=cause):
             load_cpu_controller(name, CpuSpec())
+
+
+def test_a_controller_cannot_change_what_is_tallied():
+    def flatter(observation, now):
+        observation.served = observation.offered
+
+    setup = describe_setup(seconds=5)
+    with pytest.raises(AttributeError):
+        VideoHost(setup, draw_trials(setup, Purpose.TEST, 0, 1)[0], flatter).run()

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Protocol, Self
+from typing import Annotated, NamedTuple, Protocol, Self
 
 from pydantic import Field, model_validator
 
 from sliceloop.core.config import Config
 from sliceloop.core.radio import Status
-from sliceloop.core.slices import UNKNOWN
 
 #: With this share of its CFS periods throttled, a process counts as short of CPU.
 SATURATED = 0.5
@@ -19,9 +18,8 @@ LEAST_LIMIT = 10.0
 Cost = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
-@dataclass(slots=True)
-class CpuObservation:
-    """One period of one slice's user plane. NaN is a signal that the plant lacks.
+class CpuObservation(NamedTuple):
+    """One period of one slice's user plane, read-only. NaN is a signal that the plant lacks.
 
     Attributes:
         time: Seconds at the period's end, on the plant's own rising clock.
@@ -34,8 +32,6 @@ class CpuObservation:
         stalled: The share of users' playing time lost to empty buffers.
         stale: A signal was lost, so the plant will ask for its safe limit whatever is decided.
         status: How ``limit`` is known.
-        slice_class: The slice's index in ``SLICES``, where a radio loop knows it.
-        beta: A target that replaces ``CpuSpec.beta`` for this period.
     """
 
     time: float
@@ -48,8 +44,6 @@ class CpuObservation:
     stalled: float = math.nan
     stale: bool = False
     status: Status = "applied"
-    slice_class: int = UNKNOWN
-    beta: float | None = None
 
     @property
     def traffic(self) -> float:
