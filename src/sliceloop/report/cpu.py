@@ -1,4 +1,4 @@
-"""Pages for CPU comparisons and live runs."""
+"""Pages for CPU comparisons, simulated or on the testbed."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,9 @@ from typing import Any
 import plotly.graph_objects as go
 
 from sliceloop.core.userplane import CpuObservation
-from sliceloop.loop.cpu_log import LOG, read_cpu_log
+from sliceloop.loop.cpu_log import read_cpu_log
 from sliceloop.loop.folder import Run
-from sliceloop.report.cpu_table import comparison_table, run_table
+from sliceloop.report.cpu_table import comparison_table
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, write_page
 
 #: A longer run is drawn with every n-th row.
@@ -27,11 +27,8 @@ def write_cpu_report(path: Path) -> None:
 
 
 def cpu_blocks(folder: Run) -> list[Block]:
-    """Draw a folder of ``cpu compare``, ``cpu run`` or ``cpu testbed``."""
+    """Draw a folder of ``cpu compare`` or ``cpu testbed``."""
     summary = folder.summary
-    if folder.kind == "cpu run":
-        table = [Table(*run_table(summary))] if summary else []
-        return [*table, timeline("Limit and usage", {"": read_cpu_log(folder.path / LOG)})]
     if not summary.get("controllers"):
         return ["The run was stopped before any comparison was whole."]
     if folder.kind == "cpu compare":
@@ -93,4 +90,5 @@ def _against_beta(
             marker={"symbol": symbol, "size": 8},
         )
     figure.update_layout(xaxis_title="β", yaxis_title=unit, yaxis_tickformat=ticks, height=420)
+    figure.update_yaxes(rangemode="nonnegative")
     return Chart(caption, figure)
