@@ -190,6 +190,14 @@ def test_an_unenforced_cut_is_no_saving(cluster, confine):
     assert cluster.resources("unenforced") == cpu("150m", "10m")
 
 
+def test_a_pod_with_no_quota_in_force_keeps_to_its_manifests_limit(cluster, confine):
+    group, _ = confine("sleep", "3600")
+    group.restore({"quota_us": -1, "burst_us": 0})
+    host = cluster.create("no-quota", cpu("600m", "10m"), group.path.name)
+    with HostPlant(host, CpuSpec()):
+        assert cluster.resources("no-quota") == cpu("600m", "10m")
+
+
 def test_restore_undoes_a_hard_kill(cluster, confine, start_cli, wait_for, tmp_path):
     group, _ = confine("sleep", "3600")
     cluster.create("killed", cpu("150m", "10m"))

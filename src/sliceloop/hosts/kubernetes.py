@@ -101,10 +101,11 @@ class Pod(Target):
         if self._pending:
             raise UserError(f"{self.name} has a resize pending ({self._pending}); undo that first")
         self._request = _millicores(original["requests"])
+        self.configured = _millicores(original["limits"])
         if not self._lower_request:
             # A limit equal to the request could change the QoS class.
             self.least = self.resolution * (self._request // self.resolution + 1)
-            if self.least + self.resolution > _millicores(original["limits"]):
+            if self.least + self.resolution > self.configured:
                 raise UserError(
                     f"{self.name} requests its whole CPU limit, and might not get back what it "
                     "gives up; request less in its manifest, or pass --lower-request"

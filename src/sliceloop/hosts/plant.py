@@ -191,7 +191,8 @@ class HostPlant:
 def _fit_range(spec: CpuSpec, target: Target, own_limit: float) -> CpuSpec:
     """Take the ends of the range that were not given from the target."""
     given, step = spec.given(), target.resolution
-    high = given.get("high", min(own_limit, 1000 * target.cores) // step * step)
+    top = min(own_limit, target.configured, 1000 * target.cores)
+    high = given.get("high", top // step * step)
     low = max(given.get("low", min(spec.low, high / 2)), target.least, LEAST_LIMIT)
     if low >= high:
         raise UserError(

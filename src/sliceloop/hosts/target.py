@@ -1,5 +1,6 @@
 """What every kind of CPU limit offers: a cgroup, a systemd unit, a container or a pod."""
 
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,6 +31,7 @@ class Target(Protocol):
         folder: Its cgroup's folder, where that is on this machine.
         resolution: Limits are multiples of this many millicores.
         least: The least limit that it can safely be given.
+        configured: Its limit by its own description, which may not be the one in force.
         cores: Its host's cores, above which a limit gives nothing and may be refused.
     """
 
@@ -38,6 +40,7 @@ class Target(Protocol):
     folder: Path | None
     resolution: float = 1.0
     least: float = 0.0
+    configured: float = math.inf
     cores: int = os.cpu_count() or 1
 
     def read(self) -> tuple[float, Status]:
