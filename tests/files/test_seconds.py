@@ -23,6 +23,7 @@ def save(tmp_path):
         "Throughput (MB/s),usage (% of one core)\n1,25%\n2,150%\n",
         "throughput,usage\n8 Mb/s,250m\n0.016 Gb/s,1500000000n\n",
         "throughput;usage (cores)\n8,0;250m\n16;1,5\n",
+        "throughput (peak),throughput,usage\n9,8,250\n20,16,1500\n",
         "run,throughput,usage\na,8,250\nb,16,1500\nTotal,24,1750\n",
     ],
 )

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sliceloop.core.errors import UserError
+from sliceloop.files import tables
 from sliceloop.files.blocks import Blocks, write_blocks
 from sliceloop.files.tables import Column, read_table
 
@@ -77,6 +78,12 @@ def test_damaged_rows_are_counted_and_keep_their_places(save):
 def test_refusals_name_the_cause(save, text, cause):
     with pytest.raises(UserError, match=cause):
         read_table(save(text), COLUMNS)
+
+
+def test_quotes_are_followed_from_one_chunk_to_the_next(save, monkeypatch):
+    monkeypatch.setattr(tables, "_CHUNK", 5)
+    table = read_table(save('note,time\n"a,b,\nc,d,e",1\n"f"\n"g,""h",2\n'), COLUMNS)
+    assert (table.frame["time"].to_list(), table.damaged) == ([1, 2], [4])
 
 
 def test_dates_that_read_two_ways_are_refused(save):

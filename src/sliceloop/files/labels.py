@@ -122,8 +122,8 @@ def _read_manifest(path: Path) -> list[Labelled]:
     found: dict[Path, Labelled] = {}
     groups: dict[str, str] = {}
     for line, row in zip(table.lines, table.frame.iter_rows(named=True), strict=True):
-        if group := row.get("group"):  # Monday and monday are one day
-            row["group"] = groups.setdefault(" ".join(group.casefold().split()), group)
+        if group := " ".join((row.get("group") or "").split()):  # Monday and monday are one day
+            row["group"] = groups.setdefault(group.casefold(), group)
         try:
             entry = _entry(path.parent, row)
             if found.setdefault(entry.path, entry) != entry:

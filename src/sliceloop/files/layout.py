@@ -122,10 +122,13 @@ def _header(cells: list[str], line: int, columns: Sequence[Column]) -> Header:
     header = Header(cells, line, {}, {})
     plain = {header_key(cell): (i, "") for i, cell in reversed(list(enumerate(cells)))}
     for column in columns:
-        known = plain | _with_units(cells, column) if column.units else plain
+        known = dict(plain)
+        for key, (index, unit) in _with_units(cells, column).items() if column.units else ():
+            if key not in plain or plain[key][0] == index:  # "rate" wins over "rate (peak)"
+                known[key] = index, unit
         keys = map(header_key, (column.name, *column.aliases))
-        if key := next((key for key in keys if key in known), None):
-            header.places[column.name], unit = known[key]
+        if found := next((known[key] for key in keys if key in known), None):
+            header.places[column.name], unit = found
             if unit:
                 header.units[column.name] = unit
     return header

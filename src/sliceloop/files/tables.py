@@ -24,6 +24,7 @@ __all__ = ["Column", "CsvTable", "NoHeaderError", "read_table"]
 MAX_BYTES = 2 << 30
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "avg", "mean")
 _FOOTER_ROWS = 10
+_CHUNK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ def read_table(
 
     kept = data & ~wrong
     texts = _wanted(cells if kept.all() else cells.filter(kept), layout, section[kept], columns)
+    del cells  # each column's text is freed once it is converted
     frame, with_unit = _typed(path, texts, layout, columns)
     return CsvTable(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit)
 
@@ -136,25 +138,21 @@ def _open(path: Path, columns: Sequence[Column], short_rows: bool) -> tuple[Layo
         raise NoHeaderError(path, cause, "save it as CSV in UTF-8") from None
     del data
     layout = settle_layout(path, text, columns)
-    body, newline, last = text[layout.body :].rpartition("\n")
+    last = text[max(text.rfind("\n") + 1, layout.body) :]
     short = len(split_line(last, layout.separator)) < layout.headers[-1].width and not short_rows
     if last.strip() and (short or last.count('"') % 2):
-        cut, last = True, ""
-    return layout, "".join([body, newline, last, "\n" * bool(last)]).encode(), cut
+        cut, text = True, text.removesuffix(last)
+    elif last:
+        text += "\n"
+    return layout, text[layout.body :].encode(), cut
 
 
 def _split(path: Path, body: bytes, layout: Layout) -> tuple[pl.DataFrame, Ints, Ints]:
     """Each row's cells as text, its line number, and its count of fields."""
     separator, first = layout.separator.encode(), layout.headers[0].line + 1
     quoted = b'"' in body and (body[:1] == b'"' or b'\n"' in body or separator + b'"' in body)
-    # Polars pads a short row without a word, so fields are counted here.
-    chars = np.frombuffer(body, np.uint8)
-    ends, marks = np.flatnonzero(chars == ord("\n")), chars == ord(separator)
-    lines = np.arange(len(ends)) + first
-    if quoted:
-        outside = ~np.logical_xor.accumulate(chars == ord('"'))
-        ends, lines, marks = ends[outside[ends]], lines[outside[ends]], marks & outside
-    fields = np.diff(np.searchsorted(np.flatnonzero(marks), ends), prepend=0) + 1
+    lines, fields = _count_fields(body, separator, quoted)
+    lines += first
     width = max(header.width for header in layout.headers) + 1  # one more shows a row too long
     try:
         cells = pl.read_csv(
@@ -175,6 +173,22 @@ def _split(path: Path, body: bytes, layout: Layout) -> tuple[pl.DataFrame, Ints,
     return cells, lines, fields
 
 
+def _count_fields(body: bytes, separator: bytes, quoted: bool) -> tuple[Ints, Ints]:
+    """Each row's last line, from 0, and its fields. Polars pads a short row without a word."""
+    whole, inside, before = np.frombuffer(body, np.uint8), False, 0
+    row_ends, separators = [np.zeros(0, bool)], [np.zeros(0, np.int64)]
+    for chars in (whole[at : at + _CHUNK] for at in range(0, len(whole), _CHUNK)):
+        ends, marks = np.flatnonzero(chars == ord("\n")), np.flatnonzero(chars == ord(separator))
+        quotes = np.flatnonzero(chars == ord('"')) if quoted else ends[:0]
+        if quoted:
+            marks = marks[np.searchsorted(quotes, marks) % 2 == inside]
+        row_ends.append(np.searchsorted(quotes, ends) % 2 == inside)
+        separators.append(before + np.searchsorted(marks, ends))
+        inside, before = inside ^ bool(len(quotes) % 2), before + len(marks)
+    lines = np.flatnonzero(np.concatenate(row_ends))
+    return lines, np.diff(np.concatenate(separators)[lines], prepend=0) + 1
+
+
 def _stray_quote(path: Path, body: bytes, first: int) -> UserError:
     odd = (number for number, line in enumerate(io.BytesIO(body), first) if line.count(b'"') % 2)
     place = next((f"line {number}" for number in odd), "a line")
@@ -184,7 +198,10 @@ def _stray_quote(path: Path, body: bytes, first: int) -> UserError:
 def _blank_and_total_rows(cells: pl.DataFrame) -> tuple[Bools, Bools]:
     """A total's label is its row's first cell, or any cell of one of the last rows."""
     lead = pl.coalesce(pl.all()).fill_null("").str.strip_chars(" \t:")
-    flags = cells.select(blank=lead == "", total=lead.str.to_lowercase().is_in(_TOTALS))
+    labels = [
+        case(label) for label in _TOTALS for case in (str, str.capitalize, str.title, str.upper)
+    ]
+    flags = cells.select(lead=lead).select(blank=pl.first() == "", total=pl.first().is_in(labels))
     blank, totals = (flag.to_numpy(writable=True) for flag in flags)
     if blank.any():
         whole = pl.concat_str(pl.all(), ignore_nulls=True).str.strip_chars()
@@ -217,12 +234,13 @@ def _typed(
     """Text, times and numbers in each column's own unit, and the columns that named a unit."""
     found, with_unit = {}, set()
     for column in (column for column in columns if column.name in cells):
-        name, text = column.name, cells[column.name]
+        name, text = column.name, cells.pop(column.name)
         unit, *others = {h.units.get(name, "") for h in layout.headers if name in h.places}
         if others:
             raise UserError(f"{path}: its headers give {name} in different units; use one")
         if column.kind == "text":
-            found[name] = text.str.normalize("NFKC").str.strip_chars().replace("", None)
+            text = text.str.strip_chars()
+            found[name] = text.set(text == "", None)
             continue
         values, suffixes = text.cast(pl.Float64, strict=False), None
         if layout.decimal == "," or values.null_count() > text.null_count():

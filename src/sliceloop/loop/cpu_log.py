@@ -31,14 +31,21 @@ class CpuLog:
         self._writer = csv.writer(file, lineterminator="\n")
         self._writer.writerow(COLUMNS)
 
-    def __call__(self, seen: CpuObservation, command: CpuCommand) -> None:
-        earned = reward(self._spec, self._requested, seen)
+    def __call__(self, period: CpuObservation, command: CpuCommand) -> None:
+        earned = reward(self._spec, self._requested, period)
         self._requested = self._spec.snap(command.millicores)
-        numbers = [seen.time, seen.usage, seen.served, self._requested, earned, seen.limit]
-        numbers += [seen.offered, seen.users, seen.throttled]
+        numbers = [
+            period.time,
+            period.usage,
+            period.served,
+            self._requested,
+            earned,
+            period.limit,
+        ]
+        numbers += [period.offered, period.users, period.throttled]
         cells = [round(number, 4) if math.isfinite(number) else "" for number in numbers]
-        flags = int(self._spec.degraded(seen)), int(seen.stale)
-        self._writer.writerow([*cells, *flags, seen.status])
+        flags = int(self._spec.degraded(period)), int(period.stale)
+        self._writer.writerow([*cells, *flags, period.status])
         self._file.flush()
 
 

@@ -53,11 +53,15 @@ def parse_app_map(entries: Sequence[str]) -> dict[str, int]:
             Column("class", ("slice", "label"), "text", required=True),
         )
         table = read_table(Path(entry), columns, short_rows=True)
+        if not len(table) and not table.damaged:
+            raise UserError(f"{entry}: lists no app; add a line for each")
         if table.damaged:
             raise UserError(f"{entry}: line {table.damaged[0]} has too many cells; quote commas")
         for line, (app, name) in zip(table.lines, table.frame.rows(), strict=True):
             try:
-                classes.setdefault(app or "", parse_class(name or ""))
+                if not app:
+                    raise UserError("names no app; write its name, or * for all")
+                classes.setdefault(" ".join(app.split()), parse_class(name or ""))
             except UserError as error:
                 raise UserError(f"{entry}: line {line}: {error}") from None
     return classes
