@@ -27,9 +27,9 @@ CELLS = [
     Cell(),
     Cell(prbs=25),
     Cell(prbs=100, period_ms=1000),
-    Cell(prbs=11, radio="nr15"),
-    Cell(prbs=51, radio="nr30", sharing=True),
-    Cell(prbs=273, radio="nr30"),
+    Cell(prbs=11, radio="nr15", sharing=False),
+    Cell(prbs=51, radio="nr30", sharing=False),
+    Cell(prbs=273, radio="nr30", sharing=False),
 ]
 
 

@@ -4,11 +4,12 @@ from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Observation
 from sliceloop.prb.base import Answer, Policy
 from sliceloop.prb.goals import Goals
+from sliceloop.prb.keeper import SlaKeeper
 from sliceloop.prb.planner import LossModel, Planner
 
 
 class Default:
-    """Keeps SLAs where slices share PRBs, and splits by the learned planner where they are hard."""
+    """Keeps SLAs by few commands on an NR cell that shares PRBs. Elsewhere it plans every RBG."""
 
     downlink_only = True
 
@@ -20,6 +21,9 @@ class Default:
     def decide(self, observation: Observation, now: float) -> Answer:
         cell = observation.cell
         if cell is not self._cell and cell != self._cell:
-            self._policy = Planner(self._model, self._goals, cell)
+            if cell.sharing and cell.radio != "lte":
+                self._policy = SlaKeeper(cell, self._goals.delay_budget_ms)
+            else:
+                self._policy = Planner(self._model, self._goals, cell)
         self._cell = cell
         return self._policy.decide(observation, now)

@@ -93,6 +93,11 @@ def _built_in(name: str, settings: Settings, seed: int) -> Policy:
         raise UserError(f"policy {name} takes no settings; leave them off")
     if (split := _split(name)) or name in STANDING:
         return Fixed(split)
+    if name == "static":
+        raise UserError(
+            "static is a configuration, which `sliceloop plan --yaml` finds and writes; put that "
+            "in the scenario or the gNB, and use the policy configured"
+        )
     if name in _RULES:
         return _RULES[name]()
     if name == "random":

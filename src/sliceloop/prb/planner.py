@@ -12,6 +12,7 @@ from sliceloop.core.slices import MMTC, URLLC
 from sliceloop.files.models import StoredModel
 from sliceloop.prb.features import ACTIVE, FEATURES, SCALE, USERS, LoadTracker, is_idle, kinds_of
 from sliceloop.prb.goals import PACKET_PRICES, TRAINED_BUDGET_MS, Goals
+from sliceloop.prb.needs import Needs, NeedsTracker, promises
 from sliceloop.prb.network import Network
 from sliceloop.prb.splits import best_split
 
@@ -29,6 +30,8 @@ _BURST_SHARE = 0.4  # of URLLC's need at the trained budget; the rest is its mea
 # No history foretells a call that starts. This cost, over a URLLC slice's PRBs, stands for it, so
 # that the slice gets what the others have little use for.
 _STANDBY_COST = 0.3
+_SLA_COST = 1000.0  # of a failed guarantee; each step of priority outweighs all below it
+_MOST_RANKS = 8  # beyond these, the model's losses would be lost in rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +80,14 @@ class Planner:
         self._places = np.log(counted) * KNOTS_PER_LOG + KNOT_OF_SCALE
         self._places[1, needs <= 1] = np.inf
 
+        rated = any(one.downlink and one.downlink.mbps for one in cell.slices)
+        self._needs = NeedsTracker(cell, promises(cell)) if rated else None
+        ranks = np.unique([-(one.priority or math.inf) for one in cell.slices], return_inverse=True)
+        self._sla_costs = _SLA_COST * float(len(kinds)) ** ranks[1][:, None].clip(max=_MOST_RANKS)
+
     def decide(self, observation: Observation, now: float) -> Split:
         rows = self._tracker.update(observation)
+        needs = self._needs.update(observation) if self._needs else None
         if is_idle(rows):
             split = self._cell.start_split
         else:
@@ -86,9 +95,15 @@ class Planner:
             values = _values(
                 rows, outputs, self._places, self._costs, self._idle_pay, self._standby
             )
-            split = best_split(values)
+            split = best_split(values if needs is None else values + self._guarantees(needs))
         self._tracker.asked(split)
         return split
+
+    def _guarantees(self, needs: Needs) -> Floats:
+        """The value of each size to the SLAs, which comes before all that the model predicts."""
+        shares = self._tracker.prbs / (self._cell.prbs * self._cell.slots_per_ms)
+        least, due, ample = (shares >= need[0, :, None] for need in needs[1:4])
+        return np.asarray(self._sla_costs * least + _SLA_COST * (0.1 * due + 0.01 * ample))
 
 
 @jit

@@ -1,0 +1,189 @@
+"""Keeps SLAs on a cell whose slices share PRBs, by planning with what OCUDU does with a ratio.
+
+In each slot, every slice with a minimum first gets up to that minimum, and with one busy UE no
+more. The other busy slices take what is left in turn, by their configured priority. Only a few
+grants fit in a slot, so only a few minimums can be honoured. Both links obey the same ratios.
+
+So a minimum goes only to a slice that its turn would fail. If that is not enough, best effort is
+shut out, and if the SLAs still do not fit, they yield by priority and then by their cost.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+
+import numpy as np
+
+from sliceloop.core.arrays import Bools, Floats, Ints, jit
+from sliceloop.core.cell import Cell, Shares, percentages
+from sliceloop.core.link import grants_per_slot
+from sliceloop.core.radio import Observation
+from sliceloop.core.slices import Share
+from sliceloop.prb.needs import Needs, NeedsTracker, promises
+
+_BUSY = 0.01  # of the cell; a slice that wants less takes no grant worth counting
+_SLACK = 1e-6
+_STEPS = 8  # into which a margin is cut, when not all of it fits
+_LEFT_TO_OTHERS = 0.5  # of an equal share, which margins must leave to slices with no SLA
+
+
+class SlaKeeper:
+    """Leaves one cell as it is configured for as long as that keeps every SLA with a margin.
+
+    No slice is given more than its configured maximum, and one with no SLA keeps its minimum.
+    """
+
+    def __init__(self, cell: Cell, delay_budget_ms: float | None = None) -> None:
+        slas = promises(cell, delay_budget_ms)
+        self._cell, self._tracker = cell, NeedsTracker(cell, slas)
+        self._promised = np.array([any(links) for links in zip(*slas, strict=True)])
+        self._leasts, self._mosts = np.array(cell.configured, float).T.copy()
+        self._floors = self._leasts * ~self._promised
+        self._tiers = np.array([one.scheduler_priority for one in cell.slices])
+        self._ranks = np.array([one.priority or math.inf for one in cell.slices])
+        self._minimums = max(grants_per_slot(cell) - 1, 1)  # one grant is for the other slices
+        self._sent = cell.configured
+
+    def decide(self, observation: Observation, now: float) -> Shares | None:
+        shares = self._cell.configured
+        if self._promised.any() and not self._is_safe(needs := self._tracker.update(observation)):
+            shares = tuple(map(Share, *(side.round(6).tolist() for side in self._plan(needs))))
+        sent, self._sent = self._sent, shares
+        in_force = observation.shares or sent
+        if shares == sent and (in_force == shares or percentages(in_force) == percentages(shares)):
+            return None
+        return shares
+
+    def _is_safe(self, needs: Needs) -> bool:
+        """Whether the configuration gives each slice an ample share, or all that it could get."""
+        leasts, ample = self._leasts, np.minimum(needs.ample, self._mosts)
+        if leasts.any():
+            crowded = ((leasts > 0) & (needs.wanted > _BUSY)).sum(axis=1) > self._minimums
+            if (crowded & ample.any(axis=1)).any() or ((leasts > 0) & (ample > leasts)).any():
+                return False
+        levels = np.maximum(ample, needs.turns) - _BUSY
+        return _neediest(needs.wanted, levels, leasts, self._mosts, self._tiers) < 0
+
+    def _plan(self, needs: Needs) -> tuple[Floats, Floats]:
+        wanted, kept = needs.wanted, self._promised & (needs.least <= self._mosts).all(axis=0)
+        order = np.lexsort((needs.least.max(axis=0), self._ranks, ~kept, ~self._promised))
+
+        def fits(need: Floats, mosts: Floats) -> bool:
+            return self._fit(wanted, need, need, mosts) is not None
+
+        # Keep every SLA that fits if all the other slices are shut out.
+        if not fits(needs.least, np.where(kept, self._mosts, self._floors)):
+            possible, kept = order[: kept.sum()], np.zeros_like(kept)
+            for index in possible:
+                kept[index] = True
+                kept[index] = fits(needs.least * kept, np.where(kept, self._mosts, self._floors))
+        least, due, ample, turns = np.minimum(needs[1:], self._mosts) * kept
+
+        # Make up shortfalls as far as that allows, and shut out as few as will do.
+        mosts = np.where(kept, self._mosts, self._floors)
+        need = least + (due - least) * _most(lambda part: fits(least + (due - least) * part, mosts))
+        mosts = self._mosts.copy()
+        idle = wanted.max(axis=0)[order] <= _BUSY
+        for index in (*order[~idle][::-1], *order[idle][::-1]):
+            if not kept[index] and not fits(need, mosts):
+                mosts[index] = self._floors[index]
+
+        # Margins shut no one out, and leave the others part of their turn.
+        busy = (wanted > _BUSY).sum(axis=1, keepdims=True).clip(1)
+        others = np.minimum(wanted, _LEFT_TO_OTHERS / busy) * ~kept
+
+        def with_margin(part: float) -> Floats | None:
+            sizes = need + (ample - due) * part
+            return self._fit(wanted, sizes, np.maximum(sizes, turns * part), mosts)
+
+        def leaves_enough(part: float) -> bool:
+            leasts = with_margin(part)
+            return leasts is not None and _neediest(wanted, others, leasts, mosts, self._tiers) < 0
+
+        part = _most(leaves_enough)
+        leasts = with_margin(part)
+        assert leasts is not None
+        levels = np.maximum(need + (ample - due) * part, np.maximum(turns * part, others))
+        return self._raised(needs, levels, kept & (leasts > 0), leasts, mosts), mosts
+
+    def _fit(self, wanted: Floats, sizes: Floats, levels: Floats, mosts: Floats) -> Floats | None:
+        leasts, cell = self._floors.copy(), (self._tiers, self._minimums, self._cell.prbs)
+        return leasts if _fit(wanted, sizes, levels, leasts, mosts, *cell) else None
+
+    def _raised(
+        self, needs: Needs, levels: Floats, helped: Bools, leasts: Floats, mosts: Floats
+    ) -> Floats:
+        """Raise minimums by what the other slices can spare, since a minimum is a cap as well.
+
+        A slice with a deadline uses more only during a burst, so it gets all but what the others
+        need. Any other gets only what would go unused.
+        """
+        wanted = np.minimum(needs.wanted, mosts) * (leasts == 0)
+        level = (levels * (leasts == 0)).max(axis=1, keepdims=True)
+        for links, reserved in (
+            (helped & (needs.turns > 0), np.minimum(wanted, level)),
+            (helped & (needs.wanted > leasts), wanted),
+        ):
+            if (group := links.any(axis=0)).any():
+                spare = 1 - leasts.sum() - reserved[links.any(axis=1)].sum(axis=1).max()
+                more = math.floor(100 * max(spare, 0) / group.sum() + _SLACK) / 100
+                leasts = np.minimum(leasts + group * more, mosts)
+        return leasts
+
+
+def _most(fits: Callable[[float], bool]) -> float:
+    """The greatest part, from 0 to 1, that fits."""
+    if fits(1):
+        return 1
+    return bisect_left(range(1, _STEPS), True, key=lambda step: not fits(step / _STEPS)) / _STEPS
+
+
+@jit
+def _fit(
+    wanted: Floats,
+    sizes: Floats,
+    levels: Floats,
+    leasts: Floats,
+    mosts: Floats,
+    tiers: Ints,
+    minimums: int,
+    prbs: int,
+) -> bool:
+    """Give slices minimums of ``sizes`` in ``leasts``, until turns give the rest their ``levels``.
+
+    Return whether that could be done.
+    """
+    own = _neediest(wanted, levels, leasts, mosts, tiers)
+    while own >= 0:
+        # The base station rounds whole percents down to whole PRBs.
+        whole = max(math.ceil(max(sizes[0, own], sizes[1, own]) * prbs - _SLACK), 1)
+        leasts[own] = min(math.ceil(100 * whole / prbs - _SLACK) / 100, mosts[own])
+        for link in range(len(wanted)):
+            total, grants = 0.0, 0
+            for s in range(len(leasts)):
+                total += leasts[s]
+                grants += leasts[s] > 0 and wanted[link, s] > _BUSY
+            if total > 1 + _SLACK or (grants > minimums and wanted[link, own] > _BUSY):
+                return False
+        own = _neediest(wanted, levels, leasts, mosts, tiers)
+    return True
+
+
+@jit
+def _neediest(wanted: Floats, levels: Floats, leasts: Floats, mosts: Floats, tiers: Ints) -> int:
+    """Of the slices with no minimum whose turns fall short of their level, the neediest, or -1."""
+    neediest, highest = -1, 0.0
+    for link in range(len(wanted)):
+        for own in range(len(leasts)):
+            level = min(levels[link, own], mosts[own])
+            if leasts[own] > 0 or level <= highest:
+                continue
+            taken = level
+            for s in range(len(leasts)):
+                if s == own or (tiers[s] < tiers[own] and leasts[s] == 0):
+                    continue
+                limit = 1.0 if tiers[s] > tiers[own] else leasts[s] if leasts[s] > 0 else level
+                taken += min(wanted[link, s], mosts[s], limit)
+            if taken > 1 + _SLACK:
+                neediest, highest = own, level
+    return neediest

@@ -1,0 +1,167 @@
+"""How much of a cell each slice wants, and how much its SLA needs, from what a stack reports.
+
+It reads each UE's rate and buffer on both links, its CQI and its uplink MCS. A rate becomes a share
+of the cell by what the whole cell would carry on that UE's channel.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sliceloop.core.arrays import Bools, Floats
+from sliceloop.core.cell import Cell
+from sliceloop.core.link import cell_mbps, cqi_of_mcs
+from sliceloop.core.radio import Observation
+from sliceloop.core.slices import LATE_MS, URLLC, Direction, Sla
+from sliceloop.kpi.schema import Kpi
+from sliceloop.prb.features import USUAL_CQI
+
+LINKS: tuple[Direction, ...] = ("downlink", "uplink")
+
+_RATES, _BUFFERS = [Kpi.TX_BRATE, Kpi.RX_BRATE], [Kpi.DL_BUFFER, Kpi.UL_BUFFER]
+_MBIT_PER_BYTE = 8e-6
+_MOST_MBPS = 1e6
+
+_STANDING_MBIT, _STANDING_S = 0.024, 0.03  # a queue over both at two reports running is a backlog
+_FULL = 0.8  # with no buffers reported, a link that is this busy counts as backlogged
+_LEARNING_S = 2.0  # how quickly the capacity follows what a full link carried
+_PEAK_S, _LONG_PEAK_S = 1.0, 20.0
+
+_MARGIN = 1.25  # over a guaranteed rate, against the next fall of the channel
+_REPAY_S = 0.5  # a shortfall is made up this quickly, since rates are judged by the second
+_DEBT_S = 0.5  # the most seconds of the guarantee that are owed
+_BURST = 1.5  # of a slice's peak rate, to meet the usual deadline with a minimum
+_FREE_BURST = 2.0  # times as much again when it must wait its turn
+_TURNS = 3.0  # that each UE with a deadline should get within it
+_FLOOD = 1.25  # times its guarantee, beyond which a slice's deadline is not defended
+_MOST_UNAGREED = 0.9  # of the cell, for a slice with a deadline and no agreed rate
+
+
+class Needs(NamedTuple):
+    """Shares of the cell, by [link, slice].
+
+    Attributes:
+        wanted: What the slice would use if it could. It is 1 with a backlog.
+        least: Its SLA fails with less.
+        due: ``least``, and enough to make up a recent shortfall or to clear a queue.
+        ample: ``due``, with a margin for the next period's channel and bursts.
+        turns: The share of whole slots that meets its deadline while it has no minimum.
+    """
+
+    wanted: Floats
+    least: Floats
+    due: Floats
+    ample: Floats
+    turns: Floats
+
+
+def promises(cell: Cell, delay_budget_ms: float | None = None) -> list[list[Sla | None]]:
+    """The SLAs to keep, by [link][slice]. A URLLC slice with none has the usual deadline."""
+    slas = [[one.sla(link) for one in cell.slices] for link in LINKS]
+    for index, one in enumerate(cell.slices):
+        if index == cell.slice_of_class[URLLC] and not one.has_sla:
+            slas[0][index] = Sla(delay_ms=LATE_MS)
+    for row in slas if delay_budget_ms else ():
+        row[:] = [s.changed(delay_ms=delay_budget_ms) if s and s.delay_ms else s for s in row]
+    return slas
+
+
+class NeedsTracker:
+    """Follows one cell's slices.
+
+    Attributes:
+        capacity: For each link, what it really carries as a share of what the tables say.
+    """
+
+    def __init__(self, cell: Cell, slas: list[list[Sla | None]]) -> None:
+        self._cell = cell
+        self._full_mbps = [cell_mbps(cell, link) for link in LINKS]
+        self._mbps = np.array([[(s and s.mbps) or math.inf for s in row] for row in slas])
+        delays = np.array([[(s and s.delay_ms) or math.inf for s in row] for row in slas])
+        self._rated, self._timed = np.isfinite(self._mbps), np.isfinite(delays)
+        self._guarantee = np.where(self._rated, self._mbps, 0)
+        self._burst = 1 + (_BURST - 1) * np.sqrt(LATE_MS / delays)
+        self._turn = _TURNS / (cell.slots_per_ms * delays)
+        self.capacity = np.ones(len(LINKS))
+        self._measured_s = np.zeros(len(LINKS))
+        self._queued, self._peak, self._long_peak, self._debt, self._cost = np.zeros(
+            (5, *delays.shape)
+        )
+        self._was_free = np.zeros(len(cell.slices), bool)
+
+    def update(self, seen: Observation) -> Needs:
+        """Take in a period."""
+        period = self._cell.period_s
+        kpis = np.where((seen.kpis >= 0) & (seen.kpis < _MOST_MBPS * 1e4), seen.kpis, np.nan)
+        members = (seen.slices[:, None] == np.arange(len(self._cell.slices))).astype(float)
+        ue_sent = np.fmin(np.fmax(kpis[:, _RATES].T, 0), _MOST_MBPS)
+        ue_queued = np.fmax(kpis[:, _BUFFERS].T, 0) * _MBIT_PER_BYTE
+        ue_cost = self._costs(kpis, ue_sent)
+        sent, queued, used = ue_sent @ members, ue_queued @ members, (ue_sent * ue_cost) @ members
+
+        # A slice's next bytes go to its UEs much as its last did, or else to those that wait.
+        weights = ue_sent + 1e-3 * (ue_queued > 0) + 1e-6
+        total = weights @ members
+        np.divide((weights * ue_cost) @ members, total, out=self._cost, where=total > 0)
+
+        backlogged = np.minimum(queued, self._queued) > _STANDING_MBIT + _STANDING_S * sent
+        self._learn_capacity(seen, used, backlogged)
+        hidden = np.isnan(kpis[:, _BUFFERS]).all(axis=0)
+        backlogged |= (hidden & (used.sum(axis=1) > _FULL))[:, None] & (used > 1 - _FULL)
+
+        offered = np.maximum(sent + (queued - self._queued) / period, 0)
+        self._queued = queued
+        self._peak = np.maximum(offered, self._peak * math.exp(-period / _PEAK_S))
+        self._long_peak = np.maximum(offered, self._long_peak * math.exp(-period / _LONG_PEAK_S))
+        held = backlogged | (queued > _STANDING_MBIT + _STANDING_S * self._peak)
+        owed = self._debt + (self._guarantee - sent) * period
+        self._debt = held * owed.clip(0, self._guarantee * _DEBT_S) * (period < 1)
+        users = (ue_sent + ue_queued > 0) @ members
+        return self._needs(backlogged, held, offered, users)
+
+    def _needs(self, backlogged: Bools, held: Bools, offered: Floats, users: Floats) -> Needs:
+        cost, clearing = self._cost / self.capacity[:, None], self._queued / self._cell.period_s
+        wanted = np.where(backlogged, 1, np.minimum((self._peak + clearing) * cost, 1))
+
+        least = np.where(held, self._guarantee, np.minimum(self._guarantee, self._peak))
+        due = least + self._debt / _REPAY_S
+        ample = _MARGIN * np.maximum(due, np.minimum(self._guarantee, 2 * self._long_peak))
+
+        flooding = (offered > _FLOOD * self._mbps) | (backlogged & (due <= self._mbps))
+        timed = self._timed & ~flooding
+        bursts = timed * self._burst * np.minimum(self._long_peak, self._mbps)
+        least = np.maximum(least, timed * np.minimum(self._peak, self._mbps))
+        due = np.maximum(due, timed * (least + np.minimum(clearing, self._mbps)))
+        ample = np.maximum(np.maximum(ample, bursts), due)
+        turns = np.maximum(_FREE_BURST * bursts * cost, timed * users * self._turn)
+
+        most = np.where(self._rated, np.inf, _MOST_UNAGREED)
+        least, due, ample = np.minimum(np.array([least, due, ample]) * cost, most)
+        return Needs(wanted, least, due, ample, np.minimum(turns, 1))
+
+    def _costs(self, kpis: Floats, sent: Floats) -> Floats:
+        """The share of the cell that one Mbit/s takes, by [link, UE]."""
+        cqi = np.where(kpis[:, Kpi.DL_CQI] >= 1, kpis[:, Kpi.DL_CQI], USUAL_CQI)
+        # A UE that sent nothing has no uplink MCS, and its downlink is the best guess.
+        known = (sent[1] > 0) & (kpis[:, Kpi.UL_MCS] >= 0)
+        uplink = np.where(known, cqi_of_mcs(self._cell, np.fmax(kpis[:, Kpi.UL_MCS], 0)), cqi)
+        pairs = zip((cqi, uplink), self._full_mbps, strict=True)
+        return 1 / np.array([np.interp(at, np.arange(1, 16), mbps[1:]) for at, mbps in pairs])
+
+    def _learn_capacity(self, seen: Observation, used: Floats, backlogged: Bools) -> None:
+        """Compare the tables with what was carried on PRBs that are known to have been full."""
+        cell = self._cell
+        if cell.sharing:
+            # A backlog in a slice with no limit means that the whole link was full.
+            free = np.array([share == (0, 1) for share in seen.shares or cell.configured])
+            full = (backlogged & free & self._was_free).any(axis=1)
+            carried, self._was_free = used.sum(axis=1), free
+        else:
+            sizes = np.array(seen.split or np.zeros(len(cell.slices))) / cell.rbgs
+            size = backlogged @ sizes
+            full, carried = size > 0, (backlogged * used).sum(axis=1) / size.clip(1e-9)
+        full &= carried > 0
+        self._measured_s += full * cell.period_s
+        gain = full * cell.period_s / (cell.period_s + self._measured_s.clip(max=_LEARNING_S))
+        self.capacity += gain * (carried.clip(0.1, 10) - self.capacity)
