@@ -15,6 +15,7 @@ from sliceloop.core.config import Config, Name
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import PAPER_SLICES, SLICES, Slice
 from sliceloop.core.userplane import CpuSpec
+from sliceloop.experiment.scenario.a1 import with_a1
 from sliceloop.experiment.scenario.nr import E2, Ocudu
 from sliceloop.experiment.scenario.plants import (
     HostPlanes,
@@ -38,7 +39,7 @@ _Count = Annotated[int, Field(ge=0)]
 _PerSlice = tuple[float, ...] | dict[str, float]
 
 _CONTROLLER_KEYS = {"policy", "classifier", "cpu"}
-_PATH_KEYS = {"traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples"}
+_PATH_KEYS = {"traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples", "a1"}
 
 
 def _as_phases(traffic: Any) -> Any:
@@ -128,16 +129,20 @@ class Scenario(Config):
 
     Attributes:
         seconds: None runs a testbed until it is stopped.
+        tolerance: The share of seconds in which a slice may violate its SLA and still meet it.
         record: How many cells get logs. All of them count in the summary.
         slices: By name, or as a list. Naming only slices of the paper gives all three of them.
+        a1: Files of O-RAN A1 slice SLA policies, which give slices their SLAs by S-NSSAI.
         user_plane: By default, simulated behind a twin of the paper's slices, and otherwise none.
         compare: In place of ``controllers``, named sets that each meet the same traffic.
     """
 
     seconds: float | None = Field(default=120, gt=0)
     seed: int = Field(default=0, ge=0)
+    tolerance: float = Field(default=0.01, ge=0, lt=1)
     record: int = Field(default=10, ge=0)
     slices: tuple[Slice, ...] = PAPER_SLICES
+    a1: tuple[Path, ...] = ()
     cells: tuple[CellPlan, ...] = Field(default=(CellPlan(),), min_length=1)
     radio: Radio = Field(default=TwinRadio(), discriminator="plant")
     user_plane: UserPlane = Field(
@@ -273,7 +278,8 @@ class Scenario(Config):
         carrier = {key: given[key] for key in Carrier.model_fields if key in given}
         slices = {"slices": self.slices} if "slices" in self.model_fields_set else {}
         values: dict[str, Any] = self.radio.defaults() | carrier | slices
-        return self.radio.complete(Cell(**values))
+        cell = self.radio.complete(Cell(**values))
+        return cell.changed(slices=with_a1(cell.slices, self.a1)) if self.a1 else cell
 
     def per_slice(self, values: _PerSlice | None) -> list[float | None]:
         """A controller's numbers in the order of the slices, with None for any left out."""
@@ -295,7 +301,7 @@ class Scenario(Config):
         """Every file that a run of it reads, the user's own code included."""
         from sliceloop.cpu.load import model_files
 
-        files = [*filter(None, [self._file]), *self.radio.inputs()]
+        files = [*filter(None, [self._file]), *self.a1, *self.radio.inputs()]
         for chosen in self.arms.values():
             files += [*files_of(chosen.policy), *files_of(chosen.classifier)]
             files += model_files([chosen.cpu])
@@ -314,7 +320,7 @@ class Scenario(Config):
     def written_out(self) -> Self:
         """A copy that states the carriers and slices which its radio plant gave."""
         cells = [plan.changed(**_carrier_of(self.shape(plan))) for plan in self.cells]
-        return self.changed(cells=cells, slices=self.shape().slices)
+        return self.changed(cells=cells, slices=self.shape().slices, a1=())
 
     def __repr__(self) -> str:
         if self.video:
