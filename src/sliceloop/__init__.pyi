@@ -10,6 +10,8 @@ from .core.userplane import CpuObservation as CpuObservation
 from .experiment.compare import Results as Results
 from .experiment.compare import compare as compare
 from .experiment.executor import Executor as Executor
+from .experiment.plan import Plan as Plan
+from .experiment.plan import plan as plan
 from .experiment.prb.improve import Rounds as Rounds
 from .experiment.prb.improve import improve as improve
 from .experiment.run import run as run

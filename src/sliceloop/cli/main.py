@@ -20,6 +20,7 @@ COMMANDS = {
     "simulate": "Run the radio loop on the twin and record its KPIs.",
     "run": "Run a scenario file: cells, traffic, plants and controllers.",
     "compare": "Run policies on the same simulated trials, and take paired differences.",
+    "plan": "Say whether a scenario's SLAs fit, and whether a constant keeps them.",
     "report": "Draw a run folder, or compare several.",
     "rerun": "Run a run folder again, and check that the result is the same.",
     "export": "Copy a run folder with pseudonyms, for sharing.",

@@ -33,7 +33,7 @@ Dask = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
 POLICIES = (
-    "default, none, configured, priority, expert, a split such as 3,5,9, a model file or "
+    "default, none, configured, priority, static, expert, a split such as 3,5,9, a model file or "
     "module:Class, with any settings after it, as in mine:Backlog,gain=2."
 )
 Policy = Annotated[str | None, typer.Option(metavar="NAME", help=POLICIES)]

@@ -13,6 +13,7 @@ from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Controllers, Scenario, as_scenario
 from sliceloop.experiment.scenario.simulated import record_simulated
+from sliceloop.experiment.static import with_static
 from sliceloop.experiment.trials import Figure, Trials, column, flatten
 from sliceloop.files.output import replacing
 from sliceloop.loop.folder import Run
@@ -134,7 +135,8 @@ def compare(
     plan = Trials(
         {
             arm: {
-                name: one.changed(compare={}, **chosen.given()) for name, one in scenarios.items()
+                name: with_static(one.changed(compare={}, **chosen.given()), executor)
+                for name, one in scenarios.items()
             }
             for arm, chosen in arms.items()
         },

@@ -51,6 +51,9 @@ class Trials:
     Args:
         arms: For each arm, the scenarios by name, each under that arm's controllers.
         figures: Each is averaged over a trial's periods.
+
+    Attributes:
+        totals: For each arm, the sum of its trials.
     """
 
     def __init__(
@@ -58,7 +61,7 @@ class Trials:
     ) -> None:
         self.arms, self._figures = arms, figures
         self._done: Counter[str] = Counter()
-        self._totals: dict[str, Outcome] = {}
+        self.totals: dict[str, Outcome] = {}
         self._keys: dict[Key, None] = {}
         self._chunks: list[pl.DataFrame] = []
         self._rows: list[dict[str, Any]] = []
@@ -107,8 +110,8 @@ class Trials:
                 place = {"policy": arm, "scenario": name, "trial": number, "seed": job.seed}
                 self._rows.append(place | self._figures_of(outcome, own) | {_WHOLE: pooled})
                 if pooled:
-                    total = self._totals.get(arm)
-                    self._totals[arm] = outcome if total is None else total + outcome
+                    total = self.totals.get(arm)
+                    self.totals[arm] = outcome if total is None else total + outcome
             self._done[name] += 1
             if len(self._rows) >= _CHUNK_ROWS:
                 self._frame()
@@ -125,11 +128,11 @@ class Trials:
         Shares and percentiles are over all trials' packets, and other figures are means. The
         interval and the difference of a percentile are those of each trial's own.
         """
-        parts = {arm: self._parts(arm) for arm in self._totals}
+        parts = {arm: self._parts(arm) for arm in self.totals}
         summary: dict[str, Any] = {"baseline": baseline}
         summary |= {name: {} for name in ("policies", "intervals", "differences")}
         for arm, ours in parts.items():
-            total, found = self._totals[arm], {key: estimate(ours[key]) for key in ours}
+            total, found = self.totals[arm], {key: estimate(ours[key]) for key in ours}
             means = {key: one.mean for key, one in found.items()}
             means |= {k: v for k, v in flatten(total.summary()) if _PERCENTILE.fullmatch(k[1])}
             summary["policies"][arm] = _nested(means) | {"delay_ms": _delays(total)}

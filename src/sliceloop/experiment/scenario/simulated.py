@@ -12,6 +12,7 @@ from sliceloop.experiment.executor import Executor, Progress
 from sliceloop.experiment.scenario.build import single_cells
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
 from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.experiment.static import with_static
 from sliceloop.experiment.stats import estimate
 from sliceloop.loop.folder import Run
 from sliceloop.loop.pace import Pace
@@ -54,7 +55,7 @@ def run_simulated(
     """Return the summary. With ``out``, record the run there, as far as it gets."""
     if out is not None:
         return dict(record_simulated(scenario, out, force, resources, kind).summary)
-    return _simulate(scenario, None, resources or Resources())
+    return _simulate(with_static(scenario), None, resources or Resources())
 
 
 def record_simulated(
@@ -65,7 +66,7 @@ def record_simulated(
     kind: str = "run",
 ) -> Run:
     """Record a run in ``out``, or else in a temporary folder."""
-    resources = resources or Resources()
+    scenario, resources = with_static(scenario), resources or Resources()
     check_simulated(scenario)
     if resources.speed is not None:
         Pace(resources.speed)

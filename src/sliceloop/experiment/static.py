@@ -1,0 +1,162 @@
+"""The baseline ``static``: the best constant minimums, maximums and priorities that a search finds.
+
+It starts from what an engineer would try first, and then helps the slice that fails most, one
+change at a time. It runs on seeds of its own, so that a comparison meets traffic it never saw.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError
+from sliceloop.experiment.executor import Executor
+from sliceloop.experiment.scenario.build import derive_seed
+from sliceloop.experiment.scenario.outcome import Outcome
+from sliceloop.experiment.scenario.plants import TwinRadio
+from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.experiment.trials import Trials
+from sliceloop.prb.load import configure
+
+STATIC = "static"
+
+_OWN_SEEDS = (0, 0, 1)  # no cell and no trial has these keys
+_STEPS = (30, 12, 5)  # in percent of the cell
+_GOOD_ENOUGH = 0.25  # of the tolerance; below it, the configuration that carries more wins
+
+
+class _Ratios(NamedTuple):
+    """One slice's configuration, in whole percent as a gNB takes it."""
+
+    least: int
+    most: int
+    priority: int
+
+
+_Setting = tuple[_Ratios, ...]
+
+
+def with_static(scenario: Scenario, executor: Executor | None = None) -> Scenario:
+    """The scenario as it is, unless its policy is ``static``, which is then searched."""
+    if scenario.controllers.policy != STATIC:
+        return scenario
+    with nullcontext(executor) if executor else Executor() as pool:
+        return best_static(scenario, pool)
+
+
+def best_static(
+    scenario: Scenario, executor: Executor, settings: int = 40, trials: int = 4
+) -> Scenario:
+    """The scenario on the twin, with its slices configured as is best and then left alone.
+
+    Args:
+        settings: The most configurations to try, each on ``trials`` trials.
+    """
+    scenario = with_slas(scenario).changed(policy="configured")
+    cell, own = scenario.shape(), scenario.changed(seed=derive_seed(scenario.seed, *_OWN_SEEDS))
+    tried: dict[_Setting, Mapping[str, Any]] = {}
+
+    def rank(setting: _Setting) -> tuple[float, float]:
+        slices = tried[setting]["slices"].values()
+        carried = np.nansum([(one["downlink_mbps"], one["uplink_mbps"]) for one in slices])
+        # Only a clear gain in bytes is a reason to prefer a later, less obvious setting.
+        failed = max(_GOOD_ENOUGH * scenario.tolerance, tried[setting]["violation_share"])
+        return failed, -float(f"{carried:.2g}")
+
+    def best_with(candidates: Iterator[_Setting]) -> _Setting:
+        new = [one for one in dict.fromkeys(candidates) if one not in tried]
+        arms = [_set(own, one) for one in new[: settings - len(tried)]]
+        tried.update(zip(new, map(Outcome.summary, outcomes(arms, trials, executor)), strict=False))
+        return min(tried, key=rank)
+
+    best = best_with(_obvious(cell))
+    for step in _STEPS:
+        helped = list[str]()
+        while len(tried) < settings and rank(best)[0] > _GOOD_ENOUGH * scenario.tolerance:
+            slices = tried[best]["slices"]
+            failing = {name: one.get("violation_share", 0) for name, one in slices.items()}
+            waiting = [name for name in failing if failing[name] > 0 and name not in helped]
+            if not waiting or len(helped) > 1:
+                break
+            worst = max(waiting, key=failing.__getitem__)
+            better = best_with(_helping(cell, best, cell.index(worst), step))
+            best, helped = better, [] if better != best else [*helped, worst]
+    return _set(scenario, best)
+
+
+def with_slas(scenario: Scenario) -> Scenario:
+    """The scenario on the twin with its slices written out, or a refusal if none has an SLA."""
+    on_twin = scenario if scenario.simulated else scenario.on(TwinRadio())
+    slices = on_twin.shape().slices
+    if scenario.video or not any(one.has_sla for one in slices):
+        raise UserError("no slice has an SLA to plan for; give one, as in downlink = { mbps = 2 }")
+    return on_twin.changed(slices=slices, a1=())
+
+
+def outcomes(scenarios: Sequence[Scenario], trials: int, executor: Executor) -> list[Outcome]:
+    """For each scenario, the sum of the trials that a comparison would begin with."""
+    plan = Trials({str(index): {"": one} for index, one in enumerate(scenarios)})
+    plan.extend({"": trials}, executor)
+    return list(plan.totals.values())
+
+
+def _set(scenario: Scenario, setting: _Setting) -> Scenario:
+    slices = [
+        one.changed(
+            min_share=ratios.least / 100,
+            max_share=ratios.most / 100,
+            dedicated_share=min(one.dedicated_share, ratios.least / 100),
+            scheduler_priority=ratios.priority,
+        )
+        for one, ratios in zip(scenario.slices, setting, strict=True)
+    ]
+    return scenario.changed(slices=slices)
+
+
+def _setting_of(cell: Cell) -> _Setting:
+    return tuple(
+        _Ratios(round(100 * one.min_share), round(100 * one.max_share), one.scheduler_priority)
+        for one in cell.slices
+    )
+
+
+def _obvious(cell: Cell) -> Iterator[_Setting]:
+    promised = [one.has_sla for one in cell.slices]
+    equal = 100 // sum(promised)
+    if cell.sharing:
+        yield _setting_of(cell)
+        yield tuple(_Ratios(0, 100, int(sla)) for sla in promised)
+        yield _setting_of(configure(cell, "priority"))
+        timed = [any(s and s.delay_ms for s in (one.downlink, one.uplink)) for one in cell.slices]
+        yield tuple(_Ratios(0, 100, a + b) for a, b in zip(promised, timed, strict=True))
+    else:
+        yield tuple(_Ratios(100 * rbgs // cell.rbgs, 100, 0) for rbgs in cell.start_split)
+    yield tuple(_Ratios(equal * sla, 100, 0) for sla in promised)
+
+
+def _helping(cell: Cell, setting: _Setting, index: int, step: int) -> Iterator[_Setting]:
+    """Settings that each change one thing in favour of one slice."""
+    own = setting[index]
+
+    def but(changed: Mapping[int, _Ratios]) -> _Setting:
+        return tuple(changed.get(i, ratios) for i, ratios in enumerate(setting))
+
+    least = min(100, max(own.least, 100 // len(setting)) + step)
+    others = sum(ratios.least for ratios in setting) - own.least
+    room = min(1, (100 - least) / max(others, 1))
+    lowered = {i: one._replace(least=int(one.least * room)) for i, one in enumerate(setting)}
+    yield but(lowered | {index: own._replace(least=least, most=100)})
+    if not cell.sharing:
+        return
+    yield but({index: _Ratios(0, 100, own.priority)})
+    yield but({index: own._replace(priority=max(one.priority for one in setting) + 1)})
+    for capped in (False, True):  # best effort first, and then the other SLAs
+        yield but(
+            {
+                i: one._replace(most=max(one.least, 1, min(one.most, 2 * _STEPS[0]) - step))
+                for i, one in enumerate(setting)
+                if i != index and cell.slices[i].has_sla == capped
+            }
+        )
