@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sliceloop.core.slices import PAPER_TUPLES
+from sliceloop.experiment.plan import scaled
 from sliceloop.experiment.scenario.schema import Scenario
 
 DAYS = {"tuning": ("first", "03_03", "05_18"), "test": ("second", "third", "11_18")}
@@ -153,6 +154,8 @@ def scenarios(data):
     """Every benchmark by name: one scenario, or several that are pooled."""
     return {
         **{make.__name__: [make(data)] for make in (tenants, streams, factory, flood, eight)},
+        "factory_doubled": [scaled(factory(data), 2)],
+        "eight_tripled": [scaled(eight(data), 3)],
         "download": [lone(data, "downlink")],
         "upload": [lone(data, "uplink")],
         "paper_ocudu": paper(data, RECORDED),
