@@ -24,12 +24,10 @@ from sliceloop.kpi import clock
 from sliceloop.kpi.health import attaching, remarks
 from sliceloop.kpi.log import ATTACHING, KpiLog, LogFile
 from sliceloop.kpi.ranges import blank_impossible
+from sliceloop.kpi.readback import NUMBERINGS
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
 
 _log = logging.getLogger(__name__)
-
-#: The slice of each ``slice_id``, by who wrote the log. COMMAG numbers as ColO-RAN does.
-NUMBERINGS = {"tractor": SLICES, "coloran": ("embb", "mmtc", "urllc")}
 
 #: The name of the folders in which ColO-RAN and COMMAG keep their per-UE logs.
 COLORAN_FOLDER = re.compile(r"slices_bs\d+")
