@@ -8,7 +8,6 @@ The recordings in HELD_OUT were not opened while the twin was written, and are s
 import argparse
 import gzip
 import json
-from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -178,9 +177,7 @@ def violation_share(mbps, guarantee):
 @cache
 def sources(data, letter):
     users, seed = TRACES[letter]
-    drawn = draw_users(open_library(data / "tractor_plus/chunks"), users, 60, seed)
-    traces = [one.window(0, 60) for one in drawn]
-    return [replace(trace, sizes=np.minimum(trace.sizes, 1500)) for trace in traces]
+    return draw_users(open_library(data / "tractor_plus/chunks"), users, 60, seed)
 
 
 def late_share(data, name):

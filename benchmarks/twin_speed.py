@@ -14,7 +14,9 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
+from sliceloop.core.cell import Cell
 from sliceloop.traffic.library import draw_users, open_library
+from sliceloop.traffic.play import Phase
 from sliceloop.twin.cell import Twin, TwinConfig, Ue
 
 USERS = (1, 3, 4)
@@ -46,28 +48,20 @@ def single(env, episodes, steps):
     return rate(work, episodes * steps)
 
 
-def batched(traces):
-    env = gymnasium.make_vec("sliceloop/Prb-v0", EPISODES, users=USERS, traces=traces)
-    actions = np.random.default_rng(0).integers(7, size=(STEPS, EPISODES))
-
+def twin_rate(make_ues, cell, episodes, seconds=STEPS * PERIOD_S):
     def work():
-        env.reset(seed=0)
-        for action in actions:
-            env.step(action)
-
-    return rate(work, EPISODES * STEPS)
-
-
-def both_directions(traces):
-    library = open_library(traces)
-
-    def work():
-        for seed in range(EPISODES):
-            ues = [Ue(source) for source in draw_users(library, USERS, STEPS * PERIOD_S, seed)]
-            for _ in iter(Twin(ues, TwinConfig(seed=seed)).observe, None):
+        for seed in range(episodes):
+            config = TwinConfig(cell=cell, seed=seed, seconds=seconds)
+            for _ in iter(Twin(make_ues(seed), config).observe, None):
                 pass
 
-    return rate(work, EPISODES * STEPS)
+    return rate(work, episodes * seconds / PERIOD_S)
+
+
+def downloads(count):
+    """Three in four UEs download over TCP, and the rest upload, which fills both links."""
+    phases = [Phase(play="tcp", direction="downlink" if i % 4 else "uplink") for i in range(count)]
+    return lambda seed: [Ue(phase.open(seed), home=i % 3) for i, phase in enumerate(phases)]
 
 
 def ns3():
@@ -81,10 +75,22 @@ def ns3():
 
 def main(traces):
     env = gymnasium.make("sliceloop/Prb-v0", users=USERS, traces=traces)
+    library = open_library(traces)
+
+    def drawn(users):
+        return lambda seed: [Ue(one) for one in draw_users(library, users, STEPS * PERIOD_S, seed)]
+
+    narrow, middle, wide = (Cell(radio="nr30", prbs=prbs) for prbs in (51, 133, 273))
     for name, steps in (
         ("Prb-v0 through gymnasium.make", single(env, EPISODES, STEPS)),
-        (f"Prb-v0 batched, {EPISODES} cells", batched(traces)),
-        ("Twin with uplink, all 31 KPIs", both_directions(traces)),
+        ("LTE, 8 UEs on traces", twin_rate(drawn(USERS), Cell(), EPISODES)),
+        ("LTE, 8 UEs of TCP", twin_rate(downloads(8), Cell(), 4)),
+        ("NR 51 PRBs, 8 UEs on traces", twin_rate(drawn(USERS), narrow, EPISODES)),
+        ("NR 133 PRBs, 40 UEs on traces", twin_rate(drawn((5, 15, 20)), middle, 4)),
+        ("NR 273 PRBs, 100 UEs on traces", twin_rate(drawn((12, 38, 50)), wide, 2)),
+        ("NR 51 PRBs, 8 UEs of TCP", twin_rate(downloads(8), narrow, 4)),
+        ("NR 133 PRBs, 40 UEs of TCP", twin_rate(downloads(40), middle, 1)),
+        ("NR 273 PRBs, 100 UEs of TCP", twin_rate(downloads(100), wide, 1)),
     ):
         print(f"{name}: {steps:,.0f} steps/s, {steps * PERIOD_S:,.0f} times real time")
     if importlib.util.find_spec("mobile_env"):

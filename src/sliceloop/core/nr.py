@@ -69,7 +69,7 @@ _LEAD_SLOTS = 4  # OCUDU's least k1 and k2
 _FRAME_MS = 10  # the period of the synchronisation block and of random access
 _CSI_MS, _CSI_SLOTS = 20, 3  # one slot for measuring and two for tracking
 # PRBs that user data cannot have, as OCUDU's own reports of a 51-PRB cell show them.
-_SSB_PRBS, _PUCCH_PRBS, _PRACH_PRBS = 21, 4, 24
+_SSB_PRBS, PUCCH_PRBS, _PRACH_PRBS = 21, 4, 24
 
 
 class Frame(NamedTuple):
@@ -156,7 +156,7 @@ def _slots(carrier: Carrier) -> tuple[Array, Array]:
     sends, receives = letters != "U", (letters == "U") | fdd
     down, up = np.zeros((2, length), SLOT)
     down["kind"], up["kind"] = np.where(letters == "S", SPECIAL, FULL), UPLINK
-    down["prbs"], up["prbs"] = sends * carrier.prbs, receives * (carrier.prbs - _PUCCH_PRBS)
+    down["prbs"], up["prbs"] = sends * carrier.prbs, receives * (carrier.prbs - PUCCH_PRBS)
     for slots, taken, usable, which in (
         (down, _SSB_PRBS, sends, 0),
         (up, _PRACH_PRBS, receives, -1),

@@ -2,22 +2,30 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.config import Config
-from sliceloop.core.slices import Direction, parse_class
+from sliceloop.core.slices import EMBB, Direction, parse_class
 from sliceloop.traffic.models import APPLICATIONS, Application
 from sliceloop.traffic.source import Source
 from sliceloop.traffic.stress import LARGEST, SMALLEST
 from sliceloop.traffic.trace import Trace
+from sliceloop.traffic.transfers import Connection, Reacting, as_transfers, in_turns, random_times
 
-_TEST_TRAFFIC = ("constant", "poisson")
-_TEST_KEYS = {"mbps", "packet_bytes", "direction"}
+_STREAM_KEYS = {"mbps", "packet_bytes", "direction"}
+#: The keys that each kind of test traffic takes.
+_KEYS = {
+    "constant": _STREAM_KEYS,
+    "poisson": _STREAM_KEYS,
+    "tcp": {"direction", "rtt_ms", "flows", "megabytes", "every_s", "on_s", "off_s"},
+    "dash": {"rtt_ms", "bitrates_mbps"},
+}
 _MOST_PACKETS_PER_S = 500_000
 
 
@@ -25,9 +33,18 @@ class Phase(Config):
     """From ``start_s`` after it joins, a UE plays this until its next phase.
 
     Attributes:
-        play: A built-in application, a trace or capture, ``constant`` or ``poisson``.
+        play: A built-in application, a trace or capture, ``constant``, ``poisson``, ``tcp`` or
+            ``dash``.
         true_class: The class to score it as, in place of its own.
         mbps: The IP rate of ``constant`` or ``poisson``, in packets of ``packet_bytes``.
+        rtt_ms: The round trip between the base station and the server.
+        flows: How many TCP connections run side by side.
+        megabytes: The size of a ``tcp`` transfer. Without it, each flow has no end.
+        every_s: The mean time between such transfers, which start at random. Without it, each
+            flow makes one.
+        on_s: The mean time for which a ``tcp`` flow sends, and ``off_s`` for which it then rests.
+        bitrates_mbps: Those among which ``dash`` chooses.
+        react: Whether a trace's bursts are replayed as TCP transfers.
     """
 
     play: str
@@ -36,17 +53,33 @@ class Phase(Config):
     mbps: float | None = Field(default=None, ge=1e-6)
     packet_bytes: int = Field(default=1200, ge=SMALLEST, le=LARGEST)
     direction: Direction = "downlink"
+    rtt_ms: int = Field(default=20, ge=2, le=1000)
+    flows: int = Field(default=1, ge=1, le=32)
+    megabytes: float | None = Field(default=None, ge=1e-6, le=1e6)
+    every_s: float | None = Field(default=None, ge=0.01)
+    on_s: float | None = Field(default=None, ge=0.01)
+    off_s: float | None = Field(default=None, ge=0.01)
+    bitrates_mbps: tuple[Annotated[float, Field(ge=0.01, le=1000)], ...] = Field(
+        default=(0.4, 0.75, 1.5, 2.5, 5, 8, 16), min_length=1, max_length=16
+    )
+    react: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.true_class is not None:
             parse_class(self.true_class)
-        if self.play not in _TEST_TRAFFIC:
-            if extra := _TEST_KEYS & self.model_dump(exclude_defaults=True).keys():
-                raise ValueError(f"only constant and poisson take {min(extra)}; leave it out")
-        elif self.mbps is None:
+        of_file = {"react", "rtt_ms", "flows"} if self.react and self.file else set()
+        known = {"play", "start_s", "true_class", *_KEYS.get(self.play, of_file)}
+        if extra := self.model_dump(exclude_defaults=True).keys() - known:
+            takers = [play for play, keys in _KEYS.items() if min(extra) in keys] or ["files"]
+            raise ValueError(f"{min(extra)} is only for {' and '.join(takers)}; leave it out")
+        if (self.on_s is None) != (self.off_s is None) or (self.on_s and self.megabytes):
+            raise ValueError("give on_s and off_s together, and without megabytes")
+        if self.every_s and not self.megabytes:
+            raise ValueError("every_s needs the transfers' size; give megabytes")
+        if self.mbps is None and "mbps" in known:
             raise ValueError(f"{self.play} needs a rate; give mbps")
-        elif self.mbps * 125_000 / self.packet_bytes > _MOST_PACKETS_PER_S:
+        if (self.mbps or 0) * 125_000 / self.packet_bytes > _MOST_PACKETS_PER_S:
             raise ValueError(
                 f"a source sends at most {_MOST_PACKETS_PER_S:,} packets a second; lower mbps or "
                 "raise packet_bytes"
@@ -56,19 +89,42 @@ class Phase(Config):
     @property
     def file(self) -> Path | None:
         """The file that it plays, if it plays one."""
-        return None if self.play in (*APPLICATIONS, *_TEST_TRAFFIC) else Path(self.play)
+        return None if self.play in (*APPLICATIONS, *_KEYS) else Path(self.play)
 
     def open(self, seed: int) -> Source:
         label = None if self.true_class is None else parse_class(self.true_class)
         if self.mbps is not None:
             rate, uplink = self.mbps * 125_000 / self.packet_bytes, self.direction == "uplink"
             return Stream(self.play, label, rate, self.packet_bytes, uplink, seed)
+        if self.play in _KEYS:
+            return Reacting(self.play, EMBB if label is None else label, partial(self._plan, seed))
         if self.file is None:
             return Application(self.play, seed, label)
         from sliceloop.traffic.read import read_trace
 
         trace = read_trace(self.file)
-        return trace if label is None else replace(trace, label=label)
+        trace = trace if label is None else replace(trace, label=label)
+        return as_transfers(trace, self.rtt_ms, self.flows) if self.react else trace
+
+    def _plan(self, seed: int, seconds: float) -> list[Connection]:
+        uplink, rng = self.direction == "uplink", np.random.default_rng
+        if self.megabytes:
+            starts = np.zeros(self.flows)
+            if self.every_s:
+                starts = random_times(rng(seed), (self.every_s,), seconds)[1:]
+            sizes = np.full(len(starts), self.megabytes * 1e6)
+            return in_turns(uplink, self.rtt_ms, starts, sizes, self.flows)
+        bitrates, connections = self.bitrates_mbps if self.play == "dash" else (), []
+        for flow in range(self.flows):
+            times = np.array([0, np.inf])
+            if self.on_s and self.off_s:
+                times = random_times(rng([seed, flow]), (self.on_s, self.off_s), seconds)[:-1]
+            starts, stops = times.reshape(-1, 2).T
+            sizes = np.full(len(starts), np.inf)
+            connections.append(
+                Connection(uplink, self.rtt_ms, starts, sizes, stops, True, bitrates)
+            )
+        return connections
 
 
 @dataclass(frozen=True)

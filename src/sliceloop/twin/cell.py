@@ -16,6 +16,7 @@ from sliceloop.kpi.schema import NAMES
 from sliceloop.twin.channel import make_channel
 from sliceloop.twin.config import TwinConfig
 from sliceloop.twin.delivery import Delivery, SliceService
+from sliceloop.twin.flows import Flows
 from sliceloop.twin.forwarding import UserPlanes
 from sliceloop.twin.interference import interfere
 from sliceloop.twin.lte.radio import LteRadio
@@ -66,9 +67,15 @@ class Twin:
         self._events = self._timetable()
         self._packets: list[Array] = []
 
-        uplink = config.uplink or any(one.uplink for one in cell.slices)
+        connections = [
+            (index, one)
+            for index, ue in enumerate(ues)
+            for one in ue.connections(cell.period_s, self._end_ms / 1000)
+        ]
+        uplink = config.uplink or bool(connections) or any(one.uplink for one in cell.slices)
         kind = LteRadio if cell.radio == "lte" else NrRadio
         self._radio: Radio = kind(config, [ue.queue_packets for ue in ues], uplink)
+        self._flows = Flows(connections, self._radio) if connections else None
         self.capabilities = Capabilities(kind.kpis, split=True, moves=True, ue_bounds=True)
         self._radio.down.ues["imsi"] = self.imsis
         for link in self._radio.links:
@@ -112,9 +119,9 @@ class Twin:
         """
         if not self._prepare():
             return None
-        trial, stop = self._radio.copy(uplink=False), self.now_ms + self.cell.period_ms
+        trial, stop = self._radio.copy(bool(self._flows)), self.now_ms + self.cell.period_ms
         shares = trial.divide(split, self._shares_of(split))
-        trial.run(self._down, self._up, self.now_ms * self._per_ms, stop * self._per_ms)
+        self._run(trial, self._flows and self._flows.copy(), None, self.now_ms, stop)
         return self._report(trial, split, shares, stop)
 
     def apply(self, command: Command) -> None:
@@ -138,8 +145,13 @@ class Twin:
 
     def service(self) -> dict[str, SliceService]:
         """What each slice's UEs have got so far, by its name."""
-        now, names = self.now_ms * self._per_ms, self.cell.names
-        return {name: slice_service(self._radio, home, now) for home, name in enumerate(names)}
+        now, homes = self.now_ms * self._per_ms, range(len(self.cell.slices))
+        found = [slice_service(self._radio, home, now) for home in homes]
+        if flows := self._flows:
+            leaves = np.array([ue.leave_s for ue in self.ues]) * 1000 * self._per_ms
+            ues = self._radio.down.ues["home"], np.minimum(leaves, now).astype(np.int64)
+            found = [flows.add_results(found[home], home, *ues) for home in homes]
+        return dict(zip(self.cell.names, found, strict=True))
 
     def deliveries(self) -> dict[str, Delivery]:
         """Downlink service so far, by the name of each UE's home slice."""
@@ -195,12 +207,19 @@ class Twin:
 
     def _advance(self, stop_ms: int) -> None:
         start_ms, self.now_ms = self.now_ms, stop_ms
-        if start_ms == stop_ms:
-            return
-        down, start, stop = self._down, start_ms * self._per_ms, stop_ms * self._per_ms
-        if self._planes is not None:
-            down = self._planes.forward(self._radio.down, down, start, stop)
-        self._radio.run(down, self._up, start, stop)
+        if start_ms < stop_ms:
+            self._run(self._radio, self._flows, self._planes, start_ms, stop_ms)
+
+    def _run(
+        self, radio: Radio, flows: Flows | None, planes: UserPlanes | None, start: int, stop: int
+    ) -> None:
+        start, stop = start * self._per_ms, stop * self._per_ms
+        if flows:
+            flows.run(radio, planes, start, stop)
+        elif planes:
+            radio.run(planes.forward(radio.down, self._down, start, stop), self._up, start, stop)
+        else:
+            radio.run(self._down, self._up, start, stop)
 
     def _report(
         self, radio: Radio, split: Split | None, shares: Shares | None, stop: int
@@ -224,6 +243,8 @@ class Twin:
         self._down, self._up = arrivals(self.ues, start, stop, self._per_ms, len(radio.links) > 1)
         for link in radio.links:
             link.link["next"] = link.link["next_forwarded"] = 0
+        if self._flows:
+            self._flows.load(self._down, self._up)
         times = np.arange(start, stop, self.cell.period_ms) / 1000
         cqi = np.column_stack([channel(times) for channel in self._channels]).astype(float)
         self._conditions = interfere(
@@ -234,6 +255,8 @@ class Twin:
         if config.record_packets:
             self._drain_log()
             rows = (self._down[:, SIZE] // (MTU // 2) + 1).sum() + radio.down.link["queued"][0]
+            if self._flows:  # a PRB carries under one segment a millisecond, or a few answers
+                rows += self._flows.tokens + 2 * self.cell.prbs * (stop - start)
             radio.down = radio.down._replace(log=np.empty((rows, len(LOG_COLUMNS)), np.int32))
 
     def _drain_log(self) -> None:

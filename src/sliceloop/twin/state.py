@@ -11,7 +11,8 @@ import numpy as np
 from sliceloop.core.arrays import Array, Record, inner
 from sliceloop.twin.settings import MAX_UES
 
-INT, FLOAT = np.int64, np.float64
+INT = np.int64
+FLOAT = np.float64
 #: Unsigned, which spares every lookup its check for a negative index.
 INDEX = np.uint32
 #: For lists of UEs.

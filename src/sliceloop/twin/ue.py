@@ -12,6 +12,7 @@ from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import UNKNOWN
 from sliceloop.traffic.source import SILENCE, Playlist, Source
+from sliceloop.traffic.transfers import Connection, connections_of
 from sliceloop.twin.channel import Channel
 from sliceloop.twin.state import BORN, NEVER, SIZE, TAG, TICK, UE, UNTAGGED
 
@@ -57,6 +58,11 @@ class Ue:
                     f"a UE starts in slice {index}; the cell's are 0 to {len(cell.slices) - 1}"
                 )
         return home if self.slice is None else self.slice
+
+    def connections(self, period_s: float, end_s: float) -> list[Connection]:
+        """Its TCP connections in a run of ``end_s``, which begin once it has joined."""
+        joined, left = math.ceil(self.join_s / period_s) * period_s, min(self.leave_s, end_s)
+        return connections_of(self.traffic, joined, left)
 
     def labels(self) -> Iterator[tuple[float, int]]:
         """When each true class begins."""

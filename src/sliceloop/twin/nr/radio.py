@@ -57,8 +57,10 @@ class NrRadio(Radio):
     def divide(self, split: Split | None, shares: Shares) -> Shares:
         """As in OCUDU, a slice whose limits change loses its dedicated PRBs for good."""
         before, self._limits = self._limits, prb_limits(self.cell, shares)
-        for link in (self.down, self.up):
-            link.slices["least"], link.slices["most"] = zip(*self._limits, strict=True)
+        # In the uplink, limits shrink with the PRBs that the control channel takes.
+        for link, taken in ((self.down, 0), (self.up, nr.PUCCH_PRBS)):
+            scaled = np.array(self._limits) * (self.cell.prbs - taken) // self.cell.prbs
+            link.slices["least"], link.slices["most"] = scaled.T
             link.slices["dedicated"] *= [a == b for a, b in zip(before, self._limits, strict=True)]
         self.down.slices["prbs"] = [least or most for least, most in self._limits]
         return tuple(Share(low / 100, high / 100) for low, high in percentages(shares))

@@ -103,7 +103,7 @@ def _schedule(state: Bearers, frame: Frame, now: Record, slot: int) -> None:
     link["grants"], link["free"] = 0, now["prbs"]
     if not _list_waiting(state, frame, now, slot):
         return
-    count, turns = _order_turns(state, now, slot), link["turns"]
+    count, turns = _order_turns(state, slot), link["turns"]
     unreserved = link["prbs"]
     for s in range(len(slices)):
         unreserved -= slices[s]["dedicated"]
@@ -111,7 +111,7 @@ def _schedule(state: Bearers, frame: Frame, now: Record, slot: int) -> None:
     while place < count and link["free"] and link["grants"] < link["most_grants"]:
         turn = np.uint32(~turns[place] & 63)
         part, place = slices[turn >> 1], place + 1
-        least, most = _limits(link, part, now)
+        least, most = part["least"], part["most"]
         floor, ceiling = least * (turn & 1), most if turn & 1 or not _two_turns(part) else least
         if place < count and (~turns[place] & 63) >> 1 == turn >> 1:
             ceiling, place = most, place + 1
@@ -158,7 +158,7 @@ def _list_waiting(state: Bearers, frame: Frame, now: Record, slot: int) -> int:
 
 
 @inner
-def _order_turns(state: Bearers, now: Record, slot: int) -> int:
+def _order_turns(state: Bearers, slot: int) -> int:
     """Sort the slices' turns into ``turns``, and return their number."""
     link, slices, count, any_two = state.link[0], state.slices, 0, False
     for s in range(len(slices)):
@@ -198,16 +198,6 @@ def _recent_prbs(part: Record, slot: int) -> float:
 @inner
 def _two_turns(part: Record) -> bool:
     return bool(0 < part["least"] < part["most"])
-
-
-@inner
-def _limits(link: Record, part: Record, now: Record) -> tuple[int, int]:
-    """In the uplink, limits shrink with the PRBs that other channels leave."""
-    if not link["uplink"]:
-        return part["least"], part["most"]
-    left, whole = np.uint32(now["prbs"]), np.uint32(link["prbs"])
-    least, most = np.uint32(part["least"] * left), np.uint32(part["most"] * left)
-    return int(np.int64(least // whole)), int(np.int64(most // whole))
 
 
 @inner
