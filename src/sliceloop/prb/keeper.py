@@ -65,50 +65,63 @@ class SlaKeeper:
         return _neediest(needs.wanted, levels, leasts, self._mosts, self._tiers) < 0
 
     def _plan(self, needs: Needs) -> tuple[Floats, Floats]:
-        wanted, kept = needs.wanted, self._promised & (needs.least <= self._mosts).all(axis=0)
-        order = np.lexsort((needs.least.max(axis=0), self._ranks, ~kept, ~self._promised))
-
-        def fits(need: Floats, mosts: Floats) -> bool:
-            return self._fit(wanted, need, need, mosts) is not None
-
-        # Keep every SLA that fits if all the other slices are shut out.
-        if not fits(needs.least, np.where(kept, self._mosts, self._floors)):
-            possible, kept = order[: kept.sum()], np.zeros_like(kept)
-            for index in possible:
-                kept[index] = True
-                kept[index] = fits(needs.least * kept, np.where(kept, self._mosts, self._floors))
+        """Each slice's least and greatest share."""
+        wanted = needs.wanted
+        order = np.lexsort((needs.least.max(axis=0), self._ranks, ~self._promised))
+        kept = self._kept(needs, order)
         least, due, ample, turns = np.minimum(needs[1:], self._mosts) * kept
+        # An aim holds the minimums that would do, and the shares that would do without them.
+        aim, timed = np.array([least, least]), turns > 0
+        best = np.array([ample, np.maximum(ample, turns)])
 
-        # Make up shortfalls as far as that allows, and shut out as few as will do.
+        # A late packet cannot be made up for, so deadlines get their margins before shortfalls.
         mosts = np.where(kept, self._mosts, self._floors)
-        need = least + (due - least) * _most(lambda part: fits(least + (due - least) * part, mosts))
-        mosts = self._mosts.copy()
-        idle = wanted.max(axis=0)[order] <= _BUSY
+        for goal in (best * timed, due):
+            aim = _towards(aim, goal, lambda tried: self._fit(wanted, tried, mosts) is not None)
+
+        # Shut out as few as will do, and the busy ones first.
+        mosts, idle = self._mosts.copy(), wanted.max(axis=0)[order] <= _BUSY
         for index in (*order[~idle][::-1], *order[idle][::-1]):
-            if not kept[index] and not fits(need, mosts):
+            if not kept[index]:
+                if self._fit(wanted, aim, mosts) is not None:
+                    break
                 mosts[index] = self._floors[index]
 
-        # Margins shut no one out, and leave the others part of their turn.
+        # Margins on rates shut no one out, and leave the others part of their turn.
         busy = (wanted > _BUSY).sum(axis=1, keepdims=True).clip(1)
         others = np.minimum(wanted, _LEFT_TO_OTHERS / busy) * ~kept
 
-        def with_margin(part: float) -> Floats | None:
-            sizes = need + (ample - due) * part
-            return self._fit(wanted, sizes, np.maximum(sizes, turns * part), mosts)
-
-        def leaves_enough(part: float) -> bool:
-            leasts = with_margin(part)
+        def leaves_enough(tried: Floats) -> bool:
+            leasts = self._fit(wanted, tried, mosts)
             return leasts is not None and _neediest(wanted, others, leasts, mosts, self._tiers) < 0
 
-        part = _most(leaves_enough)
-        leasts = with_margin(part)
+        aim = _towards(aim, best * ~timed, leaves_enough)
+        leasts = self._fit(wanted, aim, mosts)
         assert leasts is not None
-        levels = np.maximum(need + (ample - due) * part, np.maximum(turns * part, others))
+        levels = np.maximum(aim[1], others)
         return self._raised(needs, levels, kept & (leasts > 0), leasts, mosts), mosts
 
-    def _fit(self, wanted: Floats, sizes: Floats, levels: Floats, mosts: Floats) -> Floats | None:
+    def _kept(self, needs: Needs, order: Ints) -> Bools:
+        """The SLAs that fit, taken in order, if every other slice is shut out."""
+        aim = np.array([needs.least, needs.least])
+
+        def fit(kept: Bools) -> bool:
+            mosts = np.where(kept, self._mosts, self._floors)
+            return self._fit(needs.wanted, aim * kept, mosts) is not None
+
+        possible = self._promised & (needs.least.max(axis=0) <= self._mosts)
+        if fit(possible):
+            return possible
+        kept = np.zeros_like(possible)
+        for index in order[possible[order]]:
+            kept[index] = True
+            kept[index] = fit(kept)
+        return kept
+
+    def _fit(self, wanted: Floats, aim: Floats, mosts: Floats) -> Floats | None:
+        """As few minimums as meet an aim, or None if none do."""
         leasts, cell = self._floors.copy(), (self._tiers, self._minimums, self._cell.prbs)
-        return leasts if _fit(wanted, sizes, levels, leasts, mosts, *cell) else None
+        return leasts if _fit(wanted, aim[0], aim[1], leasts, mosts, *cell) else None
 
     def _raised(
         self, needs: Needs, levels: Floats, helped: Bools, leasts: Floats, mosts: Floats
@@ -131,11 +144,13 @@ class SlaKeeper:
         return leasts
 
 
-def _most(fits: Callable[[float], bool]) -> float:
-    """The greatest part, from 0 to 1, that fits."""
-    if fits(1):
-        return 1
-    return bisect_left(range(1, _STEPS), True, key=lambda step: not fits(step / _STEPS)) / _STEPS
+def _towards(start: Floats, goal: Floats, fits: Callable[[Floats], bool]) -> Floats:
+    """Raise an aim that fits as far towards a goal as it still does."""
+    rise = np.maximum(goal - start, 0)
+    if not rise.any() or fits(start + rise):
+        return np.asarray(start + rise)
+    steps = bisect_left(range(1, _STEPS), True, key=lambda n: not fits(start + rise * (n / _STEPS)))
+    return np.asarray(start + rise * (steps / _STEPS))
 
 
 @jit

@@ -28,10 +28,12 @@ _FULL = 0.8  # with no buffers reported, a link that is this busy counts as back
 _LEARNING_S = 2.0  # how quickly the capacity follows what a full link carried
 _PEAK_S, _LONG_PEAK_S = 1.0, 20.0
 
-_MARGIN = 1.25  # over a guaranteed rate, against the next fall of the channel
+# Margins over a guaranteed rate, against the next fall of the channel. A slice with a backlog uses
+# all of its margin, which grows with the time between reports. Any other leaves it to the rest.
+_MARGIN_PER_S, _UNUSED_MARGIN = 0.5, 2.0
 _REPAY_S = 0.5  # a shortfall is made up this quickly, since rates are judged by the second
 _DEBT_S = 0.5  # the most seconds of the guarantee that are owed
-_BURST = 1.5  # of a slice's peak rate, to meet the usual deadline with a minimum
+_BURST = 1.75  # of a slice's peak rate, to meet the usual deadline with a minimum
 _FREE_BURST = 2.0  # times as much again when it must wait its turn
 _TURNS = 3.0  # that each UE with a deadline should get within it
 _FLOOD = 1.25  # times its guarantee, beyond which a slice's deadline is not defended
@@ -126,7 +128,9 @@ class NeedsTracker:
 
         least = np.where(held, self._guarantee, np.minimum(self._guarantee, self._peak))
         due = least + self._debt / _REPAY_S
-        ample = _MARGIN * np.maximum(due, np.minimum(self._guarantee, 2 * self._long_peak))
+        margin = 1 + _MARGIN_PER_S * min(self._cell.period_s, 1)
+        margins = np.where(backlogged, margin, _UNUSED_MARGIN)
+        ample = margins * np.maximum(due, np.minimum(self._guarantee, 2 * self._long_peak))
 
         flooding = (offered > _FLOOD * self._mbps) | (backlogged & (due <= self._mbps))
         timed = self._timed & ~flooding
