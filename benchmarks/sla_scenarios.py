@@ -58,6 +58,13 @@ def tenants(data, mbps=2.0, offered=20.0):
     return scenario(RECORDED, slices | {"internet": {}}, members)
 
 
+def tenants_tcp(data):
+    """The same, with one TCP download for each UE."""
+    base = tenants(data)
+    members = [ue.changed(traffic=[{"play": "tcp"}]) for ue in base.cells[0].ues]
+    return base.changed(cells=[base.cells[0].changed(ues=members)])
+
+
 def streams(data):
     """The same tenants, but each sends only what it is guaranteed."""
     return tenants(data, mbps=2.5, offered=2.5)
@@ -152,8 +159,9 @@ def paper(data, carrier):
 
 def scenarios(data):
     """Every benchmark by name: one scenario, or several that are pooled."""
+    plain = (tenants, tenants_tcp, streams, factory, flood, eight)
     return {
-        **{make.__name__: [make(data)] for make in (tenants, streams, factory, flood, eight)},
+        **{make.__name__: [make(data)] for make in plain},
         "factory_doubled": [scaled(factory(data), 2)],
         "eight_tripled": [scaled(eight(data), 3)],
         "download": [lone(data, "downlink")],

@@ -6,6 +6,7 @@ The parts are the functions in ``PARTS`` and the names of ``sla_scenarios.scenar
 all run. ± is half a 95% interval of the paired difference from ``configured``.
 """
 
+import os
 import sys
 import time
 from dataclasses import replace
@@ -61,19 +62,18 @@ def show(title, cases, policies, trials):
 
 def table(name):
     cases = scenarios(data)[name]
-    rule = CONTROLLERS if name in ("tenants", "streams") else {"default": "default"}
+    rule = CONTROLLERS if name in ("tenants", "tenants_tcp", "streams") else {"default": "default"}
     show(name, cases, BASELINES | rule, 24 if len(cases) == 1 else 3)
 
 
 def loads():
     for mbps in (1, 1.5, 3):
-        policies = {"configured": "configured", "static": "static"} | CONTROLLERS
-        show(f"Tenants of {mbps} Mbit/s", [tenants(data, mbps)], policies, 24)
+        show(f"Tenants of {mbps} Mbit/s", [tenants(data, mbps)], BASELINES | CONTROLLERS, 24)
 
 
 def headrooms():
     """The guarantee that each of the five tenants can have, with 1% of seconds violated."""
-    for name, policy in ({"configured": "configured", "static": "static"} | CONTROLLERS).items():
+    for name, policy in (BASELINES | CONTROLLERS).items():
 
         def simulate(one, policy=policy):
             # The sources stay as they are, so that every tenant always has more to send.
@@ -99,14 +99,14 @@ class Misled:
 
 
 def conditions():
-    base, fixed = tenants(data), {"configured": "configured", "static": "static"}
+    base = tenants(data)
     late = base.changed(radio={"command_delay_ms": 250})
-    show("Commands one period late", [late], fixed | CONTROLLERS, 24)
+    show("Commands one period late", [late], BASELINES | CONTROLLERS, 24)
     slow = base.changed(cells=[base.cells[0].changed(period_ms=1000)])
-    show("Reports every second", [slow], fixed | CONTROLLERS, 24)
+    show("Reports every second", [slow], BASELINES | CONTROLLERS, 24)
     lossy = tenants(data, 1.6).changed(cells=[base.cells[0].changed(bler=0.2)])
     misled = {name: Misled(policy) for name, policy in CONTROLLERS.items()}
-    show("Capacity 20% under the model's, tenants of 1.6 Mbit/s", [lossy], fixed | misled, 24)
+    show("Capacity 20% under the model's, tenants of 1.6 Mbit/s", [lossy], BASELINES | misled, 24)
 
 
 def speed():
@@ -137,6 +137,6 @@ if __name__ == "__main__":
     root, work, side, *wanted = sys.argv[1:]
     data = Data.of(root, side, work)
     by_name = {part.__name__: part for part in PARTS}
-    with sl.Executor() as pool:
+    with sl.Executor(int(os.environ.get("WORKERS", 0)) or None) as pool:
         for name in wanted or [*scenarios(data), *by_name]:
             by_name[name]() if name in by_name else table(name)

@@ -71,7 +71,7 @@ def best_static(
         tried.update(zip(new, map(Outcome.summary, outcomes(arms, trials, executor)), strict=False))
         return min(tried, key=rank)
 
-    best = best_with(_obvious(cell))
+    best = obvious = best_with(_obvious(cell))
     for step in _STEPS:
         helped = list[str]()
         while len(tried) < settings and rank(best)[0] > _GOOD_ENOUGH * scenario.tolerance:
@@ -83,6 +83,11 @@ def best_static(
             worst = max(waiting, key=failing.__getitem__)
             better = best_with(_helping(cell, best, cell.index(worst), step))
             best, helped = better, [] if better != best else [*helped, worst]
+    if best != obvious:  # a gain that came from the luck of the draws is not found in fresh ones
+        fresh = own.changed(seed=derive_seed(own.seed, *_OWN_SEEDS))
+        both = outcomes([_set(fresh, obvious), _set(fresh, best)], 2 * trials, executor)
+        before, after = (one.summary()["violation_share"] for one in both)
+        best = best if after < before else obvious
     return _set(scenario, best)
 
 

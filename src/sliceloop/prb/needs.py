@@ -28,9 +28,8 @@ _FULL = 0.8  # with no buffers reported, a link that is this busy counts as back
 _LEARNING_S = 2.0  # how quickly the capacity follows what a full link carried
 _PEAK_S, _LONG_PEAK_S = 1.0, 20.0
 
-# Margins over a guaranteed rate, against the next fall of the channel. A slice with a backlog uses
-# all of its margin, which grows with the time between reports. Any other leaves it to the rest.
-_MARGIN_PER_S, _UNUSED_MARGIN = 0.5, 2.0
+_MARGIN_PER_S = 0.4  # over a guaranteed rate, for each second in which the channel can fall unseen
+_DEADLINE_MARGIN = 0.05  # of the cell, as the channel can cut a small minimum to nothing
 _REPAY_S = 0.5  # a shortfall is made up this quickly, since rates are judged by the second
 _DEBT_S = 0.5  # the most seconds of the guarantee that are owed
 _BURST = 1.75  # of a slice's peak rate, to meet the usual deadline with a minimum
@@ -129,8 +128,7 @@ class NeedsTracker:
         least = np.where(held, self._guarantee, np.minimum(self._guarantee, self._peak))
         due = least + self._debt / _REPAY_S
         margin = 1 + _MARGIN_PER_S * min(self._cell.period_s, 1)
-        margins = np.where(backlogged, margin, _UNUSED_MARGIN)
-        ample = margins * np.maximum(due, np.minimum(self._guarantee, 2 * self._long_peak))
+        ample = margin * np.maximum(due, np.minimum(self._guarantee, 2 * self._long_peak))
 
         flooding = (offered > _FLOOD * self._mbps) | (backlogged & (due <= self._mbps))
         timed = self._timed & ~flooding
@@ -142,6 +140,7 @@ class NeedsTracker:
 
         most = np.where(self._rated, np.inf, _MOST_UNAGREED)
         least, due, ample = np.minimum(np.array([least, due, ample]) * cost, most)
+        ample += _DEADLINE_MARGIN * (turns > 0)
         return Needs(wanted, least, due, ample, np.minimum(turns, 1))
 
     def _costs(self, kpis: Floats, sent: Floats) -> Floats:

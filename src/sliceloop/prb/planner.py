@@ -31,6 +31,7 @@ _BURST_SHARE = 0.4  # of URLLC's need at the trained budget; the rest is its mea
 # that the slice gets what the others have little use for.
 _STANDBY_COST = 0.3
 _SLA_COST = 1000.0  # of a failed guarantee; each step of priority outweighs all below it
+_DUE_COST, _AMPLE_COST = 100.0, 5.0  # of a whole cell that is missing from those needs
 _MOST_RANKS = 8  # beyond these, the model's losses would be lost in rounding
 
 
@@ -80,8 +81,9 @@ class Planner:
         self._places = np.log(counted) * KNOTS_PER_LOG + KNOT_OF_SCALE
         self._places[1, needs <= 1] = np.inf
 
-        rated = any(one.downlink and one.downlink.mbps for one in cell.slices)
-        self._needs = NeedsTracker(cell, promises(cell)) if rated else None
+        self._promised = np.array([one.downlink is not None for one in cell.slices])[:, None]
+        slas = promises(cell, goals.delay_budget_ms)
+        self._needs = NeedsTracker(cell, slas) if self._promised.any() else None
         ranks = np.unique([-(one.priority or math.inf) for one in cell.slices], return_inverse=True)
         self._sla_costs = _SLA_COST * float(len(kinds)) ** ranks[1][:, None].clip(max=_MOST_RANKS)
 
@@ -102,8 +104,9 @@ class Planner:
     def _guarantees(self, needs: Needs) -> Floats:
         """The value of each size to the SLAs, which comes before all that the model predicts."""
         shares = self._tracker.prbs / (self._cell.prbs * self._cell.slots_per_ms)
-        least, due, ample = (shares >= need[0, :, None] for need in needs[1:4])
-        return np.asarray(self._sla_costs * least + _SLA_COST * (0.1 * due + 0.01 * ample))
+        least, due, ample = (need[0, :, None] * self._promised for need in needs[1:4])
+        margins = _DUE_COST * np.minimum(shares, due) + _AMPLE_COST * np.minimum(shares, ample)
+        return np.asarray(self._sla_costs * (shares >= least) + margins)
 
 
 @jit

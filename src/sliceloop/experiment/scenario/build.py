@@ -53,6 +53,8 @@ def build_plant(scenario: Scenario, ues: Sequence[Ue] | None = None) -> JointTwi
         raise UserError(f"only the twin can be simulated, and the radio plant is {radio.plant}")
     cell = configure(scenario.shape(), scenario.controllers.policy)
     settings = {key: value for key, value in radio.given().items() if key != "plant"}
+    if scenario.controllers.policy == CLAIRVOYANT:  # it previews splits that take effect at once
+        settings["command_delay_ms"] = 0
     config = TwinConfig(cell=cell, seconds=scenario.seconds or 0, seed=scenario.seed, **settings)
     planes = None
     if isinstance(table := scenario.user_plane, TwinPlanes):
