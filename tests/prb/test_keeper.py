@@ -139,6 +139,31 @@ def test_the_capacity_is_learnt_from_a_full_link():
     assert tracker.capacity == pytest.approx([0.8, 1], abs=0.04)
 
 
+def test_a_ue_that_has_lost_its_link_is_no_reason_to_limit_another():
+    cell = Cell(**NR, slices=[Slice(name="video", **rate(12)), Slice(name="web")])
+    kpis, policy = np.zeros((3, len(Kpi))), load_policy("default")
+    kpis[:, Kpi.DL_CQI], kpis[:, Kpi.DL_BUFFER] = 9, (0, 6e6, 0)
+    kpis[:, Kpi.TX_BRATE] = 12, 0, 0.1
+    observation = Observation(0, cell, np.arange(3), kpis, np.array([0, 1, 1]), None)
+    assert {policy.decide(observation, period / 4) for period in range(20)} == {None}
+
+
+def test_a_slice_that_a_configured_priority_starves_is_helped():
+    slices = {"video": rate(4), "web": {"scheduler_priority": 5}}
+    figures, _ = run(slices, [ue("video", 9, 4), ue("web", 9, 30)])
+    assert kept(figures["video"])
+
+
+@pytest.mark.parametrize("link", ["downlink", "uplink"])
+@pytest.mark.parametrize("name", ["video", "web"])
+def test_a_lone_transfer_keeps_its_rate(name, link):
+    slices = {"robots": {"downlink": {"delay_ms": 10}}, "video": rate(6, link), "web": {}}
+    transfer = {"slice": name, "channel": "cqi9", "traffic": [{"play": "tcp", "direction": link}]}
+    ues = [transfer, *(ue(one, 9, 0.02, packet_bytes=200) for one in slices)]
+    free, controlled = (run(slices, ues, policy)[0] for policy in ("configured", "default"))
+    assert controlled[name][f"{link}_mbps"] > 0.97 * free[name][f"{link}_mbps"] > 3
+
+
 def test_it_reads_only_what_ocudu_reports():
     _, steps = run(WEAK, WEAK_UES)
     reported = [Kpi.TX_BRATE, Kpi.RX_BRATE, Kpi.DL_BUFFER, Kpi.UL_BUFFER, Kpi.DL_CQI, Kpi.UL_MCS]

@@ -89,6 +89,8 @@ class NeedsTracker:
         self._queued, self._peak, self._long_peak, self._debt, self._cost = np.zeros(
             (5, *delays.shape)
         )
+        tiers = np.array([one.scheduler_priority for one in cell.slices])
+        self._outranked = tiers < tiers.max()
         self._was_free = np.zeros(len(cell.slices), bool)
 
     def update(self, seen: Observation) -> Needs:
@@ -99,7 +101,14 @@ class NeedsTracker:
         ue_sent = np.fmin(np.fmax(kpis[:, _RATES].T, 0), _MOST_MBPS)
         ue_queued = np.fmax(kpis[:, _BUFFERS].T, 0) * _MBIT_PER_BYTE
         ue_cost = self._costs(kpis, ue_sent)
-        sent, queued, used = ue_sent @ members, ue_queued @ members, (ue_sent * ue_cost) @ members
+        sent, used = ue_sent @ members, (ue_sent * ue_cost) @ members
+        leasts, mosts = np.array(seen.shares or self._cell.configured).T
+        busy = used.sum(axis=1, keepdims=True) > _FULL * self.capacity[:, None]
+
+        # A UE that was free to send and did not has lost its link, and its queue is no demand.
+        blocked = (mosts == 0) | (busy & (self._outranked | leasts.any()))
+        ue_queued *= (ue_sent > 0) | (blocked @ members.T > 0)
+        queued = ue_queued @ members
 
         # A slice's next bytes go to its UEs much as its last did, or else to those that wait.
         weights = ue_sent + 1e-3 * (ue_queued > 0) + 1e-6
@@ -107,9 +116,9 @@ class NeedsTracker:
         np.divide((weights * ue_cost) @ members, total, out=self._cost, where=total > 0)
 
         backlogged = np.minimum(queued, self._queued) > _STANDING_MBIT + _STANDING_S * sent
-        self._learn_capacity(seen, used, backlogged)
+        self._learn_capacity(seen, used, backlogged, free=(leasts == 0) & (mosts == 1))
         hidden = np.isnan(kpis[:, _BUFFERS]).all(axis=0)
-        backlogged |= (hidden & (used.sum(axis=1) > _FULL))[:, None] & (used > 1 - _FULL)
+        backlogged |= hidden[:, None] & busy & (used > 1 - _FULL)
 
         offered = np.maximum(sent + (queued - self._queued) / period, 0)
         self._queued = queued
@@ -152,12 +161,13 @@ class NeedsTracker:
         pairs = zip((cqi, uplink), self._full_mbps, strict=True)
         return 1 / np.array([np.interp(at, np.arange(1, 16), mbps[1:]) for at, mbps in pairs])
 
-    def _learn_capacity(self, seen: Observation, used: Floats, backlogged: Bools) -> None:
+    def _learn_capacity(
+        self, seen: Observation, used: Floats, backlogged: Bools, free: Bools
+    ) -> None:
         """Compare the tables with what was carried on PRBs that are known to have been full."""
         cell = self._cell
         if cell.sharing:
             # A backlog in a slice with no limit means that the whole link was full.
-            free = np.array([share == (0, 1) for share in seen.shares or cell.configured])
             full = (backlogged & free & self._was_free).any(axis=1)
             carried, self._was_free = used.sum(axis=1), free
         else:
