@@ -1,6 +1,7 @@
 """The ``default`` policy, which is one of two, by what the cell does with a command."""
 
 from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
 from sliceloop.prb.base import Answer, Policy
 from sliceloop.prb.goals import Goals
@@ -18,12 +19,17 @@ class Default:
         self._cell: Cell | None = None
         self._policy: Policy
 
+    def on(self, cell: Cell) -> Policy:
+        """The policy for one cell, or a refusal of settings that mean nothing there."""
+        if cell.radio == "lte" or not cell.sharing:
+            return Planner(self._model, self._goals, cell)
+        if self._goals.weights:
+            raise UserError("weights are for hard slices; on this cell give each slice a priority")
+        return SlaKeeper(cell, self._goals.delay_budget_ms)
+
     def decide(self, observation: Observation, now: float) -> Answer:
         cell = observation.cell
         if cell is not self._cell and cell != self._cell:
-            if cell.sharing and cell.radio != "lte":
-                self._policy = SlaKeeper(cell, self._goals.delay_budget_ms)
-            else:
-                self._policy = Planner(self._model, self._goals, cell)
+            self._policy = self.on(cell)
         self._cell = cell
         return self._policy.decide(observation, now)

@@ -109,7 +109,7 @@ class SlaKeeper:
             mosts = np.where(kept, self._mosts, self._floors)
             return self._fit(needs.wanted, aim * kept, mosts) is not None
 
-        possible = self._promised & (needs.least.max(axis=0) <= self._mosts)
+        possible: Bools = self._promised & (needs.least.max(axis=0) <= self._mosts)
         if fit(possible):
             return possible
         kept = np.zeros_like(possible)

@@ -69,7 +69,7 @@ def configure(cell: Cell, policy: Spec) -> Cell:
 def _check(cell: Cell, name: str, settings: Settings) -> None:
     model = load_model(name)
     if isinstance(model, LossModel):
-        Goals.of(settings).weights_on(cell)
+        Default(model, Goals.of(settings)).on(cell)
     elif model or name in ("headroom", "random"):
         need_paper_slices(cell, f"the policy {name}")
     elif split := _split(name):

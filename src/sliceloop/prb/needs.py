@@ -117,8 +117,8 @@ class NeedsTracker:
 
         backlogged = np.minimum(queued, self._queued) > _STANDING_MBIT + _STANDING_S * sent
         self._learn_capacity(seen, used, backlogged, free=(leasts == 0) & (mosts == 1))
-        hidden = np.isnan(kpis[:, _BUFFERS]).all(axis=0)
-        backlogged |= hidden[:, None] & busy & (used > 1 - _FULL)
+        hidden = np.isnan(kpis[:, _BUFFERS].T).all(axis=1, keepdims=True)
+        backlogged |= hidden & busy & (used > 1 - _FULL)
 
         offered = np.maximum(sent + (queued - self._queued) / period, 0)
         self._queued = queued
