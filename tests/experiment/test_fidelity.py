@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 
 from sliceloop.experiment.fidelity import agreement, check_twin, pair_up
 from sliceloop.kpi.write import append_logs
 from sliceloop.traffic.models import Application
+from sliceloop.traffic.read import read_trace
 from sliceloop.traffic.source import Part, Playlist
 from sliceloop.twin.cell import Twin, TwinConfig, Ue
 
@@ -36,3 +39,13 @@ def test_the_command_draws_a_page(cli, data, tmp_path):
     outcome = cli("twin", "check", data / "tractor" / trace, data / "tractor" / log, "--plot", page)
     assert "dl_buffer" in outcome.out
     assert "Uplink, Mbit/s" in page.read_text()
+
+
+def test_a_log_of_only_the_start_of_its_trace_is_found_and_not_doubted(data, caplog):
+    run = data / "scope_enb/A_stock_scope"
+    setup = json.loads((run / "run.json").read_text())
+    for imsi, ue in setup["ues"].items():
+        trace = read_trace(data / "tractor_plus/chunks" / ue["trace"])
+        pair = pair_up(trace, run / f"metrics/{imsi}_metrics.csv.gz")
+        assert pair.start == pytest.approx(setup["time_zero_unix_s"], abs=0.25)
+    assert "barely follows" not in caplog.text

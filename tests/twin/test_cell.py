@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +8,7 @@ from hypothesis import strategies as st
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
+from sliceloop.core.link import cell_mbps
 from sliceloop.core.radio import Command, Service
 from sliceloop.core.slices import EMBB, MMTC, URLLC, Slice
 from sliceloop.kpi.schema import Kpi
@@ -283,3 +287,52 @@ def test_a_cell_with_sharing_starts_as_configured_and_obeys_shares():
 
 def test_priority_is_strict():
     assert granted_shares(configure(Cell(), "priority"))[1].tolist() == [1, 0]
+
+
+def test_no_fragment_of_a_datagram_that_was_cut_short_counts_as_delivered():
+    total = run([Ue(packets([0.1] * 2, size=4000))], queue_packets=4)[0].deliveries()["embb"]
+    assert (total.offered, total.dropped, total.delivered_bytes) == (6, 3, 4040)
+
+
+def test_an_uplink_packet_waits_up_to_40_ms_for_its_request():
+    twin, _ = run([Ue(packets(np.arange(200) * 0.101, 60, uplink=True))], seconds=21)
+    assert [twin.service()["embb"].uplink.delay_ms(rank) for rank in (0, 100)] == [10, 49]
+
+
+def test_fifteen_prbs_at_cqi_8_get_the_recorded_mcs():
+    periods = run([Ue(flood(URLLC))], channel="cqi8")[1]
+    assert settled(periods, Kpi.DL_MCS) == 14
+
+
+@pytest.mark.parametrize("prbs", [6, 15, 75])
+def test_every_lte_bandwidth_carries_both_links(prbs):
+    cell = one_slice("round-robin", prbs=prbs)
+    found = run([Ue(flood()), Ue(flood(uplink=True))], cell=cell)[0].service()["all"].figures()
+    for link in ("downlink", "uplink"):
+        assert found[f"{link}_mbps"] == pytest.approx(cell_mbps(cell, link)[9], rel=0.1)
+
+
+def test_commands_take_their_measured_time_by_default():
+    def delay_ms(seed):
+        twin = Twin([Ue(flood())], TwinConfig(seed=seed, seconds=0.5))
+        twin.apply(Command((6, 6, 5)))
+        granted = sum(seen.kpis[0, Kpi.SUM_GRANTED_PRBS] for seen in iter(twin.observe, None))
+        return (granted - 14 * 500) / (26 - 14)
+
+    delays = [delay_ms(seed) for seed in range(40)]
+    assert 10 < min(delays) < 50 < 220 < max(delays) <= 265
+
+
+def test_the_lte_uplink_weakens_below_the_logged_cqis():
+    good, weak = (run([Ue(flood(uplink=True))], channel=name)[1] for name in ("cqi6", "cqi2"))
+    assert settled(good, Kpi.RX_BRATE) > 15 > 7 > settled(weak, Kpi.RX_BRATE)
+
+
+def test_an_lte_run_compiles_neither_nr_nor_tcp():
+    program = """
+from sliceloop.traffic.models import Application
+from sliceloop.twin import cell, flows, nr
+cell.Twin([cell.Ue(Application("call"))]).observe()
+assert not nr.scheduler.run_link.signatures + flows._run.signatures + flows.offer.signatures
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -16,6 +16,13 @@ def check(
     trace: Annotated[Path, typer.Argument(help="A trace or capture, or a folder of them.")],
     log: Annotated[Path, typer.Argument(help="The KPI log of its replay, or a folder of them.")],
     prbs: Prbs = 50,
+    request_period_ms: Annotated[
+        int,
+        typer.Option(
+            metavar="MS",
+            help="Between scheduling requests: 20 on Colosseum, 40 in SCOPE built from source.",
+        ),
+    ] = 20,
     plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw both.")] = None,
     force: Force = False,
     json: Json = False,
@@ -27,7 +34,7 @@ def check(
 
     if plot:
         check_output(plot, [trace, log], force)
-    pairs = check_twin(trace, log, prbs)
+    pairs = check_twin(trace, log, prbs, request_period_ms)
     found = agreement(pairs)
     if plot:
         from sliceloop.report.fidelity import write_fidelity

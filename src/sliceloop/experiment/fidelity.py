@@ -4,10 +4,12 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import signal, stats
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.cell import Cell
@@ -29,6 +31,8 @@ _EXPERIMENT_GAP_S = 1800  # a longer silence separates experiments appended to o
 _FINE_STEP_S = 0.01
 _LONGEST_TRACE_S = 24 * 3600
 _LEAST_CORRELATION = 0.5
+#: The period of scheduling requests that the logs from Colosseum fit. SCOPE's own is 40 ms.
+_COLOSSEUM_MS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +78,22 @@ class Pair:
         return found
 
 
-def check_twin(traces: Path, logs: Path, prbs: int = 50) -> list[Pair]:
+def check_twin(
+    traces: Path, logs: Path, prbs: int = 50, request_period_ms: int = _COLOSSEUM_MS
+) -> list[Pair]:
     """Compare one trace with its log, or those of two folders that have the same name."""
     if not (traces.is_dir() and logs.is_dir()):
-        return [pair_up(read_trace(traces), logs, prbs)]
+        return [pair_up(read_trace(traces), logs, prbs, request_period_ms)]
     by_name = {stem(path): path for path in data_files(logs)}
     named = [path for path in data_files(traces) if stem(path) in by_name]
     if not named:
         raise UserError(f"{logs}: no log is named like a trace in {traces}; give two files instead")
-    return [pair_up(read_trace(path), by_name[stem(path)], prbs) for path in named]
+    return [pair_up(read_trace(p), by_name[stem(p)], prbs, request_period_ms) for p in named]
 
 
-def pair_up(trace: Trace, log_path: Path, prbs: int = 50) -> Pair:
+def pair_up(
+    trace: Trace, log_path: Path, prbs: int = 50, request_period_ms: int = _COLOSSEUM_MS
+) -> Pair:
     """Find the trace in a lone UE's log, and replay it with that log's slice and CQI."""
     log = read_log(log_path)
     log.require(Kpi.TX_BRATE, Kpi.DL_CQI)
@@ -95,10 +103,13 @@ def pair_up(trace: Trace, log_path: Path, prbs: int = 50) -> Pair:
         raise UserError(f"{trace.name}: spans more than a day; cut it with `sliceloop trace split`")
     cell = Cell(prbs=prbs, period_ms=log.period_ms)
     kpis = log.kpis[np.argsort(log.kpis[:, Kpi.TIMESTAMP], kind="stable")]
+    # A replay may have been stopped before its trace ended, while the log went on.
+    kpis = kpis[: len(kpis) - int((kpis[::-1, Kpi.TX_BRATE] > 0).argmax())]
     times, mbps = kpis[:, Kpi.TIMESTAMP] / 1000, np.nan_to_num(kpis[:, Kpi.TX_BRATE])
-    rough = _replay(trace, log_path, kpis, cell, _find_start(trace, times, mbps, cell.period_s))
+    replay = partial(_replay, trace, log_path, kpis, cell, request_period_ms)
+    rough = replay(_find_start(trace, times, mbps, cell.period_s))
     # Matching the trace itself mistakes queueing for a later start; matching the twin does not.
-    pair = _replay(trace, log_path, kpis, cell, rough.start + _lag_s(rough))
+    pair = replay(rough.start + _lag_s(rough))
     if not _correlation(*pair.per_second(Kpi.TX_BRATE)) >= _LEAST_CORRELATION:
         _log.warning("%s: barely follows %s; is it that trace's log?", log_path, trace.name)
     return pair
@@ -112,7 +123,9 @@ def _lag_s(pair: Pair) -> float:
     return float(np.clip(periods, -2, 2)) * pair.period_s
 
 
-def _replay(trace: Trace, log_path: Path, kpis: Floats, cell: Cell, start: float) -> Pair:
+def _replay(
+    trace: Trace, log_path: Path, kpis: Floats, cell: Cell, request_ms: int, start: float
+) -> Pair:
     times, period = kpis[:, Kpi.TIMESTAMP] / 1000, cell.period_s
     during = (times > start) & (times <= start + trace.duration + period)
     real, times = kpis[during], times[during]
@@ -124,9 +137,11 @@ def _replay(trace: Trace, log_path: Path, kpis: Floats, cell: Cell, start: float
     config, slice_index = _like(real, cell)
     channel = replayed(times - origin - period, real[:, Kpi.DL_CQI])
     ue = Ue(replace(trace, times=trace.times + (start - origin)), slice_index, channel)
-    twin = Twin([ue], config.changed(seconds=(periods[-1] + 1) * period))
-    simulated = np.concatenate([seen.kpis for seen in iter(twin.observe, None)])
-    return Pair(stem(log_path), trace.label, start, period, periods, real, simulated[periods])
+    twin = Twin(
+        [ue], config.changed(seconds=(periods[-1] + 1) * period, request_period_ms=request_ms)
+    )
+    simulated = np.concatenate([seen.kpis for seen in iter(twin.observe, None)])[periods]
+    return Pair(stem(log_path), trace.label, start, period, periods, real, simulated)
 
 
 def agreement(pairs: Sequence[Pair]) -> dict[str, Any]:
@@ -178,10 +193,7 @@ def _find_start(trace: Trace, times: Floats, mbps: Floats, period: float) -> flo
     for part, rates in zip(np.split(times, cuts), np.split(np.sqrt(mbps), cuts), strict=True):
         rows = np.rint((part - part[0]) / period).astype(np.int64)
         series = np.bincount(rows, rates).astype(np.float64)
-        match = _slide(series, template - template.mean())
-        # Dividing by the log's spread under the trace keeps a louder stretch from winning.
-        sums, squares = (_slide(values, np.ones(len(template))) for values in (series, series**2))
-        match /= np.sqrt(np.maximum(squares - sums**2 / len(template), 0) + 1e-6)
+        match = _matches(series, template)
         lag = int(match.argmax()) - len(template) + 1
         shifts = (lag + np.arange(-1.5, 1.5, _FINE_STEP_S / period)) * period
         fits = [_correlation(binned(shift, len(series))[rows], rates) for shift in shifts]
@@ -210,18 +222,22 @@ def _distance(real: Floats, twin: Floats) -> float:
     if not (real.any() and twin.any()):
         return math.nan
     # Logs keep few digits, and a tie broken by rounding would count as a difference.
-    samples = [np.sort(values[values != 0].round(4)) for values in (real, twin)]
-    points = np.concatenate(samples)
-    first, second = (sample.searchsorted(points, "right") / len(sample) for sample in samples)
-    return float(np.abs(first - second).max())
+    samples = [values[values != 0].round(4) for values in (real, twin)]
+    return float(stats.ks_2samp(*samples, method="asymp").statistic)
 
 
-def _slide(series: Floats, template: Floats) -> Floats:
-    """The full cross-correlation. Importing SciPy's would take longer than the whole check."""
-    size = len(series) + len(template) - 1
-    padded = 1 << size.bit_length()
-    spectrum = np.fft.rfft(series, padded) * np.fft.rfft(template[::-1], padded)
-    return np.fft.irfft(spectrum, padded)[:size]
+def _matches(series: Floats, template: Floats) -> Floats:
+    """At each lag, the correlation where the two overlap, times the root of that overlap.
+
+    So neither a louder stretch wins, nor a short one that agrees by chance.
+    """
+
+    def sums(series_power: int, template_power: int) -> Floats:
+        return signal.correlate(series**series_power, template**template_power, method="fft")
+
+    rows, first, second = sums(0, 0), sums(1, 0), sums(0, 1)
+    spreads = (sums(2, 0) - first**2 / rows) * (sums(0, 2) - second**2 / rows)
+    return (sums(1, 1) - first * second / rows) * np.sqrt(rows / np.maximum(spreads, 1.0))
 
 
 def _correlation(first: Floats, second: Floats) -> float:

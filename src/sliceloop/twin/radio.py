@@ -3,10 +3,12 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+import numba
 import numpy as np
+from numba.extending import is_jitted
 
 from sliceloop.core.arrays import Array, Floats, Ints
 from sliceloop.core.cell import Shares, Split
@@ -29,6 +31,7 @@ class Radio(ABC):
         records: For each link, the types of its ``link``, ``slices`` and ``ues``.
         headers: Bytes that its layers add to each packet.
         queue: The packets and the bytes that a UE's queue holds.
+        request_period_ms: The default of that setting.
     """
 
     tables: Any
@@ -36,6 +39,7 @@ class Radio(ABC):
     records: ClassVar[tuple[Records, Records]]
     headers: ClassVar[int]
     queue: ClassVar[tuple[int, int]]
+    request_period_ms: ClassVar[int]
 
     def __init__(self, config: TwinConfig, limits: Sequence[int | None], uplink: bool) -> None:
         """``limits`` holds each UE's own queue length, or None."""
@@ -116,7 +120,8 @@ class Radio(ABC):
         link["prbs"], link["per_ms"] = cell.prbs, cell.slots_per_ms
         link["period_ms"], link["epoch_ms"] = cell.period_ms, config.epoch_ms
         link["header"], link["byte_limit"] = self.headers, self.queue[1]
-        ues["limit"] = packets
+        request_ms = config.request_period_ms or self.request_period_ms
+        link["request_period"], ues["limit"] = request_ms * cell.slots_per_ms, packets
         slices = np.zeros(len(cell.slices) if cell.sliced else 1, slice_type)
         slices["priority"] = [one.scheduler_priority for one in cell.slices] if cell.sliced else 0
         totals = np.zeros(len(cell.slices), state.TOTALS)
@@ -134,6 +139,21 @@ class Radio(ABC):
             np.empty((0, len(state.LOG_COLUMNS)), np.int32),
             np.empty((0, 2), np.int32),
         )
+
+
+def pinned(function: Any) -> Callable[..., None]:
+    """A kernel for the types of its first arguments alone, which later ones must have too.
+
+    Numba takes longer to work out the types of a link's arrays than to simulate an idle period.
+    """
+    compiled: list[Callable[..., None]] = []
+
+    def call(*arguments: Any) -> None:
+        if not compiled:
+            compiled.append(function.compile(tuple(map(numba.typeof, arguments))))
+        compiled[0](*arguments)
+
+    return call if is_jitted(function) else function
 
 
 def waiting(link: Bearers, index: int) -> Array:

@@ -22,6 +22,8 @@ class TwinSettings(Config):
             SCOPE 13 to 265 ms by the seed, and 500 ms for a move.
         queue_packets: The RLC queue's limit for each UE and direction. By default 128 on SCOPE,
             and 16,384 on OCUDU, which also stops at 6.17 MB.
+        request_period_ms: How often a UE may ask for an uplink grant. By default 20 on OCUDU and
+            40 on SCOPE. TRACTOR's logs from Colosseum fit 20.
         uplink: Turn it off to save time where only the downlink matters; its KPIs go missing.
             It stays on for TCP and for an uplink SLA.
         record_packets: Keep each downlink packet's delay for ``take_packets``.
@@ -35,6 +37,7 @@ class TwinSettings(Config):
     split: Split | None = None
     command_delay_ms: int | None = Field(default=None, ge=0)
     queue_packets: int | None = Field(default=None, ge=1, le=16_384)
+    request_period_ms: int | None = Field(default=None, ge=1, le=40)
     uplink: bool = True
     record_packets: bool = False
     lookahead_s: float = Field(default=30.0, ge=0, le=600)

@@ -49,6 +49,7 @@ LINK: Fields = [
     ("epoch_ms", INT),  # the Unix time of tick 0
     ("header", INT),  # what the radio's layers add to each packet
     ("byte_limit", INT),  # of each UE's queue
+    ("request_period", INT),  # ticks between a UE's chances to ask for an uplink grant
     ("next", INT),  # the first row of the arrivals that is still to come
     ("next_forwarded", INT),  # likewise, in front of the user planes
     ("queued", INT),  # packets in all the rings

@@ -13,6 +13,7 @@ from sliceloop.twin.ue import Ue
 _LEAST_S, _MOST_S = 2.0, 120.0
 _USUAL_CQIS = (6, 9)
 _ALL_CQIS = (1, 15)
+_LIKE_THE_LOGS = TwinConfig(request_period_ms=20, uplink_sinr_db=33, command_delay_ms=0)
 
 
 def replay(
@@ -34,7 +35,9 @@ def replay(
     alone = cell.changed(slices=[Slice(name="alone", scheduler=scheduler)])
     twin = Twin(
         [Ue(trace, slice=0, channel=lambda times: cqis[np.searchsorted(ends, times)])],
-        TwinConfig(cell=alone, seconds=seconds, split=(rbgs[0],), seed=int(random.integers(2**31))),
+        _LIKE_THE_LOGS.changed(
+            cell=alone, seconds=seconds, split=(rbgs[0],), seed=int(random.integers(2**31))
+        ),
     )
     rows, stage = [], 0
     while (observation := twin.observe()) is not None:

@@ -15,13 +15,14 @@ from sliceloop.twin.lte import state
 from sliceloop.twin.lte.downlink import run_downlink, set_masks
 from sliceloop.twin.lte.uplink import pending_bytes, run_uplink, uplink_tables
 from sliceloop.twin.queues import clear_blocks, report
-from sliceloop.twin.radio import Radio
+from sliceloop.twin.radio import Radio, pinned
 from sliceloop.twin.state import CHANCES, NEVER, Bearers
 
 _MASK_MS = (13, 265)  # SCOPE rereads its masks on a timer whose phase differs from run to run
 _MOVE_MS = 500  # the recorded moves took 0.2 to 3.7 s
 _POWER_HEADROOM_DB = 31
 _LEAST_UPLINK_MBPS = 0.1  # SCOPE raises any smaller rate but zero to this
+_run_downlink, _run_uplink = pinned(run_downlink), pinned(run_uplink)
 
 
 class LteRadio(Radio):
@@ -34,6 +35,7 @@ class LteRadio(Radio):
     )
     headers = state.PDCP_HEADER
     queue = (128, NEVER)
+    request_period_ms = 40  # the eNB takes the CQI's period, whatever its configuration says
 
     def __init__(self, config: TwinConfig, limits: Sequence[int | None], uplink: bool) -> None:
         super().__init__(config, limits, uplink)
@@ -73,9 +75,9 @@ class LteRadio(Radio):
         _set_conditions(self.down.ues, self.up.ues, conditions, self.tables[0].best)
 
     def run(self, down: Array, up: Array, start: int, stop: int) -> None:
-        run_downlink(self.down, self.tables[0], down, start, stop)
+        _run_downlink(self.down, self.tables[0], down, start, stop)
         if len(self.up.ues):
-            run_uplink(self.up, self.tables[1], up, start, stop)
+            _run_uplink(self.up, self.tables[1], up, start, stop)
 
     def report(self, kpis: Floats, service: Floats, who: Ints, now_ms: int) -> None:
         _report(self.down, self.up.ues, kpis, service, who, now_ms)
@@ -93,6 +95,7 @@ def _set_conditions(down: Array, up: Array, conditions: Array, best: Array) -> N
         up[i]["failures"] = conditions[i]["uplink_errors"] * CHANCES
 
 
+@pinned
 @kernel
 def _report(
     down: Bearers, up: Array, kpis: Floats, service: Floats, who: Ints, now_ms: int

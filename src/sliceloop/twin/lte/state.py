@@ -62,7 +62,7 @@ SENDER = record(
         ("in_flight", INT),  # the bytes granted against that and not yet received
         ("report_due", INT),  # whether new data calls for a buffer report
         ("last_report", INT),  # the TTI of its last one
-        ("request_at", INT),  # the TTI in which the eNB learns of its planned scheduling request
+        ("request_at", INT),  # the TTI of its planned scheduling request
         ("asking", INT),  # whether the eNB has such a request unanswered
         ("tbs_index", INT),  # the highest that its channel allows
         ("sinr_sum", FLOAT),  # in dB, weighed as ``samples``

@@ -19,8 +19,6 @@ from sliceloop.twin.lte.state import CALENDAR, GRANT_LOOP, buffer_state, count_b
 from sliceloop.twin.queues import admit, deliver, send
 from sliceloop.twin.state import TICK, UE, Bearers, draw, fails
 
-_REQUEST_PERIOD = 40  # the eNB takes the CQI's period, whatever its configuration says
-_REQUEST_TO_GRANT = 4
 _REQUEST_BYTES = 512
 _REPORT_PERIOD = 20
 _GRANT_TO_BLOCK = 4
@@ -109,7 +107,7 @@ def _admit(state: Bearers, arrival: Record) -> None:
 def _plan_request(state: Bearers, index: int, tti: int) -> None:
     ue = state.ues[index]
     if ue["request_at"] < tti:
-        ue["request_at"] = tti + 1 + (index - tti - 1) % _REQUEST_PERIOD + _REQUEST_TO_GRANT
+        ue["request_at"] = tti + 1 + (index - tti - 1) % state.link[0]["request_period"]
         _wake(state, index, ue["request_at"])
 
 

@@ -14,7 +14,7 @@ from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.twin.config import TwinConfig
 from sliceloop.twin.nr.scheduler import BEARER, LINK, SLICE, run_link
 from sliceloop.twin.queues import clear_blocks, report
-from sliceloop.twin.radio import Radio
+from sliceloop.twin.radio import Radio, pinned
 from sliceloop.twin.state import CHANCES, NEVER, Bearers
 
 _COMMAND_MS = 6
@@ -26,6 +26,7 @@ _UNREPORTED = tuple(
         *(Kpi.UL_RSSI, Kpi.PHR, Kpi.DL_PMI, Kpi.UL_N, Kpi.UL_TURBO_ITERS),
     )
 )
+_run_link = pinned(run_link)
 
 
 class NrRadio(Radio):
@@ -35,6 +36,7 @@ class NrRadio(Radio):
     records = ((LINK, SLICE, BEARER),) * 2
     headers = nr.PACKET_HEADER
     queue = (16_384, 4096 * 1507)
+    request_period_ms = 20
 
     def __init__(self, config: TwinConfig, limits: Sequence[int | None], uplink: bool) -> None:
         super().__init__(config, limits, uplink)
@@ -83,9 +85,9 @@ class NrRadio(Radio):
         _set_conditions(self.down.ues, self.up.ues, conditions, self.cell.bler)
 
     def run(self, down: Array, up: Array, start: int, stop: int) -> None:
-        run_link(self.down, self.tables[0], down, start, stop)
+        _run_link(self.down, self.tables[0], down, start, stop)
         if len(self.up.ues):
-            run_link(self.up, self.tables[1], up, start, stop)
+            _run_link(self.up, self.tables[1], up, start, stop)
 
     def report(self, kpis: Floats, service: Floats, who: Ints, now_ms: int) -> None:
         _report(self.down, self.up.ues, kpis, service, who, now_ms, self.cell.layers)
@@ -107,6 +109,7 @@ def _set_conditions(down: Array, up: Array, conditions: Array, bler: float) -> N
         up[i]["failures"] = max(conditions[i]["uplink_errors"], bler) * CHANCES
 
 
+@pinned
 @kernel
 def _report(
     down: Bearers, up: Array, kpis: Floats, service: Floats, who: Ints, now_ms: int, layers: int

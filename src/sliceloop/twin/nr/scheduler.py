@@ -16,7 +16,6 @@ from sliceloop.twin import state as shared
 from sliceloop.twin.queues import admit, deliver, send
 from sliceloop.twin.state import FLOAT, INT, NEVER, TICK, UE, Bearers, fails, record
 
-REQUEST_PERIOD_MS = 20
 _REQUEST_BYTES = 512
 _HARQS, _REPORTS = 16, 8
 _MOST_UES_A_TURN, _LEAST_PRBS_EACH = 8, 4
@@ -67,7 +66,7 @@ BEARER = record(
         ("reports", INT),  # those still on their way, oldest first
         ("report_due", INT, _REPORTS),
         ("report_bytes", INT, _REPORTS),
-        ("request_slot", INT),  # its chance to ask for a grant, within ``REQUEST_PERIOD_MS``
+        ("request_slot", INT),  # its chance to ask for a grant, in each ``request_period``
         ("request_due", INT),  # the slot from which the scheduler knows that it has asked
     ],
 )
@@ -373,6 +372,5 @@ def _plan_request(state: Bearers, frame: Frame, arrival: Record) -> None:
     """A UE whose queue was empty asks for a grant at its next chance."""
     ue, earliest = state.ues[arrival[UE]], arrival[TICK] + 1
     if not ue["packets"]:
-        period = REQUEST_PERIOD_MS * state.link[0]["per_ms"]
-        chance = earliest + (ue["request_slot"] - earliest) % period
+        chance = earliest + (ue["request_slot"] - earliest) % state.link[0]["request_period"]
         ue["request_due"] = chance + frame.slots[chance % len(frame.slots)]["wait"] + DECODE_SLOTS
