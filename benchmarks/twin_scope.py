@@ -33,6 +33,8 @@ def urllc_delays(data, name):
         if ues[-1].home == URLLC:
             real.append(pl.read_csv(folder / f"down_{imsi}.csv.gz")["delay_ms"].fill_null(np.inf))
     commands = pl.read_csv(folder / "commands.csv").filter(kind="split")
+    # The masks are written one by one, so a row may catch them half changed.
+    commands = commands.filter([sum(map(int, row.split())) == 17 for row in commands["value"]])
     times = commands["unix_s"].to_numpy() - run["time_zero_unix_s"] + MASK_MS / 1000
     cell = Cell(period_ms=10, sliced="unsliced" not in name)
     config = TwinConfig(cell=cell, channel="cqi8", command_delay_ms=0, record_packets=True)

@@ -222,8 +222,8 @@ def _distance(real: Floats, twin: Floats) -> float:
     if not (real.any() and twin.any()):
         return math.nan
     # Logs keep few digits, and a tie broken by rounding would count as a difference.
-    samples = [values[values != 0].round(4) for values in (real, twin)]
-    return float(stats.ks_2samp(*samples, method="asymp").statistic)
+    first, second = (np.round(values[values != 0], 4) for values in (real, twin))
+    return float(stats.ks_2samp(first, second, method="asymp").statistic)
 
 
 def _matches(series: Floats, template: Floats) -> Floats:

@@ -280,6 +280,8 @@ class Twin:
                 raise UserError(
                     f"UE {self.imsis[index]} must join at 0 s or later, before it leaves"
                 )
+            if ue.queue_packets is not None:
+                self.config.changed(queue_packets=ue.queue_packets)  # which checks it
             events += [(ue.join_s, _JOIN, index, 0), (ue.leave_s, _LEAVE, index, 0)]
             events += [(time, _LABEL, index, label) for time, label in ue.labels()]
         return sorted(events)

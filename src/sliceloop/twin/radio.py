@@ -4,6 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numba
@@ -141,6 +142,7 @@ class Radio(ABC):
         )
 
 
+@cache
 def pinned(function: Any) -> Callable[..., None]:
     """A kernel for the types of its first arguments alone, which later ones must have too.
 

@@ -22,7 +22,6 @@ _MASK_MS = (13, 265)  # SCOPE rereads its masks on a timer whose phase differs f
 _MOVE_MS = 500  # the recorded moves took 0.2 to 3.7 s
 _POWER_HEADROOM_DB = 31
 _LEAST_UPLINK_MBPS = 0.1  # SCOPE raises any smaller rate but zero to this
-_run_downlink, _run_uplink = pinned(run_downlink), pinned(run_uplink)
 
 
 class LteRadio(Radio):
@@ -75,9 +74,9 @@ class LteRadio(Radio):
         _set_conditions(self.down.ues, self.up.ues, conditions, self.tables[0].best)
 
     def run(self, down: Array, up: Array, start: int, stop: int) -> None:
-        _run_downlink(self.down, self.tables[0], down, start, stop)
+        pinned(run_downlink)(self.down, self.tables[0], down, start, stop)
         if len(self.up.ues):
-            _run_uplink(self.up, self.tables[1], up, start, stop)
+            pinned(run_uplink)(self.up, self.tables[1], up, start, stop)
 
     def report(self, kpis: Floats, service: Floats, who: Ints, now_ms: int) -> None:
         _report(self.down, self.up.ues, kpis, service, who, now_ms)

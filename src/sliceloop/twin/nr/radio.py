@@ -26,7 +26,6 @@ _UNREPORTED = tuple(
         *(Kpi.UL_RSSI, Kpi.PHR, Kpi.DL_PMI, Kpi.UL_N, Kpi.UL_TURBO_ITERS),
     )
 )
-_run_link = pinned(run_link)
 
 
 class NrRadio(Radio):
@@ -85,9 +84,9 @@ class NrRadio(Radio):
         _set_conditions(self.down.ues, self.up.ues, conditions, self.cell.bler)
 
     def run(self, down: Array, up: Array, start: int, stop: int) -> None:
-        _run_link(self.down, self.tables[0], down, start, stop)
+        pinned(run_link)(self.down, self.tables[0], down, start, stop)
         if len(self.up.ues):
-            _run_link(self.up, self.tables[1], up, start, stop)
+            pinned(run_link)(self.up, self.tables[1], up, start, stop)
 
     def report(self, kpis: Floats, service: Floats, who: Ints, now_ms: int) -> None:
         _report(self.down, self.up.ues, kpis, service, who, now_ms, self.cell.layers)
