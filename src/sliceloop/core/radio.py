@@ -26,7 +26,8 @@ class Observation:
         split: The RBGs per slice now in force, or None if they are unknown or make no split.
         status: How ``split`` and ``shares`` are known.
         labels: Each UE's true class, where the plant knows it. For scoring, not deciding.
-        service: Shape (UEs, fields of ``Service``): what KPIs hide. Only a twin has it.
+        service: Shape (UEs, fields of ``Service``): what KPIs hide. A base station has
+            NaN for what it does not report, or None.
         pending: Commands sent but not yet seen in effect, in words.
         shares: Each slice's least and greatest share now in force, where the plant has such.
         homes: The slice that each UE belongs in, where the plant knows it. Service counts there.

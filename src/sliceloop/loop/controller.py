@@ -1,20 +1,16 @@
 """The radio controller: a classifier places the UEs, and a policy splits the PRBs."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from sliceloop.classify.base import Classifier, TrueClasses, Verdict
+from sliceloop.classify.base import Classifier, TrueClasses, checked_verdict
 from sliceloop.classify.load import load_classifier
-from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Command, Observation
-from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.core.slices import UNKNOWN
 from sliceloop.prb.base import Policy, command_of
 from sliceloop.prb.load import load_policy
 from sliceloop.system.plugins import Spec
-
-_VALID = frozenset(range(UNKNOWN, len(CLASSES)))
 
 
 @dataclass
@@ -75,19 +71,3 @@ class SliceController:
                 if goal not in (current, UNKNOWN) and ue not in self.subscribed
             }
         return command
-
-
-def checked_verdict(classifier: Classifier, observation: Observation, now: float) -> Verdict:
-    """A copy of a classifier's answer, once it is known to have a class for every UE."""
-    answer: Any = classifier.classify(observation, now)
-    try:
-        classes, confidence = np.array(answer[0]), np.array(answer[1], float)
-        sound = classes.shape == confidence.shape == observation.ues.shape
-        if sound and _VALID.issuperset(classes.tolist()):
-            return Verdict(classes.astype(np.int64, copy=False), confidence)
-    except (TypeError, ValueError, LookupError):
-        pass
-    raise UserError(
-        f"{type(classifier).__name__} gave {answer!r} for {len(observation.ues)} UEs; give each UE "
-        f"an index into {CLASSES} and a confidence"
-    )

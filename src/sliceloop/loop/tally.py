@@ -62,14 +62,14 @@ class Tally:
     def summary(self, service: Mapping[str, SliceService] | None = None) -> dict[str, Any]:
         """Each slice's figures, with the service that a twin measured.
 
-        ``placed_share`` is the share of UE-periods spent at home. Only the paper's slices have
-        a score.
+        ``placed_share`` is the share of UE-periods spent at home, where classes place UEs. Only
+        the paper's slices have a score.
         """
         slices: dict[str, dict[str, float]] = {name: {} for name in self.cell.names}
         for (name, figures), sums in zip(slices.items(), self._sums, strict=True):
             if self.cell.is_paper:
                 figures["score"] = ratio(sums[_SCORE], sums[_SCORED])
-            if self._homes_known and self.cell.sliced:
+            if self._homes_known and self.cell.sliced and any(s.classes for s in self.cell.slices):
                 figures["placed_share"] = ratio(sums[_PLACED], sums[_ROWS])
             if service:
                 figures |= service[name].figures()

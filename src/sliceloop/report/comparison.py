@@ -13,7 +13,7 @@ from sliceloop.loop.folder import Run
 from sliceloop.report import cpu, prb_tables
 from sliceloop.report.latex import latex_table
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, render, styled, write_page
-from sliceloop.report.tables import Rows, comparison_tables, figure_style
+from sliceloop.report.tables import Rows, comparison_tables, figure_style, number
 
 _CHARTED_TUPLES = 20
 _CHARTED = ("violation_share", "late_share", "downlink_mbps")
@@ -61,7 +61,8 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
         blocks += [figure_chart(summary, column(key)) for key in _leading(summary)]
     elif len(summary["tuples"]) <= _CHARTED_TUPLES:
         blocks.append(_scores_chart(summary))
-    blocks += [_delay_chart(summary, name) for name in _first(summary)["delay_ms"]]
+    delays = _first(summary)["delay_ms"]
+    blocks += [_delay_chart(summary, name) for name in delays if number(delays[name]["50"]) != "–"]
     if tuples:
         blocks += [
             Heading("Each user tuple, over all policies"),
@@ -78,7 +79,7 @@ def figure_chart(summary: Mapping[str, Any], name: str | None = None) -> Chart:
         raise unknown("figure", name, keys)
     key = keys[name] if name else _leading(summary)[0]
     title, _, scale = figure_style(key[1])
-    title = escape(f"{key[0]}: {title}" if key[0] else title)
+    title = f"{key[0]}: {title}" if key[0] else title
     values = {arm: dict(flatten(one)).get(key) for arm, one in summary["policies"].items()}
     gaps = {arm: dict(flatten(one)).get(key, {}) for arm, one in summary["differences"].items()}
     figure = go.Figure().add_scatter(
@@ -91,9 +92,11 @@ def figure_chart(summary: Mapping[str, Any], name: str | None = None) -> Chart:
     if (level := values[summary["baseline"]]) is not None:
         figure.add_hline(level * scale, line={"dash": "dot", "color": PALETTE[6], "width": 1})
     figure.update_xaxes(title="Policy", type="category")
-    figure.update_yaxes(title=title, tickformat=".2~%" if key[1].endswith("_share") else None)
-    caption = f"Bars are 95% intervals of the paired difference from {summary['baseline']} (dotted)"
-    return Chart(caption, styled(figure))
+    figure.update_yaxes(
+        title=escape(title), tickformat=".2~%" if key[1].endswith("_share") else None
+    )
+    bars = f"Bars are 95% intervals of the paired difference from {summary['baseline']} (dotted)."
+    return Chart(f"{title}. {bars}", styled(figure))
 
 
 def _first(summary: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -103,10 +106,11 @@ def _first(summary: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _leading(summary: Mapping[str, Any]) -> list[Key]:
     """Violations where there are SLAs, and otherwise each slice's late share and rate, or CPU."""
-    keys = [key for key, _ in flatten(_first(summary)) if key[1] in _CHARTED]
-    promised = {owner for owner, name in keys if name == "violation_share"}
-    leading = [key for key in keys if (key[0] in promised) == (key[1] == "violation_share")]
-    return leading or [(None, "mean_millicores"), (None, "beta")]
+    figures = {key: value for key, value in flatten(_first(summary)) if key[1] in _CHARTED}
+    promised = {owner for owner, name in figures if name == "violation_share"}
+    keys = [key for key in figures if (key[0] in promised) == (key[1] == "violation_share")]
+    busy = [key for key in keys if key[0] in promised or figures[key[0], "downlink_mbps"]]
+    return busy or keys or [(None, "mean_millicores"), (None, "beta")]
 
 
 def _scores_chart(summary: Mapping[str, Any]) -> Chart:
