@@ -200,3 +200,22 @@ def test_a_static_cpu_limit_is_what_was_asked_for():
 def test_check_refuses_a_split_that_does_not_fit(cli, tmp_path):
     (tmp_path / "s.toml").write_text('controllers.policy = "9,9,9"\n' + CELL)
     assert "does not fit" in cli("run", tmp_path / "s.toml", "--check").err
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"slices": {"embb": {"downlink": {"mbps": 5}}}, "cells": [{"users": (0, 0, 1)}]},
+        {"cells": [{"ues": [{"traffic": {"play": "constant", "mbps": 30}}]}]},
+        {"cells": [{"ues": [{"traffic": "download", "slice": "embb"}]}]},
+    ],
+)
+def test_no_user_plane_that_nobody_asked_for_throttles_a_users_own_traffic(tables):
+    assert Scenario(**tables).user_plane.plant == "none"
+
+
+def test_a_classifier_goes_to_every_set_and_a_policy_replaces_them():
+    scenario = Scenario(cells=[{"users": (1, 1, 1)}], compare={"a": {"policy": "dqn"}, "b": {}})
+    arms = scenario.changed(classifier="cnn").arms.values()
+    assert [(one.policy, one.classifier) for one in arms] == [("dqn", "cnn"), ("default", "cnn")]
+    assert list(scenario.changed(policy="expert").arms) == [""]

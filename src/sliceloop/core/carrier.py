@@ -55,7 +55,10 @@ class Carrier(Config):
     @model_validator(mode="after")
     def _check_carrier(self) -> Self:
         if self.radio == "lte" and self.prbs not in LTE_PRBS:
-            raise ValueError(f"an LTE cell has 6, 15, 25, 50, 75 or 100 PRBs, not {self.prbs}")
+            raise ValueError(
+                f"an LTE cell has 6, 15, 25, 50, 75 or 100 PRBs, not {self.prbs}; for NR, set "
+                "radio to nr15 or nr30"
+            )
         if self.radio != "lte" and self.prbs < _LEAST_NR_PRBS:
             raise ValueError(f"an NR cell has {_LEAST_NR_PRBS} to 275 PRBs, not {self.prbs}")
         if self.tdd != "fdd" and not re.fullmatch(r"(?=.*[DS])(?=.*U)[DSU]{2,80}", self.tdd):

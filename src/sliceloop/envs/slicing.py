@@ -12,6 +12,7 @@ from sliceloop.core.joint import JointCommand
 from sliceloop.core.radio import Observation
 from sliceloop.envs.views import REWARDS, VIEWS, Vector, action_space, answer_for, view_space
 from sliceloop.experiment.scenario.outcome import SimulatedCell
+from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario, as_scenario
 from sliceloop.prb.base import Answer
 from sliceloop.prb.mdp import need_paper_slices
@@ -27,7 +28,8 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
     Versions: v0 is the first.
 
     Args:
-        scenario: A scenario of one cell or its file, or several to draw from.
+        scenario: A scenario of one cell or its file, or several to draw from. A testbed's is run
+            on its twin.
         observe: ``kpi``, ``paper``, or a function from an observation to an array.
         reward: ``on-time``, ``score``, or a function from an observation to a number.
         action: ``split`` is a weight in [-1, 1] for each slice, and ``paper`` its seven moves.
@@ -43,11 +45,11 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
     ) -> None:
         self._agent, self._action = _Agent(), action
         listed = [scenario] if isinstance(scenario, _Source) else scenario
-        self.scenarios = [as_scenario(one).changed(policy="configured") for one in listed]
+        self.scenarios = [_for_agent(as_scenario(one)) for one in listed]
         if len({one.shape().names for one in self.scenarios}) != 1:
             raise UserError("an environment's scenarios need the same slices; give one or more")
-        if any(len(list(one.each_cell())) > 1 for one in self.scenarios):
-            raise UserError("an environment steps one cell; give a scenario for each")
+        if any(one.video or len(list(one.each_cell())) > 1 for one in self.scenarios):
+            raise UserError("an environment steps one cell; give a scenario of one, or several")
         cell = self.scenarios[0].shape()
         if "paper" in (observe, action) or reward == "score":
             need_paper_slices(cell, "the paper's task")
@@ -99,6 +101,11 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         self._seen, self._left = seen, self._left - 1
         self._cell.count(seen)
         return np.asarray(self._observe(seen.radio), np.float32)
+
+
+def _for_agent(scenario: Scenario) -> Scenario:
+    on_twin = scenario if scenario.simulated else scenario.on(TwinRadio())
+    return on_twin.changed(policy="configured")
 
 
 class _Agent:

@@ -23,6 +23,8 @@ def stored_config(run: Run) -> dict[str, Any]:
     if run.kind == "simulate":
         return Simulation(**config).scenario().record_of()
     if {"days", "channel", "cell"} <= config.get("testbed", {}).keys():
+        if run.kind == "prb improve" and not config["testbed"]["command_delay_ms"]:
+            del config["testbed"]["command_delay_ms"]  # the default, so the same command resumes
         config["testbed"] = TwinTestbed(**config["testbed"]).config.model_dump(mode="json")
     return config
 
@@ -33,7 +35,7 @@ def _from_format_1(value: Any) -> Any:
         return list(map(_from_format_1, value))
     if not isinstance(value, dict):
         return value
-    unset = {"cpu_offset": [0, 0, 0], "command_delay_ms": 0, "queue_packets": 128}
+    unset = {"cpu_offset": [0, 0, 0], "queue_packets": 128}
     table = {key: _from_format_1(item) for key, item in value.items() if item != unset.get(key)}
     if schedulers := table.pop("schedulers", None):
         pairs = zip(PAPER_SLICES, schedulers, strict=False)

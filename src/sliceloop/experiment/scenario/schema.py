@@ -26,7 +26,9 @@ from sliceloop.experiment.scenario.plants import (
     VideoPlanes,
 )
 from sliceloop.experiment.scenario.scope import Scope
-from sliceloop.system.plugins import Spec, anchored, files_of
+from sliceloop.experiment.scenario.tables import listed_slices, with_paths_from
+from sliceloop.system.plugins import Spec, files_of
+from sliceloop.traffic.models import APPLICATIONS
 from sliceloop.traffic.play import Phase
 from sliceloop.twin.settings import MAX_SECONDS, MAX_UES
 
@@ -37,9 +39,6 @@ UserPlane = TwinPlanes | VideoPlanes | HostPlanes | NoPlanes
 _Count = Annotated[int, Field(ge=0)]
 #: A number for each slice in order, or for some of them by name.
 _PerSlice = tuple[float, ...] | dict[str, float]
-
-_CONTROLLER_KEYS = {"policy", "classifier", "cpu"}
-_PATH_KEYS = {"traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples", "a1"}
 
 
 def _as_phases(traffic: Any) -> Any:
@@ -133,7 +132,7 @@ class Scenario(Config):
         record: How many cells get logs. All of them count in the summary.
         slices: By name, or as a list. Naming only slices of the paper gives all three of them.
         a1: Files of O-RAN A1 slice SLA policies, which give slices their SLAs by S-NSSAI.
-        user_plane: By default, simulated behind a twin of the paper's slices, and otherwise none.
+        user_plane: By default simulated, for a twin of the paper's slices and traffic, or none.
         compare: In place of ``controllers``, named sets that each meet the same traffic.
     """
 
@@ -157,7 +156,7 @@ class Scenario(Config):
         path = Path(path)
         try:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            scenario = cls(**_anchored(tables, path.resolve().parent))
+            scenario = cls(**with_paths_from(tables, path.resolve().parent))
         except UnicodeError:
             raise UserError(f"{path}: is not UTF-8; save it as UTF-8") from None
         except (UserError, tomllib.TOMLDecodeError) as error:
@@ -182,7 +181,7 @@ class Scenario(Config):
             if isinstance(tables.get(key), dict):
                 tables[key] = {"plant": "twin", **tables[key]}
         if isinstance(tables.get("slices"), Mapping):
-            tables["slices"] = _listed_slices(tables["slices"])
+            tables["slices"] = listed_slices(tables["slices"])
         return tables
 
     @model_validator(mode="after")
@@ -232,11 +231,18 @@ class Scenario(Config):
         return self
 
     def changed(self, **values: Any) -> Self:
-        """A checked copy with some values replaced, which may be any of ``Controllers`` too."""
+        """A checked copy with some values replaced, which may be any of ``Controllers`` too.
+
+        Those go to every set in ``compare``, except that a new policy takes the sets' place.
+        """
         if self.video and "policy" in values:  # With no cell, the policy is the CPU's.
             values["cpu"] = values.pop("policy")
         if chosen := {key: values.pop(key) for key in Controllers.model_fields if key in values}:
-            values = {"controllers": self.controllers.changed(**chosen), "compare": {}} | values
+            arms = {name: one.changed(**chosen) for name, one in self.compare.items()}
+            if "policy" in chosen or not values.get("compare", arms):
+                values = {"controllers": self.controllers.changed(**chosen), "compare": {}} | values
+            else:
+                values = {"compare": arms} | values
         copy = super().changed(**values)
         copy._file = self._file
         return copy
@@ -351,40 +357,13 @@ def _carrier_of(cell: Cell) -> dict[str, Any]:
 
 
 def _usual_planes(given: Mapping[str, Any]) -> UserPlane:
-    names = tuple(one.name for one in given.get("slices", ()))
-    paper_twin = isinstance(given.get("radio"), TwinRadio) and names == SLICES
-    return TwinPlanes() if paper_twin else NoPlanes()
-
-
-def _listed_slices(tables: Mapping[str, Any]) -> list[Slice]:
-    """A slice with one of the paper's names starts from the paper's slice."""
-    paper = {one.name: one.given() for one in PAPER_SLICES}
-    slices = []
-    for name in SLICES if tables.keys() <= paper.keys() else tables:
-        table = tables.get(name, {})
-        try:
-            given = table.given() if isinstance(table, Slice) else dict(table)
-            slices.append(Slice(**paper.get(name, {}) | given | {"name": name}))
-        except (ValueError, TypeError) as error:
-            raise UserError(f"slices.{name}: {error}") from None
-    return slices
-
-
-def _anchored(value: Any, folder: Path, key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _anchored(item, folder, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_anchored(item, folder, key) for item in value]
-    if not isinstance(value, str):
-        return value
-    if key in _CONTROLLER_KEYS:
-        return anchored(value, folder)
-    place = folder / Path(value).expanduser()
-    if key == "workload":
-        named = not value.endswith(".json")
-    elif key in ("play", "traffic"):
-        named = not Phase.model_construct(play=value).file
-    else:
-        # A folder named like a built-in, such as a run called `fading`, must not stand in for it.
-        named = key != "channel" or value in ("testbed", "fading") or not place.exists()
-    return str(place) if key in _PATH_KEYS or not named else value
+    """The planes' like cells are sized for the papers' traffic, and would throttle any other."""
+    slices = given.get("slices", ())
+    ues = [ue for plan in given.get("cells", ()) for ue in plan.ues]
+    phases = (phase for ue in ues for phase in ue.traffic)
+    papers = (
+        tuple(one.name for one in slices) == SLICES
+        and not (given.get("a1") or any(one.has_sla for one in slices) or any(u.slice for u in ues))
+        and all(phase.file or phase.play in APPLICATIONS for phase in phases)
+    )
+    return TwinPlanes() if papers and isinstance(given.get("radio"), TwinRadio) else NoPlanes()

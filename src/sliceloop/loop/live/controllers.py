@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from sliceloop.classify.base import checked_verdict
 from sliceloop.classify.load import load_classifier, open_model
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Command, Observation
 from sliceloop.kpi.schema import NAMES
-from sliceloop.loop.controller import SliceController, checked_verdict
+from sliceloop.loop.controller import SliceController
 from sliceloop.loop.live.base import LiveConfig
 from sliceloop.loop.live.guard import Guard
 from sliceloop.loop.live.worker import Part

@@ -1,0 +1,48 @@
+"""Turns a scenario's tables, as a user writes them, into what ``Scenario`` checks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sliceloop.core.errors import UserError
+from sliceloop.core.slices import PAPER_SLICES, SLICES, Slice
+from sliceloop.system.plugins import anchored
+from sliceloop.traffic.play import Phase
+
+_CONTROLLER_KEYS = {"policy", "classifier", "cpu"}
+_PATH_KEYS = {"traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples", "a1"}
+
+
+def listed_slices(tables: Mapping[str, Any]) -> list[Slice]:
+    """A slice with one of the paper's names starts from the paper's slice."""
+    paper = {one.name: one.given() for one in PAPER_SLICES}
+    slices = []
+    for name in SLICES if tables.keys() <= paper.keys() else tables:
+        table = tables.get(name, {})
+        try:
+            given = table.given() if isinstance(table, Slice) else dict(table)
+            slices.append(Slice(**paper.get(name, {}) | given | {"name": name}))
+        except (ValueError, TypeError) as error:
+            raise UserError(f"slices.{name}: {error}") from None
+    return slices
+
+
+def with_paths_from(value: Any, folder: Path, key: str = "") -> Any:
+    """The tables with each file that they name found from ``folder``."""
+    if isinstance(value, dict):
+        return {name: with_paths_from(item, folder, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_paths_from(item, folder, key) for item in value]
+    if not isinstance(value, str):
+        return value
+    if key in _CONTROLLER_KEYS:
+        return anchored(value, folder)
+    place = folder / Path(value).expanduser()
+    if key == "workload":
+        named = not value.endswith(".json")
+    elif key in ("play", "traffic"):
+        named = not Phase.model_construct(play=value).file
+    else:
+        # A folder named like a built-in, such as a run called `fading`, must not stand in for it.
+        named = key != "channel" or value in ("testbed", "fading") or not place.exists()
+    return str(place) if key in _PATH_KEYS or not named else value
