@@ -54,6 +54,7 @@ def test_headroom_is_the_rate_that_the_policy_can_give_over_the_guarantee(file, 
     assert found.met == found.slices["video"].met == (share == 1)
     assert (found.first_to_fail, found.first_cause) == ("video", "downlink rate")
     assert found.static_met
+    assert found.static_best_effort_mbps == pytest.approx(FULL[9] - 12, rel=0.05)
 
 
 def test_it_counts_the_ues_that_still_fit(file):

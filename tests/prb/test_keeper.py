@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sliceloop.core.cell import Cell, percentages
+from sliceloop.core.errors import UserError
 from sliceloop.core.link import cell_mbps
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import Slice
 from sliceloop.experiment.scenario.outcome import SimulatedCell
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.kpi.schema import Kpi
-from sliceloop.prb.load import load_policy
+from sliceloop.prb.load import configure, load_policy
 from sliceloop.prb.needs import NeedsTracker, promises
 
 NR = {"radio": "nr30", "prbs": 51, "modulation": "qam64", "layers": 1, "bler": 0}
@@ -162,6 +163,11 @@ def test_a_lone_transfer_keeps_its_rate(name, link):
     ues = [transfer, *(ue(one, 9, 0.02, packet_bytes=200) for one in slices)]
     free, controlled = (run(slices, ues, policy)[0] for policy in ("configured", "default"))
     assert controlled[name][f"{link}_mbps"] > 0.97 * free[name][f"{link}_mbps"] > 3
+
+
+def test_weights_are_refused_where_they_would_do_nothing():
+    with pytest.raises(UserError, match="give each slice a priority"):
+        configure(Cell(**NR), "default,weights=1:2:1")
 
 
 def test_it_reads_only_what_ocudu_reports():

@@ -72,6 +72,11 @@ def _print(found: "Plan") -> None:
         f"The best constant configuration found {verdict} "
         f"({found.static_violation_share:.1%} of seconds violated)."
     )
+    if not all(one.has_sla for one in found.static.slices):
+        print(
+            f"It leaves best effort {found.static_best_effort_mbps:.1f} Mbit/s, against "
+            f"{found.best_effort_mbps:.1f} under {found.policy}."
+        )
     print_table(
         ("Slice", "Minimum", "Maximum", "Scheduler priority"),
         (

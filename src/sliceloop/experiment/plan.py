@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from sliceloop.core.cell import Cell
@@ -55,8 +56,10 @@ class Plan:
     first_to_fail: str | None
     first_cause: str | None
     more_ues: dict[str, int]
+    best_effort_mbps: float
     static_met: bool
     static_violation_share: float
+    static_best_effort_mbps: float
     static: Scenario
     notes: list[str]
 
@@ -117,18 +120,20 @@ def plan(
     verdicts, failing = _verdicts(scenario, figures), _verdicts(scenario, beyond or figures)
     first = max(failing, key=lambda name: failing[name].violation_share)
     return Plan(
-        describe(policy),
-        _is_met(scenario, figures),
-        figures["violation_share"],
-        verdicts,
-        factor,
-        None if failing[first].met else first,
-        None if failing[first].met else failing[first].cause,
-        more_ues,
-        _is_met(scenario, constant),
-        constant["violation_share"],
-        static,
-        _notes(scenario, found[-1]),
+        policy=describe(policy),
+        met=_is_met(scenario, figures),
+        violation_share=figures["violation_share"],
+        slices=verdicts,
+        headroom=factor,
+        first_to_fail=None if failing[first].met else first,
+        first_cause=None if failing[first].met else failing[first].cause,
+        more_ues=more_ues,
+        best_effort_mbps=_best_effort_mbps(scenario, figures),
+        static_met=_is_met(scenario, constant),
+        static_violation_share=constant["violation_share"],
+        static_best_effort_mbps=_best_effort_mbps(scenario, constant),
+        static=static,
+        notes=_notes(scenario, found[-1]),
     )
 
 
@@ -262,6 +267,11 @@ def _verdicts(scenario: Scenario, figures: _Figures) -> dict[str, SliceVerdict]:
 
 def _is_met(scenario: Scenario, figures: _Figures) -> bool:
     return all(verdict.met for verdict in _verdicts(scenario, figures).values())
+
+
+def _best_effort_mbps(scenario: Scenario, figures: _Figures) -> float:
+    others = [figures["slices"][one.name] for one in scenario.slices if not one.has_sla]
+    return float(np.nansum([one[f"{link}_mbps"] for one in others for link in LINKS]))
 
 
 def _notes(scenario: Scenario, outcome: Outcome) -> list[str]:
