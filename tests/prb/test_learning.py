@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
 from sliceloop.experiment.prb.journal import record_trial
 from sliceloop.experiment.prb.methods import METHODS
@@ -112,3 +113,11 @@ def test_refitting_on_logs_that_hide_drops_keeps_what_was_known_of_them(samples)
     refit = PlannerFit(steps=300, batch=128).fit(logged, 0, shipped)
     assert prediction_error(refit, logged) < prediction_error(shipped, logged)
     assert prediction_error(refit, dropped) < 1.15 * prediction_error(shipped, dropped)
+
+
+def test_the_planner_is_not_trained_on_a_cell_that_would_not_use_it():
+    cell, nobody = Cell(radio="nr30", prbs=51), np.empty(0, np.int64)
+    with pytest.raises(UserError, match="no model to train"):
+        METHODS["default"].record(
+            [Observation(0, cell, nobody, np.empty((0, 31)), nobody, None)], []
+        )

@@ -9,6 +9,11 @@ from sliceloop.prb.keeper import SlaKeeper
 from sliceloop.prb.planner import LossModel, Planner
 
 
+def plans_rbgs(cell: Cell) -> bool:
+    """Whether the default uses its learned model on this cell."""
+    return cell.radio == "lte" or not cell.sharing
+
+
 class Default:
     """Keeps SLAs by few commands on an NR cell that shares PRBs. Elsewhere it plans every RBG."""
 
@@ -21,7 +26,7 @@ class Default:
 
     def on(self, cell: Cell) -> Policy:
         """The policy for one cell, or a refusal of settings that mean nothing there."""
-        if cell.radio == "lte" or not cell.sharing:
+        if plans_rbgs(cell):
             return Planner(self._model, self._goals, cell)
         if self._goals.weights:
             raise UserError("weights are for hard slices; on this cell give each slice a priority")

@@ -8,10 +8,12 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 import polars as pl
 
 from sliceloop.core.cell import Split
+from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.prb.dataset import logged_trials, read_transitions
 from sliceloop.files.models import StoredModel
+from sliceloop.prb.default import plans_rbgs
 from sliceloop.prb.features import STEP_MS
 from sliceloop.prb.fit_planner import PlannerFit, prediction_error
 from sliceloop.prb.goals import PACKET_PRICES
@@ -110,6 +112,11 @@ class PlannerMethod:
     explores_common = True
 
     def record(self, periods: Sequence[Observation], asked: Sequence[Split | None]) -> Samples:
+        if not plans_rbgs(periods[0].cell):
+            raise UserError(
+                "on an NR cell with sharing the default has no model to train; use hard slices, "
+                "or give the slices SLAs and use the default as it is"
+            )
         return Samples.observed(periods, asked)
 
     def restore(self, fields: dict[str, Any]) -> Samples:
