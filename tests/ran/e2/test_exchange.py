@@ -188,7 +188,7 @@ def test_bounds_follow_a_ue_to_its_new_id_and_a_refusal_is_shown(lab, caplog):
     node.send(Message("RICindication", {**indication.ies, Ie.INDICATION_MESSAGE: body}))
     assert plant.observe().ues.tolist() == [0, 1, 9]
     assert "UE 2: 0-69% was refused: misc: unspecified" in caplog.text
-    plant.apply(Command(SPLIT, classes=np.array([URLLC, EMBB, EMBB])))
+    plant.apply(Command(classes=np.array([URLLC, EMBB, EMBB])))  # the split stands
     assert quota(node.expect("RICcontrolRequest")) == (9, [Bounds(0, 69)])
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,13 @@ class Controls:
         """Note the UEs of the observation that the next command will be about."""
         self._reports, self._homes = reports, slices.tolist()
         self._ues.keep(reports)
+
+    def standing(self, command: Command) -> Command:
+        """Caps follow UEs and their classes, so a command with no shares repeats the last ones."""
+        split, shares = self._asked
+        if command.classes is None or command.split or command.shares:
+            return command
+        return replace(command, split=split, shares=None if split else shares)
 
     def want(self, shares: Shares, command: Command) -> None:
         if self.by_slice:

@@ -126,6 +126,7 @@ class E2Plant:
 
     def apply(self, command: Command) -> None:
         """Ask for slice ratios, per-UE bounds or both. No node can move a UE between slices."""
+        command = self._controls.standing(command)
         if (shares := command.as_shares(self.cell)) is None:
             return
         shares = self.cell.check_shares(shares)
