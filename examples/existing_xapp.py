@@ -9,9 +9,9 @@ import argparse
 import signal
 import time
 
-from sliceloop.loop.kpm_bridge import KpmBridge
-from sliceloop.ran.ratios import FREE
+import sliceloop as sl
 
+FREE = (0, 100)
 EMBB_UES = {
     "testType": ("sNSSAI", "true"),
     "testExpr": "equal",
@@ -58,7 +58,7 @@ def main():
     options = parser.parse_args()
 
     xapp = xAppBase()
-    restore = attach(xapp, options.node, KpmBridge(), options.control)
+    restore = attach(xapp, options.node, sl.KpmBridge(), options.control)
 
     def leave(*_):
         restore()

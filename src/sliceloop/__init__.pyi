@@ -25,6 +25,7 @@ from .hosts.host import Host as Host
 from .kpi.read import read_log as read_log
 from .kpi.schema import Kpi as Kpi
 from .loop.folder import Run as Run
+from .loop.kpm_bridge import KpmBridge as KpmBridge
 from .report.rerun import rerun as rerun
 from .traffic.read import read_trace as read_trace
 

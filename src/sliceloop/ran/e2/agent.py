@@ -39,7 +39,7 @@ class Profile(Slicing):
 
 
 @dataclass
-class _Subscription:
+class _Subscriber:
     asked: Message
     action: int
     request: kpm.Request
@@ -53,7 +53,7 @@ class Agent:
         self.ratios = TwinRatios(twin, profile.plmn, 1 if profile.like == "ocudu" else None)
         self._twin, self._profile = twin, profile
         self._numbers = {imsi: number for number, imsi in enumerate(twin.imsis)}
-        self._subscriptions: dict[tuple[int, ...], _Subscription] = {}
+        self._subscriptions: dict[tuple[int, ...], _Subscriber] = {}
         self._offered = measurements.KNOWN if profile.like == "ocudu" else measurements.RATES
         self._bytes: dict[int, Floats] = defaultdict(lambda: np.zeros(2))
         self._reported: dict[int, Floats] = defaultdict(lambda: np.zeros(2))
@@ -154,9 +154,7 @@ class Agent:
             values[number] = dict(zip(measurements.RATES, kbps.tolist(), strict=True))
         return values
 
-    def _indication(
-        self, subscription: _Subscription, values: _Values, unix_time: float
-    ) -> Message:
+    def _indication(self, subscription: _Subscriber, values: _Values, unix_time: float) -> Message:
         reports = (kpm.UeReport(("du", {"number": ue}), each) for ue, each in values.items())
         ies: dict[Ie, Any] = {
             Ie.ACTION: subscription.action,
@@ -175,7 +173,7 @@ class Agent:
         if message[Ie.FUNCTION] != _KPM or not set(wanted.names) <= set(self._offered):
             raise MalformedError("not advertised")
         key = tuple(message[Ie.REQUEST].values())
-        self._subscriptions[key] = _Subscription(message, action["ricActionID"], wanted)
+        self._subscriptions[key] = _Subscriber(message, action["ricActionID"], wanted)
         admitted = wrap("RICaction-Admitted-Item", [{"ricActionID": action["ricActionID"]}])
         return message.reply("RICsubscriptionResponse", {Ie.ACTIONS_ADMITTED: admitted})
 
