@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sliceloop.classify.base import Verdict
-from sliceloop.classify.examples import row_labels
-from sliceloop.classify.recording import Recording, cut_down, idle_rows
+from sliceloop.classify.recording import Recording, cut_down, idle_rows, row_labels
 from sliceloop.classify.splice import Splicer
 from sliceloop.core.slices import CTRL, EMBB, MMTC, UNKNOWN, URLLC
 from sliceloop.experiment.classifier.outcomes import Predictions
-from sliceloop.experiment.classifier.reaction import splice_delays, summarise
-from sliceloop.experiment.classifier.scores import score
+from sliceloop.experiment.classifier.scores import score, splice_delays, summarise
 from sliceloop.experiment.classifier.splits import deal_groups, held_out, shuffled
 from sliceloop.experiment.classifier.training import fit_temperature
 from sliceloop.files.days import recording_day

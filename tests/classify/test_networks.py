@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from sliceloop.classify.examples import Examples
 from sliceloop.classify.fit_windows import NETWORKS, fit_windows
 from sliceloop.classify.load import load_model, open_model
-from sliceloop.classify.networks import cnn_logits, softmax, transformer_logits
 from sliceloop.classify.recipes import window_recipe
+from sliceloop.classify.recording import Examples
+from sliceloop.classify.windows import cnn_logits, softmax, transformer_logits
 from sliceloop.core.slices import CTRL, EMBB, UNKNOWN, URLLC
 from sliceloop.kpi.schema import Kpi
 

@@ -5,8 +5,7 @@ from scipy.stats import norm
 
 from sliceloop.core.userplane import CpuObservation, CpuSpec
 from sliceloop.cpu.load import load_cpu_controller
-from sliceloop.cpu.microopt import SliceLoad, allocate
-from sliceloop.cpu.qos_model import QosModel, _loss
+from sliceloop.cpu.microopt import QosModel, SliceLoad, _loss, allocate
 
 
 @pytest.fixture(scope="module")

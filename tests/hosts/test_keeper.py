@@ -7,7 +7,7 @@ import pytest
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuObservation, CpuSpec
-from sliceloop.hosts.keeper import LimitKeeper
+from sliceloop.hosts.plant import LimitKeeper
 from sliceloop.loop.cpu import CpuTally
 
 

@@ -7,10 +7,9 @@ import pytest
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuCommand, CpuSpec
-from sliceloop.hosts.capture import GrowingCapture
 from sliceloop.hosts.host import Host
+from sliceloop.hosts.meters import GrowingCapture, SessionGauge, TunCounters
 from sliceloop.hosts.plant import HostPlant
-from sliceloop.hosts.signals import SessionGauge, TunCounters
 
 METRIC = "fivegs_upffunction_upf_sessionnbr"
 

@@ -13,10 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sliceloop.core.errors import UserError
-from sliceloop.hosts import gtp
 from sliceloop.hosts.cgroup import Hierarchy
-from sliceloop.hosts.ggsn import running_ggsn
-from sliceloop.hosts.signals import TunCounters
+from sliceloop.hosts.ggsn import TEID, running_ggsn, ue_address
+from sliceloop.hosts.meters import TunCounters
 from sliceloop.hosts.video import PACKET_BYTES, HttpStream, UdpStream, play
 from sliceloop.system.signals import Stop
 
@@ -41,7 +40,7 @@ def test_packets_cross_the_ggsn_as_gtp_and_nothing_is_left(osmo):
         ggsn.radio.settimeout(60)
         packets = [ggsn.radio.recv(2000) for _ in range(20)]
         assert {(p[1], int.from_bytes(p[4:8]), len(p) - 12) for p in packets} == {
-            (255, gtp.TEID, PACKET_BYTES)
+            (255, TEID, PACKET_BYTES)
         }
         assert counters.totals()[1] == pytest.approx(20 * PACKET_BYTES, abs=400)
     assert not ggsn.host.cgroup.exists()
@@ -81,7 +80,7 @@ def test_a_killed_testbed_takes_its_ggsn_along(osmo, start_cli, wait_for, tmp_pa
 @given(st.binary(max_size=60))
 def test_a_garbled_response_is_a_refusal(response):
     with pytest.raises(UserError, match="refused"):
-        gtp.ue_address(response)
+        ue_address(response)
 
 
 def test_udp_load_is_bound_to_its_interface_and_never_above_its_rate():

@@ -4,7 +4,7 @@ from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Command, Observation, Service
 from sliceloop.core.slices import Share, Slice
 from sliceloop.loop.recorder import Recorder
-from sliceloop.loop.recording import Recording
+from sliceloop.loop.recording import CellRecording
 
 CELL = Cell(slices=(Slice(name="robots"), Slice(name="internet")), sharing=True)
 
@@ -22,7 +22,7 @@ def test_shares_homes_and_partly_known_service_read_back(tmp_path):
         record(observation(1), Command(shares=shares))
         record(observation(2, ues=()), Command())
         record(observation(3, service=service, shares=shares, homes=np.array([0])), Command())
-    recording = Recording(tmp_path)
+    recording = CellRecording(tmp_path)
     assert Cell(**recording.cell) == CELL
     assert recording.periods["asked_shares"].to_list() == [[[0.25, 1], [0, 0.5]], None, None]
     assert recording.periods["shares"].to_list() == [None, None, [[0.25, 1], [0, 0.5]]]

@@ -2,7 +2,7 @@ import pytest
 
 from sliceloop.classify.load import load_model
 from sliceloop.classify.recipes import stream_recipe
-from sliceloop.papers.classifier import closed_loop, costs, shipping, study
+from sliceloop.papers.classifier import closed_loop, costs, study, tractor
 from sliceloop.traffic.library import open_library
 
 LOGS = "tractor/logs/SingleUE"
@@ -27,7 +27,7 @@ def little(data, tmp_path, monkeypatch):
             if file.name.removesuffix(".csv.gz") in names:
                 (tmp_path / source / file.name).symlink_to(file)
     tiny = stream_recipe("quick").changed(spliced_rows=5000, whole_rows=2000, steps=20)
-    for module in (study, shipping):
+    for module in (study, tractor):
         monkeypatch.setattr(module, "stream_recipe", lambda budget: tiny)
         recipe = module.window_recipe
         monkeypatch.setattr(

@@ -9,7 +9,7 @@ import pytest
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import Resources, run_simulated
-from sliceloop.loop.recording import Recording
+from sliceloop.loop.recording import CellRecording
 from sliceloop.report.dashboard import serving
 from sliceloop.report.page import Chart
 from sliceloop.report.views import history, latest_state
@@ -100,8 +100,8 @@ def test_long_and_cut_recordings_are_drawn_in_bounded_parts(tmp_path):
     run_simulated(SCENARIO.changed(seconds=1500), tmp_path)
     for name in ("periods.jsonl", "cpu-embb.csv"):
         os.truncate(tmp_path / name, (tmp_path / name).stat().st_size - 20)
-    whole = charts(history(Recording(tmp_path)))
-    latest = charts(history(Recording(tmp_path), latest_s=60))
+    whole = charts(history(CellRecording(tmp_path)))
+    latest = charts(history(CellRecording(tmp_path), latest_s=60))
     assert len(whole["Downlink queues, kB"].data[0].x) == 2000
     assert list(latest["Downlink queues, kB"].data[0].x[[0, -1]]) == [1439.75, 1499.5]
     cpu = "CPU limit (line) and use (shaded), millicores"
@@ -120,11 +120,11 @@ def test_the_views_name_the_users_own_slices(tmp_path, count, policy):
         cells=[{"radio": "nr30", "prbs": 106, "sharing": True, "ues": ues}],
     )
     run_simulated(scenario.changed(policy=policy), tmp_path)
-    drawn = charts(history(Recording(tmp_path)))
+    drawn = charts(history(CellRecording(tmp_path)))
     rates = drawn["Downlink rate, Mbit/s"].data
     assert [trace.name for trace in rates] == names
     assert len({trace.line.color for trace in rates}) == count
-    state, *_, table = latest_state(Recording(tmp_path))
+    state, *_, table = latest_state(CellRecording(tmp_path))
     assert [row[3] for row in table.rows] == names
     assert ("Each UE's slice" in drawn) == (policy != "none")
     assert ("No slicing" if policy == "none" else "tenant0 5% to 100%") in state
@@ -140,5 +140,5 @@ def test_a_report_never_replaces_the_runs_own_record(cli, released, name):
 def test_user_planes_without_a_cell_differ_in_colour(released, tmp_path):
     for number in (1, 2):
         shutil.copy(released / "run/bob/alice-home-1/cpu-embb.csv", tmp_path / f"cpu-{number}.csv")
-    (figure,) = charts(history(Recording(tmp_path))).values()
+    (figure,) = charts(history(CellRecording(tmp_path))).values()
     assert len({trace.line.color for trace in figure.data if trace.mode == "lines"}) == 2

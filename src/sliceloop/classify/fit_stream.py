@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from sliceloop.classify.examples import Examples
 from sliceloop.classify.features import FeatureSet
 from sliceloop.classify.model import Card
 from sliceloop.classify.recipes import StreamRecipe
 from sliceloop.classify.recording import (
     ACTIVE_MS,
     KEEP_ALIVE_MBPS,
+    Examples,
     Recording,
     heard_within,
     preferably_real,

@@ -1,20 +1,25 @@
 """Trains TRACTOR+'s CNN and Transformer (sections 4.1 and 4.2), on a GPU if there is one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from sliceloop.classify.examples import Examples, balanced_draw
 from sliceloop.classify.model import Card
-from sliceloop.classify.networks import ENCODER_LAYERS, KERNEL_ROWS
 from sliceloop.classify.recipes import WindowRecipe
-from sliceloop.classify.recording import idle_rows
-from sliceloop.classify.windows import Scaling, WindowModel, WindowTable
+from sliceloop.classify.recording import Examples, balanced_draw, idle_rows
+from sliceloop.classify.windows import (
+    ENCODER_LAYERS,
+    KERNEL_ROWS,
+    Scaling,
+    WindowModel,
+    WindowTable,
+)
 from sliceloop.core.arrays import Ints
 from sliceloop.core.slices import CLASSES, UNKNOWN
 from sliceloop.kpi.schema import NAMES
 from sliceloop.system.extras import needs_extra
+from sliceloop.system.signals import Progress, no_progress
 
 with needs_extra("train"):
     import torch
@@ -70,7 +75,7 @@ def fit_windows(
     kpis: Sequence[str],
     period_ms: int,
     recipe: WindowRecipe,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = no_progress,
 ) -> WindowModel:
     """Adam on balanced classes, with the rate cut tenfold at each plateau, and early stopping.
 

@@ -7,9 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from sliceloop.classify.base import Classifier, TrueClasses
-from sliceloop.classify.model import Card, Model
-from sliceloop.classify.networks import ARCHITECTURES
-from sliceloop.classify.tracker import Tracker
+from sliceloop.classify.model import Card, Model, Tracker
+from sliceloop.classify.windows import ARCHITECTURES, WindowModel
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
@@ -121,8 +120,6 @@ def _open(path: Path, modified: int) -> Model:
     try:
         card = Card.restore(stored.meta["card"])
         if kind in ARCHITECTURES:
-            from sliceloop.classify.windows import WindowModel
-
             return WindowModel.restore(card, kind, stored)
         from sliceloop.classify.stream import StreamModel
 

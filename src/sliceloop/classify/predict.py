@@ -8,7 +8,7 @@ import polars as pl
 
 from sliceloop.classify.base import Verdict, checked_verdict
 from sliceloop.classify.load import load_classifier, load_model
-from sliceloop.classify.tracker import GRACE_S
+from sliceloop.classify.model import GRACE_S
 from sliceloop.core.arrays import Bools, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from sliceloop.classify.networks import ARCHITECTURES, KERNEL_ROWS, Architecture
+from sliceloop.classify.windows import ARCHITECTURES, KERNEL_ROWS, Architecture
 from sliceloop.core.config import Config
 from sliceloop.core.errors import unknown
 

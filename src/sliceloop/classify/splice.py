@@ -1,6 +1,7 @@
 """Joins stretches of recordings, so that a UE changes class and starts at any moment.
 
 Each log holds one class throughout, which alone would reward a model that never changes its mind.
+Each stretch is also varied, to give plausible traffic that a handful of captures leaves out.
 """
 
 from collections.abc import Sequence
@@ -8,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sliceloop.classify.examples import Examples
-from sliceloop.classify.recording import Recording, idle_rows
-from sliceloop.classify.variants import transferring, vary
+from sliceloop.classify.recording import Examples, Recording, idle_rows
 from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.slices import CTRL, EMBB, MMTC, SLICE_OF_CLASS, UNKNOWN, URLLC
+from sliceloop.kpi.schema import Kpi
 
 #: How often each class is drawn. Idle logs are all alike, so a little of them is enough.
 CLASS_ODDS = {MMTC: 1.0, URLLC: 1.0, EMBB: 1.0, CTRL: 0.15}
@@ -22,6 +22,17 @@ _CHANGE_SHARE = 0.5
 _UNPAUSED_SHARE = 0.2
 _QUIET_START_SHARE = 0.3
 _QUIET_START_S = 20
+
+_DOWN = [Kpi.TX_BRATE, Kpi.DL_BUFFER, Kpi.TX_PKTS]
+_UP = [Kpi.RX_BRATE, Kpi.UL_BUFFER, Kpi.RX_PKTS]
+_DOWN_VOLUME = [Kpi.TX_BRATE, Kpi.DL_BUFFER, Kpi.SUM_REQUESTED_PRBS]
+_UP_VOLUME = [Kpi.RX_BRATE, Kpi.UL_BUFFER]
+
+_UPLOAD_SHARE = 0.1
+_VOICE_SHARE = 0.12
+_MUTED_VOICE_SHARE = 0.6
+_MUTED_SHARE = 0.05
+_GAIN_DEVIATION = 0.3
 
 
 class _Change(NamedTuple):
@@ -99,9 +110,9 @@ class Splicer:
             np.where(seconds <= change.urgent_s, change.weight, 1.0),
         )
 
-    def _silence(self, like: Recording) -> _Piece:
-        count = like.rows_in(1000 * self._random.uniform(0, _QUIET_START_S))
-        kpis = np.zeros((count, 1)) * like.kpis[0]  # what is missing stays missing
+    def _silence(self, source: Recording) -> _Piece:
+        count = source.rows_in(1000 * self._random.uniform(0, _QUIET_START_S))
+        kpis = np.zeros((count, 1)) * source.kpis[0]  # what is missing stays missing
         return _Piece(kpis, np.arange(count) == 0, np.full(count, MMTC), np.ones(count))
 
 
@@ -111,3 +122,24 @@ def _change(before: int, now: int) -> _Change:
     if before == URLLC:
         return _CALL_ENDS
     return _VIDEO_ENDS if (before, now) == (EMBB, MMTC) else _Change(0.0)
+
+
+def transferring(kpis: Floats) -> Bools:
+    """The rows to keep of bursty video, to make a download that never pauses."""
+    return np.asarray((kpis[:, Kpi.TX_BRATE] > 0.1) | (kpis[:, Kpi.RX_BRATE] > 2))
+
+
+def vary(kpis: Floats, label: int, random: np.random.Generator) -> Floats:
+    """Scale each direction at random. Some eMBB turns into uploads, some calls voice or muted."""
+    gains = np.ones(len(Kpi))
+    if label == EMBB and random.random() < _UPLOAD_SHARE:
+        kpis = kpis.copy()
+        kpis[:, _DOWN + _UP] = kpis[:, _UP + _DOWN]
+        gains[_DOWN_VOLUME] = 0.05  # acknowledgements
+    if voice := label == URLLC and random.random() < _VOICE_SHARE:
+        gains[_DOWN_VOLUME], gains[Kpi.TX_PKTS] = 0.06, 0.5
+    if label == URLLC and random.random() < (_MUTED_VOICE_SHARE if voice else _MUTED_SHARE):
+        gains[_UP_VOLUME], gains[Kpi.RX_PKTS] = 0.03, 0.15
+    for columns in (_DOWN_VOLUME, _UP_VOLUME, [Kpi.TX_PKTS], [Kpi.RX_PKTS]):
+        gains[columns] *= np.exp(random.normal(0, _GAIN_DEVIATION))
+    return kpis * gains

@@ -218,10 +218,10 @@ def rebuild(
     json: Json = False,
 ) -> None:
     """Train the models that ship in the package again."""
-    from sliceloop.papers.classifier import shipping
+    from sliceloop.papers.classifier import tractor
 
     with progress("Training") as update:
-        files = shipping.rebuild(data, out, budget, force, update)
+        files = tractor.rebuild(data, out, budget, force, update)
     print_json({"files": files}) if json else print(*files, sep="\n")
 
 

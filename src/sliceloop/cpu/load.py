@@ -1,17 +1,17 @@
-"""Turns a controller's name into a controller."""
+"""Turns a controller's name into a controller, and knows the settings that each takes."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec
 from sliceloop.cpu import ppo
 from sliceloop.cpu.baselines import Autothrottle, FollowLoad, FollowUsage, Static, Threshold, Vpa
 from sliceloop.cpu.conformal import Conformal
-from sliceloop.cpu.variants import Variant, checked_settings, variants
 from sliceloop.files.models import StoredModel
 from sliceloop.system.plugins import (
     Settings,
@@ -38,6 +38,20 @@ NAMES = (*_RULES, *_SHIPPED)
 SIMULATED_NAMES = ("microopt", "oracle")
 _SAMPLED = "sampled:"
 _MODELS = Path(__file__).parent / "models"
+
+
+class Variant(NamedTuple):
+    """One way to tune a controller.
+
+    Attributes:
+        key: The setting that is searched.
+        span: Its values from the thriftiest to the most generous.
+        fixed: Other settings, which stay as they are.
+    """
+
+    key: str
+    span: tuple[float, float]
+    fixed: Mapping[str, float] = {}
 
 
 def load_cpu_controller(
@@ -100,8 +114,7 @@ def _find(name: str, spec: CpuSpec, seed: int) -> tuple[str, Callable[..., CpuCo
     stored = StoredModel.load(Path(name), "cpu")
     if stored.kind == ppo.KIND:
         return "ppo", partial(ppo.Ppo, spec, ppo.PpoPolicy.from_stored(stored), None)
-    from sliceloop.cpu.microopt import MicroOpt
-    from sliceloop.cpu.microopt_file import FittedMicroOpt
+    from sliceloop.cpu.microopt import FittedMicroOpt, MicroOpt
 
     return "microopt", partial(MicroOpt, FittedMicroOpt.from_stored(stored).plan)
 
@@ -118,3 +131,43 @@ class _Checked:
         if not isinstance(millicores, Real):
             raise UserError(f"{self._name}: decide returned {answer!r}; return millicores")
         return CpuCommand(float(millicores))
+
+
+def variants(family: str, spec: CpuSpec) -> Sequence[Variant]:
+    """The ways to tune a kind of controller. A lone ``setting`` is the first one's key."""
+
+    def headrooms(key: str, *values: float) -> list[Variant]:
+        return [Variant("headroom", (0.9, 5), {key: value}) for value in values]
+
+    # Headroom can multiply a limit or add to it, and either may be the cheaper.
+    scalings = [Variant("gain", (0.05, 8)), Variant("offset", (-spec.high, spec.high))]
+    return {
+        "default": [],
+        "static": [Variant("millicores", (spec.low, spec.high))],
+        "threshold": headrooms("step", 0.1, 0.03),
+        "proportional": headrooms("gain", 0.3, 0.6),
+        "vpa": headrooms("memory", 60, 600),
+        "autothrottle": [Variant("target", (0.33, 0))],
+        "load": scalings,
+        "ppo": scalings,
+        "microopt": scalings[:1],
+        "oracle": [Variant("skip", (1, 0))],
+    }[family]
+
+
+def checked_settings(
+    name: str, ways: Sequence[Variant], settings: Mapping[str, Any], setting: float | None = None
+) -> dict[str, Any]:
+    """The keyword arguments that a built-in controller's settings stand for."""
+    given = dict(settings) | ({} if setting is None else {"setting": setting})
+    if given and not ways:
+        raise UserError(f"{name} has no setting; leave it out")
+    if "setting" in given:
+        given[ways[0].key] = given.pop("setting")
+    keys = dict.fromkeys(key for way in ways for key in (way.key, *way.fixed))
+    for key, value in given.items():
+        if key not in keys:
+            raise unknown(f"setting of {name}:", key, keys)
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise UserError(f"{name}: {key} is {value!r}; give a number")
+    return given

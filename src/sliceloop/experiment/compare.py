@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Controllers, Scenario, as_scenario
 from sliceloop.experiment.scenario.simulated import record_simulated
@@ -19,6 +19,7 @@ from sliceloop.files.output import replacing
 from sliceloop.loop.folder import Run
 from sliceloop.prb.load import STANDING
 from sliceloop.system.plugins import Spec, describe, files_of, load_function
+from sliceloop.system.signals import Progress
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure as PlotlyFigure

@@ -15,13 +15,12 @@ import cloudpickle
 
 from sliceloop.core.errors import UserError
 from sliceloop.system.extras import needs_extra
+from sliceloop.system.signals import Progress
 
 _log = logging.getLogger(__name__)
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
-#: Called with the jobs done and the jobs in all.
-Progress = Callable[[float, float], None]
 
 _WORKER_START_S = 3.0  # less work than this is done before new processes would be ready
 _IDLE_WORKER_S = 60  # so that the workers of a killed run end by themselves

@@ -13,12 +13,13 @@ import polars as pl
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command, Observation
-from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.build import derive_seed, single_cells
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import contributions, estimate
 from sliceloop.loop.tally import PAPER_HEADLINE
+from sliceloop.system.signals import Progress
 
 MAX_TRIALS = 1_000_000
 #: A user's own figure of one period: a number, or one for each slice in order or by name.

@@ -19,7 +19,7 @@ _TICK_S = 0.002
 _CATCH_UP_S = 0.01
 
 
-class Stream(Protocol):
+class VideoStream(Protocol):
     def move(self, size: int) -> int:
         """Carry up to ``size`` bytes without blocking, and return how many were carried."""
 
@@ -91,7 +91,7 @@ class HttpStream:
         self._unsent, self._answered = self._request, False
 
 
-def play(streams: Sequence[Stream], rates: Iterable[float], stop: Stop) -> Iterator[float]:
+def play(streams: Sequence[VideoStream], rates: Iterable[float], stop: Stop) -> Iterator[float]:
     """Offer each of ``rates`` for a second, in Mbps shared equally, and yield the Mbps carried."""
     owed = [0.0] * len(streams)
     last = end = time.monotonic()

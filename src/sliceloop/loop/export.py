@@ -21,7 +21,7 @@ from sliceloop.kpi.schema import Kpi
 from sliceloop.kpi.write import append_logs
 from sliceloop.loop import layout
 from sliceloop.loop.folder import Run
-from sliceloop.loop.recording import SCHEMA, Recording
+from sliceloop.loop.recording import SCHEMA, CellRecording
 from sliceloop.traffic.models import APPLICATIONS
 
 WITHHELD = "withheld"
@@ -142,7 +142,7 @@ class _Pseudonyms:
             return self._ue(value) if is_ue else value
         return value
 
-    def copy(self, recording: Recording, run: Run, place: Path) -> None:
+    def copy(self, recording: CellRecording, run: Run, place: Path) -> None:
         """Only known columns and keys are written again, so no other can carry an IMSI."""
         folder = run.file(place.as_posix())
         folder.mkdir(exist_ok=True)

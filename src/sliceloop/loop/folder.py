@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
     import polars as pl
 
-    from sliceloop.loop.recording import Recording
+    from sliceloop.loop.recording import CellRecording
 
 FORMAT_VERSION = 2
 
@@ -245,7 +245,7 @@ class Run:
         return compared or {"": dict(summary)}
 
     @property
-    def recordings(self) -> "dict[tuple[str, str], Recording]":
+    def recordings(self) -> "dict[tuple[str, str], CellRecording]":
         """By arm and cell. Either name is empty where the run has only one."""
         from sliceloop.loop.recording import find_recordings
 
@@ -327,7 +327,7 @@ class Run:
 
         return notebook_html(self)
 
-    def _table(self, read: "Callable[[Recording], pl.DataFrame]") -> "pl.DataFrame":
+    def _table(self, read: "Callable[[CellRecording], pl.DataFrame]") -> "pl.DataFrame":
         import polars as pl
 
         from sliceloop.loop.recording import stacked

@@ -174,9 +174,9 @@ def _is_our_page(path: Path) -> bool:
 
 
 def _slice_names(log: Path) -> Iterable[str]:
-    from sliceloop.loop.recording import Recording
+    from sliceloop.loop.recording import CellRecording
 
-    return Recording(log.parent).slice_names
+    return CellRecording(log.parent).slice_names
 
 
 def _format_1_places(

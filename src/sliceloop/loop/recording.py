@@ -24,7 +24,7 @@ Period = dict[str, Any]
 _INTS, _FLOATS = pl.List(pl.Int64), pl.List(pl.Float64)
 #: The keys that come from ``Observation.service``.
 SERVICE = ("offered", "dropped", "late", "delay_sum_ms", "delay_max_ms")
-#: Each list that has a value for every UE, and its column in ``Recording.ues``.
+#: Each list that has a value for every UE, and its column in ``CellRecording.ues``.
 _PER_UE = {
     "ues": ("ue", _INTS),
     "slices": ("slice", _INTS),
@@ -48,7 +48,7 @@ _CPU_KINDS = {"degraded": pl.Int64, "stale": pl.Int64, "status": pl.String}
 
 
 @dataclass(frozen=True)
-class Recording:
+class CellRecording:
     """A folder with one cell's periods and KPI logs, and the logs of its user planes.
 
     Every reader treats a line that is not whole alike. The last one is left out silently, since
@@ -152,13 +152,13 @@ class Recording:
                 yield line, period
 
 
-def find_recordings(run: Path) -> dict[str, Recording]:
+def find_recordings(run: Path) -> dict[str, CellRecording]:
     """The recordings in a run's folder, its arms and their cells, by their path inside it."""
     found, level = {}, [run]
     for _ in range(3):
         for folder in level:
-            if (folder / PERIODS).is_file() or Recording(folder).cpu_logs:
-                found[folder.relative_to(run).as_posix()] = Recording(folder)
+            if (folder / PERIODS).is_file() or CellRecording(folder).cpu_logs:
+                found[folder.relative_to(run).as_posix()] = CellRecording(folder)
         below = (path for folder in level for path in sorted(folder.glob("*/")))
         level = [path for path in below if not (path / MANIFEST).exists()]
     return found

@@ -1,7 +1,10 @@
 """The one loop that simulation, log replay and live runs share."""
 
+import time
 from collections.abc import Callable
 from typing import Protocol, TypeVar
+
+from sliceloop.core.errors import UserError
 
 
 class Timed(Protocol):
@@ -9,8 +12,8 @@ class Timed(Protocol):
     def time(self) -> float: ...
 
 
-_Seen = TypeVar("_Seen", bound=Timed)
-_Sent = TypeVar("_Sent")
+_Observation = TypeVar("_Observation", bound=Timed)
+_Command = TypeVar("_Command")
 _Gives_co = TypeVar("_Gives_co", covariant=True)
 _Takes_contra = TypeVar("_Takes_contra", contravariant=True)
 
@@ -32,9 +35,9 @@ class Plant(Protocol[_Gives_co, _Takes_contra]):
 
 
 def run_loop(
-    plant: Plant[_Seen, _Sent],
-    controller: Controller[_Seen, _Sent],
-    *watchers: Callable[[_Seen, _Sent], object],
+    plant: Plant[_Observation, _Command],
+    controller: Controller[_Observation, _Command],
+    *watchers: Callable[[_Observation, _Command], object],
 ) -> None:
     """Run until the plant ends. Watchers come last, so recording never delays a command."""
     while (observation := plant.observe()) is not None:
@@ -42,3 +45,15 @@ def run_loop(
         plant.apply(command)
         for watcher in watchers:
             watcher(observation, command)
+
+
+class Pace:
+    """A watcher that lets ``speed`` simulated seconds pass in each real one."""
+
+    def __init__(self, speed: float) -> None:
+        if not speed > 0:
+            raise UserError(f"cannot run at speed {speed:g}; give a multiple of real time above 0")
+        self._speed, self._began = speed, time.monotonic()
+
+    def __call__(self, observation: Timed, command: object) -> None:
+        time.sleep(max(self._began + observation.time / self._speed - time.monotonic(), 0))

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from sliceloop.core.slices import UserTuple
-from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.prb.compare import Comparison, compare
 from sliceloop.experiment.prb.improve import Rounds, improve
 from sliceloop.experiment.prb.trials import TwinTestbed
+from sliceloop.system.signals import Progress
 
 #: Figure 8's scores: the random policy, the expert, and the policy of epoch 4.
 FIGURE_8 = (0.588, 0.609, 0.631)

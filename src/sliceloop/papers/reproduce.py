@@ -18,7 +18,7 @@ from sliceloop.traffic.library import TRIAL_SECONDS
 
 _log = logging.getLogger(__name__)
 
-Part = Literal["twin", "classifier", "prb", "cpu"]
+Experiment = Literal["twin", "classifier", "prb", "cpu"]
 
 _CHUNK_S = 160  # the authors' chunks are this long, of which they log 120 s
 
@@ -32,7 +32,7 @@ class Reproduction(Config):
     """
 
     data: Path = Field(default_factory=lambda: cache_folder(DATASETS["tractor"]).parent)
-    parts: tuple[Part, ...] = get_args(Part)
+    parts: tuple[Experiment, ...] = get_args(Experiment)
     budget: Budget = "quick"
     seed: int = Field(default=0, ge=0)
 
@@ -53,7 +53,7 @@ class Reproduction(Config):
         return [file for folder in folders if folder.is_dir() for file in data_files(folder)]
 
 
-def rebuild(part: Part, plan: Reproduction, run: Run) -> Any:
+def rebuild(part: Experiment, plan: Reproduction, run: Run) -> Any:
     """Run one part's experiment, and return its results."""
     from sliceloop.experiment.cpu.paper import run_paper
     from sliceloop.experiment.fidelity import agreement, check_twin

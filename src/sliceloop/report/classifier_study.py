@@ -8,8 +8,8 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from sliceloop.classify.networks import ARCHITECTURES
 from sliceloop.classify.recipes import Budget
+from sliceloop.classify.windows import ARCHITECTURES
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.classifier.scores import mean
 from sliceloop.papers.classifier.costs import USUAL_UES, WINDOW

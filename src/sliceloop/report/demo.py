@@ -4,11 +4,11 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
-from sliceloop.experiment.executor import Progress
 from sliceloop.experiment.scenario.schema import Scenario, read_scenario
 from sliceloop.experiment.scenario.simulated import Resources, run_simulated
 from sliceloop.report.page import Table
 from sliceloop.report.runs import REPORT, write_report
+from sliceloop.system.signals import Progress
 
 _ARMS = Table(
     ["", "UEs are placed by", "PRBs are split by", "CPU is sized by"],

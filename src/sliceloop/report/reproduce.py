@@ -7,7 +7,7 @@ from typing import Any
 
 from sliceloop.loop.folder import Run
 from sliceloop.loop.layout import REPORT
-from sliceloop.papers.reproduce import Part, rebuild
+from sliceloop.papers.reproduce import Experiment, rebuild
 from sliceloop.papers.reproduce import Reproduction as Reproduction
 from sliceloop.report.page import Block, Heading, Table, write_page
 from sliceloop.report.tables import figure_table
@@ -50,7 +50,9 @@ def reproduce(plan: Reproduction, out: Path | str, force: bool = False) -> dict[
     return summary
 
 
-def _shown(part: Part, found: Any, plan: Reproduction) -> tuple[dict[str, Any], Sequence[Block]]:
+def _shown(
+    part: Experiment, found: Any, plan: Reproduction
+) -> tuple[dict[str, Any], Sequence[Block]]:
     """A part's summary and its share of the page."""
     from sliceloop.report.classifier_study import study_blocks
     from sliceloop.report.prb_paper import paper_blocks

@@ -13,7 +13,7 @@ from plotly.subplots import make_subplots
 from sliceloop.core.arrays import Floats
 from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES, UNKNOWN
 from sliceloop.loop.folder import Run
-from sliceloop.loop.recording import Period, Recording
+from sliceloop.loop.recording import CellRecording, Period
 from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Table, render, styled
 from sliceloop.report.tables import figure_table, number
 
@@ -37,7 +37,7 @@ _CLASS_CAPTION = "Each UE's class"
 _UNSLICED = "No slicing: all UEs share the whole cell, and are shown by the slice they belong in."
 
 
-def latest_state(recording: Recording) -> list[Block]:
+def latest_state(recording: CellRecording) -> list[Block]:
     """The last period: how the PRBs are shared, the commands still open, and each UE."""
     blocks: list[Block] = []
     for plane in _planes(recording, latest=8):
@@ -71,7 +71,7 @@ def latest_state(recording: Recording) -> list[Block]:
     return [state, *blocks, Table(list(columns), rows[:_MOST_UES])]
 
 
-def history(recording: Recording, latest_s: float | None = None) -> list[Block]:
+def history(recording: CellRecording, latest_s: float | None = None) -> list[Block]:
     """Charts in seconds from the first period: of the whole run, or of its latest seconds."""
     blocks: list[Block] = []
     latest = None if latest_s is None else _MOST_PERIODS
@@ -95,7 +95,7 @@ def history(recording: Recording, latest_s: float | None = None) -> list[Block]:
     return blocks
 
 
-def overview(recording: Recording) -> go.Figure:
+def overview(recording: CellRecording) -> go.Figure:
     """The charts of ``history`` as one figure, with one time axis."""
     charts = [block for block in history(recording) if isinstance(block, Chart)]
     if recording.slice_names != SLICES:  # in one legend, a colour would mean a class and a slice
@@ -134,7 +134,7 @@ def notebook_html(run: Run) -> str:
     return render(title) + "".join(render(table) for table in tables if len(table.header) > 1)
 
 
-def _radio(recording: Recording, periods: Sequence[Period]) -> Iterable[Block]:
+def _radio(recording: CellRecording, periods: Sequence[Period]) -> Iterable[Block]:
     start = next(recording.each_period())["time"]
     times = np.array([period["time"] - start for period in periods]).round(2)
     colours = _colours(recording.slice_names)
@@ -180,7 +180,7 @@ def _radio(recording: Recording, periods: Sequence[Period]) -> Iterable[Block]:
         yield Chart("Commands not yet confirmed", figure)
 
 
-def _slices(recording: Recording, period: Period, guess: bool) -> list[int]:
+def _slices(recording: CellRecording, period: Period, guess: bool) -> list[int]:
     """The slice that each UE is in or, in a cell without slicing, belongs in.
 
     Args:
@@ -242,7 +242,7 @@ def _shares(periods: Sequence[Period], times: Floats, colours: Colours) -> go.Fi
     return figure
 
 
-def _planes(recording: Recording, latest: int | None) -> list[pl.DataFrame]:
+def _planes(recording: CellRecording, latest: int | None) -> list[pl.DataFrame]:
     table = recording.cpu(latest)
     planes = table.partition_by("slice") if table.height else []
     return [rows.gather_every(math.ceil(rows.height / _MOST_PERIODS)) for rows in planes]

@@ -1,13 +1,20 @@
-"""Turns Ctrl-C and SIGTERM into an orderly stop."""
+"""How a caller follows a long job, and how it or Ctrl-C stops one in good order."""
 
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+#: Called with the work done so far, and all the work.
+Progress = Callable[[float, float], None]
+
 _ECHO_S = 1.0  # wrappers such as `timeout` pass one Ctrl-C on twice
+
+
+def no_progress(done: float, total: float) -> None:
+    """Report nothing."""
 
 
 class Stop:

@@ -38,7 +38,7 @@ def limit_range(
     """The ``low`` and ``high`` that were given or that MicroOpt suggests, and its start."""
     limits, start = {}, None
     if model is not None:
-        from sliceloop.cpu.microopt_file import FittedMicroOpt
+        from sliceloop.cpu.microopt import FittedMicroOpt
         from sliceloop.files.models import StoredModel
 
         fitted = FittedMicroOpt.from_stored(StoredModel.load(model, "cpu"))

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -24,22 +24,17 @@ from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import MODEL_INPUTS, NAMES
 from sliceloop.loop.layout import PERIODS
-from sliceloop.loop.recording import Recording as RunRecording
+from sliceloop.loop.recording import CellRecording
+from sliceloop.system.signals import Progress, no_progress
 
 _log = logging.getLogger(__name__)
 
-#: Called with the work done so far, and all the work.
-Progress = Callable[[float, float], None]
 
 #: Each capture is replayed once in each. NR's uplink rates lack the padding of SCOPE's.
 REPLAY_CELLS = (Cell(), Cell(), Cell(), Cell(prbs=51, radio="nr30"))
 
 _LONGEST_TRACE_S = 86_400
 _INPUTS = tuple(NAMES[kpi] for kpi in MODEL_INPUTS)
-
-
-def no_progress(done: float, total: float) -> None:
-    """Report nothing."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +171,7 @@ def _true_classes(folder: Path) -> dict[int, Ints]:
     """Each UE's class in each of its periods, which are the rows of its log."""
     if not (folder / PERIODS).is_file():
         return {}
-    lists = RunRecording(folder).periods.select("ues", "labels")
+    lists = CellRecording(folder).periods.select("ues", "labels")
     rows = lists.filter(pl.col("ues").list.len() == pl.col("labels").list.len())
     rows = rows.explode("ues", "labels").drop_nulls()
     return {ue: own["labels"].to_numpy() for (ue,), own in rows.group_by("ues")}

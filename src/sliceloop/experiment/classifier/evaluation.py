@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sliceloop.classify.examples import Labelling
 from sliceloop.classify.load import load_model
 from sliceloop.classify.recipes import Recipe, StreamRecipe, WindowRecipe
-from sliceloop.classify.recording import preferably_real
+from sliceloop.classify.recording import Labelling, preferably_real
 from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS
-from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
+from sliceloop.experiment.classifier.corpus import Corpus
 from sliceloop.experiment.classifier.outcomes import (
     Predictions,
     UserModel,
@@ -20,11 +19,11 @@ from sliceloop.experiment.classifier.outcomes import (
     predict,
     with_itr,
 )
-from sliceloop.experiment.classifier.reaction import splice_delays, summarise
-from sliceloop.experiment.classifier.scores import score
+from sliceloop.experiment.classifier.scores import score, splice_delays, summarise
 from sliceloop.experiment.classifier.splits import Fold, SplitName, held_out, shuffled
 from sliceloop.experiment.classifier.training import train_stream
 from sliceloop.system import plugins
+from sliceloop.system.signals import Progress, no_progress
 
 #: A model's ``Scores`` by name, its results by recording, and its ``Reaction`` where timed.
 Result = dict[str, Any]

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from sliceloop.classify.base import Verdict, checked_verdict
-from sliceloop.classify.examples import Examples
 from sliceloop.classify.load import load_classifier
 from sliceloop.classify.model import Model
 from sliceloop.classify.recipes import WindowRecipe
-from sliceloop.classify.recording import Recording, heard_within
+from sliceloop.classify.recording import Examples, Recording, heard_within
 from sliceloop.classify.windows import WindowModel
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
 from sliceloop.core.cell import Cell

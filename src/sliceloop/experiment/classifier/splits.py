@@ -7,8 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from sliceloop.classify.examples import Labelling, row_labels
-from sliceloop.classify.recording import Recording, preferably_real
+from sliceloop.classify.recording import Labelling, Recording, preferably_real, row_labels
 from sliceloop.core.arrays import Bools, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import UNKNOWN

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from sliceloop.classify.examples import Examples, Labelling
 from sliceloop.classify.load import KPI_SETS
 from sliceloop.classify.model import Model
 from sliceloop.classify.recipes import LEAST_STEPS, Recipe, StreamRecipe, WindowRecipe
+from sliceloop.classify.recording import Examples, Labelling
 from sliceloop.classify.stream import StreamModel
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CTRL, SLICE_OF_CLASS
-from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
+from sliceloop.experiment.classifier.corpus import Corpus
 from sliceloop.experiment.classifier.outcomes import Predictions, predict
 from sliceloop.experiment.classifier.splits import Fold, deal_groups, whole
+from sliceloop.system.signals import Progress, no_progress
 
 _TEMPERATURES = np.geomspace(0.5, 4, 43)
 

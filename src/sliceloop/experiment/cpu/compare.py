@@ -14,7 +14,7 @@ from sliceloop.cpu.load import NAMES, SIMULATED_NAMES
 from sliceloop.experiment.compare import conduct, start_run
 from sliceloop.experiment.cpu.trial import Purpose, check_size, draw_trials
 from sliceloop.experiment.cpu.tuning import Tuned, search, tune
-from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.plants import VideoPlanes
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import estimate
@@ -22,6 +22,7 @@ from sliceloop.experiment.trials import Trials
 from sliceloop.loop.cpu import FIGURES
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.system.plugins import Spec, describe
+from sliceloop.system.signals import Progress
 
 _log = logging.getLogger(__name__)
 

@@ -9,8 +9,7 @@ from scipy.special import ndtr
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuSpec
-from sliceloop.cpu.microopt_file import FittedMicroOpt
-from sliceloop.cpu.qos_model import QosModel
+from sliceloop.cpu.microopt import FittedMicroOpt, QosModel
 from sliceloop.files.seconds import LIMIT, THROUGHPUT, USERS, amounts, read_rows
 from sliceloop.files.tables import Column
 from sliceloop.files.values import MBPS

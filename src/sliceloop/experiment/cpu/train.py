@@ -8,11 +8,10 @@ from pathlib import Path
 from sliceloop.core.userplane import CpuCommand, CpuObservation
 from sliceloop.cpu.ppo import PpoPolicy
 from sliceloop.experiment.cpu.trial import Purpose, draw_trial
-from sliceloop.experiment.executor import Progress
 from sliceloop.loop.cpu_log import CpuReplay, read_cpu_log
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.loop.runner import Plant, run_loop
-from sliceloop.system.signals import Stop
+from sliceloop.system.signals import Progress, Stop
 from sliceloop.twin.cost_fit import mean_cost
 from sliceloop.twin.userplane import SimulatedUserPlane
 

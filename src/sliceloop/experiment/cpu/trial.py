@@ -18,8 +18,7 @@ from sliceloop.core.userplane import (
     SlicesObservation,
 )
 from sliceloop.cpu.baselines import Oracle, Static
-from sliceloop.cpu.load import SIMULATED_NAMES, load_cpu_controller
-from sliceloop.cpu.variants import checked_settings, variants
+from sliceloop.cpu.load import SIMULATED_NAMES, checked_settings, load_cpu_controller, variants
 from sliceloop.loop.cpu import CpuResult, CpuTally, PerSlice
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.loop.runner import run_loop
@@ -28,7 +27,7 @@ from sliceloop.twin.userplane import SimulatedHost, SimulatedUserPlane, least_li
 from sliceloop.twin.workload import Load, Workload, draw_load
 
 if TYPE_CHECKING:
-    from sliceloop.cpu.microopt import Plan
+    from sliceloop.cpu.microopt import LimitTable
 
 _MOST_SECONDS = 20_000_000
 
@@ -120,10 +119,9 @@ def controller_for(
 
 
 @lru_cache(maxsize=8)
-def _profile(workload: Workload, spec: CpuSpec, load_edited: int | None) -> "Plan":
+def _profile(workload: Workload, spec: CpuSpec, load_edited: int | None) -> "LimitTable":
     """Fit MicroOpt as its authors do: to runs at fixed limits across the range."""
-    from sliceloop.cpu.microopt import Plan
-    from sliceloop.cpu.qos_model import QosModel
+    from sliceloop.cpu.microopt import LimitTable, QosModel
 
     setup, rows = Setup(workload=workload, spec=spec), []
     for index, limit in enumerate(np.geomspace(spec.low, spec.high, 12)):
@@ -134,4 +132,4 @@ def _profile(workload: Workload, spec: CpuSpec, load_edited: int | None) -> "Pla
     inputs = np.array([(seen.users, seen.limit) for seen in busy]).reshape(-1, 2)
     model = QosModel.fit(inputs, np.array([min(s.served, s.offered) / s.users for s in busy]), 0)
     threshold = np.mean([spec.required_mbps(s.offered, s.users) / s.users for s in busy])
-    return Plan.solve(model, float(threshold), spec.beta)
+    return LimitTable.solve(model, float(threshold), spec.beta)

@@ -6,8 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from sliceloop.cpu.load import tunable
-from sliceloop.cpu.variants import Variant
+from sliceloop.cpu.load import Variant, tunable
 from sliceloop.experiment.cpu.trial import Draw, VideoHost
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.system.plugins import Spec

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.cpu.trial import Purpose, draw_trial
-from sliceloop.hosts.video import HttpStream, Stream, UdpStream, play
+from sliceloop.hosts.video import HttpStream, UdpStream, VideoStream, play
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.system.signals import Stop
 
@@ -38,7 +38,7 @@ def play_video(
     if load.mbps.max() > _MOST_MBPS:
         raise UserError(f"the load peaks above {_MOST_MBPS:,} Mbps; lower the bitrate")
     with ExitStack() as stack:
-        streams: list[Stream] = []
+        streams: list[VideoStream] = []
         interfaces: list[str | None] = [*route.interfaces] or [None]
         for interface in interfaces:
             if route.url:

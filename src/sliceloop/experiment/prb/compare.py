@@ -15,7 +15,7 @@ from sliceloop.core.arrays import Floats
 from sliceloop.core.config import Config
 from sliceloop.core.slices import PAPER_TUPLES, SLICES, UserTuple
 from sliceloop.experiment.compare import Results, choose_baseline, conduct, start_run
-from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.prb.trials import Trial, Tuples, TwinTestbed
 from sliceloop.experiment.scenario.build import derive_seed
 from sliceloop.experiment.scenario.outcome import SimulatedCell
@@ -24,6 +24,7 @@ from sliceloop.experiment.stats import Estimate, estimate
 from sliceloop.experiment.trials import Trials
 from sliceloop.prb.splits import best_split, covering_splits
 from sliceloop.system.plugins import Spec, describe
+from sliceloop.system.signals import Progress
 
 BEST_FIXED = "best-fixed"
 _SEARCH_TRIALS = 8

@@ -18,7 +18,7 @@ from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import Kpi
 from sliceloop.kpi.scores import SCORE_INPUTS
 from sliceloop.loop.layout import PERIODS
-from sliceloop.loop.recording import Recording
+from sliceloop.loop.recording import CellRecording
 from sliceloop.prb.transitions import Transitions
 
 _log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ def _is_log(file: Path) -> bool:
 
 def _from_run(file: Path) -> list[Transitions]:
     """A run records the applied split even where no UE reveals it, and scores by true class."""
-    frame = Recording(file.parent).periods
+    frame = CellRecording(file.parent).periods
     split, slices = pl.col("split").list, pl.col("slices").list
     frame = frame.filter(split.len() == len(SLICES), pl.col("status") != "unconfirmed")
     if len(frame) < 2:

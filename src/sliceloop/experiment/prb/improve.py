@@ -16,18 +16,12 @@ from pydantic import Field
 from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import PAPER_TUPLES, UserTuple
-from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.prb.compare import Comparison, compare
 from sliceloop.experiment.prb.journal import Record, record_trial
 from sliceloop.experiment.prb.methods import METHODS, MethodName, lowest_error
 from sliceloop.experiment.prb.train import VALIDATION_EVERY
-from sliceloop.experiment.prb.trials import (
-    ALL_TUPLES,
-    Trial,
-    TrialRunner,
-    Tuples,
-    TwinTestbed,
-)
+from sliceloop.experiment.prb.trials import ALL_TUPLES, Trial, TrialRunner, Tuples, TwinTestbed
 from sliceloop.experiment.repeat import stored_config
 from sliceloop.experiment.scenario.build import derive_seed
 from sliceloop.experiment.scenario.outcome import check_simulated
@@ -36,6 +30,7 @@ from sliceloop.experiment.stats import estimate
 from sliceloop.files.output import replacing, write_json
 from sliceloop.loop.folder import Run
 from sliceloop.system.plugins import files_of
+from sliceloop.system.signals import Progress
 
 _log = logging.getLogger(__name__)
 

@@ -15,7 +15,6 @@ from sliceloop.core.joint import JointCommand, JointObservation
 from sliceloop.core.radio import Watcher
 from sliceloop.core.slices import CLASSES, UNKNOWN
 from sliceloop.experiment.cpu.trial import Purpose, VideoHost, draw_trial
-from sliceloop.experiment.executor import Progress
 from sliceloop.experiment.scenario.build import build_controller, build_plant
 from sliceloop.experiment.scenario.plants import VideoPlanes
 from sliceloop.experiment.scenario.schema import Scenario
@@ -24,6 +23,7 @@ from sliceloop.loop.cpu_log import logging_to
 from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally, headline_wholes
+from sliceloop.system.signals import Progress
 from sliceloop.twin.delivery import SliceService
 from sliceloop.twin.state import LOG_COLUMNS
 from sliceloop.twin.ue import Ue

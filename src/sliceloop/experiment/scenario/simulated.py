@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sliceloop.core.radio import Command, Observation, Watcher
-from sliceloop.experiment.executor import Executor, Progress
+from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.build import single_cells
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.static import with_static
 from sliceloop.experiment.stats import estimate
 from sliceloop.loop.folder import Run
-from sliceloop.loop.pace import Pace
+from sliceloop.loop.runner import Pace
 from sliceloop.system.plugins import describe
+from sliceloop.system.signals import Progress
 
 #: The figures that are kept for each slice of each cell.
 _BY_CELL = ("violation_share", "downlink_mbps", "uplink_mbps", "late_share", "p99_ms")

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sliceloop.classify.model import Model
+from sliceloop.classify.model import Model, Tracker
 from sliceloop.classify.recording import Recording
-from sliceloop.classify.tracker import Tracker
 from sliceloop.core.cell import Split
 from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import SLICES, UserTuple
@@ -24,7 +23,7 @@ _SECONDS = 300.0
 _FAIR_CHANCE_ROWS = 40
 
 #: A UE's outcome when held in its true slice, and when moved by the model from a wrong one.
-Pair = tuple[Predictions, Predictions]
+OpenAndClosed = tuple[Predictions, Predictions]
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class LoopScores:
 
 def run_pairs(
     model: Model, library: Library, users: UserTuple, seed: int, split: Split | None = None
-) -> list[Pair]:
+) -> list[OpenAndClosed]:
     """Five minutes of one cell, twice. ``split`` is held fixed; without it ``default`` decides."""
     sources = draw_users(library, users, _SECONDS, seed)
     config = TwinConfig(seconds=_SECONDS, seed=seed, split=split)
@@ -59,7 +58,7 @@ def run_pairs(
     return list(zip(held, _run(model, Twin(wrong, config), moves=True), strict=True))
 
 
-def compare(pairs: Sequence[Pair]) -> LoopScores:
+def compare(pairs: Sequence[OpenAndClosed]) -> LoopScores:
     held, moved = (score([pair[side] for pair in pairs]) for side in range(2))
     stuck = sum(
         bool(a.recording.in_call.sum() >= _FAIR_CHANCE_ROWS)

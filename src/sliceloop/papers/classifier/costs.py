@@ -8,10 +8,8 @@ import numpy as np
 
 from sliceloop.classify.base import Classifier
 from sliceloop.classify.load import KPI_SETS, load_model
-from sliceloop.classify.model import Card, Model
-from sliceloop.classify.networks import ARCHITECTURES, Architecture
-from sliceloop.classify.tracker import Tracker
-from sliceloop.classify.windows import Scaling, WindowModel
+from sliceloop.classify.model import Card, Model, Tracker
+from sliceloop.classify.windows import ARCHITECTURES, Architecture, Scaling, WindowModel
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import CLASSES
@@ -25,7 +23,7 @@ _KPI_COUNTS = (2, 6, 11, 17)
 
 
 @dataclass(frozen=True)
-class Cost:
+class InferenceCost:
     """A period's CPU time for all UEs, features included, and the bytes of weights and state."""
 
     model: str
@@ -35,10 +33,10 @@ class Cost:
     memory_bytes: int
 
 
-def measure_costs(seconds: float = 0.1) -> list[Cost]:
+def measure_costs(seconds: float = 0.1) -> list[InferenceCost]:
     """Each model at each count of UEs. The networks are untrained, which costs the same."""
     return [
-        Cost(
+        InferenceCost(
             name,
             len(model.card.kpis),
             ues,

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from sliceloop.classify.load import KPI_SETS, PERIODS_MS
-from sliceloop.classify.networks import ARCHITECTURES
 from sliceloop.classify.recipes import (
     PAPER_WINDOWS,
     Budget,
@@ -19,10 +18,11 @@ from sliceloop.classify.recipes import (
     window_recipe,
 )
 from sliceloop.classify.recording import Recording, cut_down, heard_within
+from sliceloop.classify.windows import ARCHITECTURES
 from sliceloop.core.arrays import Bools
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CTRL, PAPER_TUPLES
-from sliceloop.experiment.classifier.corpus import Corpus, Progress, no_progress
+from sliceloop.experiment.classifier.corpus import Corpus
 from sliceloop.experiment.classifier.evaluation import Result, describe
 from sliceloop.experiment.classifier.outcomes import (
     Predictions,
@@ -30,8 +30,14 @@ from sliceloop.experiment.classifier.outcomes import (
     predict,
     with_itr,
 )
-from sliceloop.experiment.classifier.reaction import handover_delays, splice_delays, summarise
-from sliceloop.experiment.classifier.scores import class_recall, confusion, score
+from sliceloop.experiment.classifier.scores import (
+    class_recall,
+    confusion,
+    handover_delays,
+    score,
+    splice_delays,
+    summarise,
+)
 from sliceloop.experiment.classifier.splits import Fold, held_out, shuffled, whole
 from sliceloop.experiment.classifier.training import train_stream
 from sliceloop.loop.folder import Run
@@ -44,6 +50,7 @@ from sliceloop.papers.classifier.tractor import (
     tractor_logs,
     tractor_traces,
 )
+from sliceloop.system.signals import Progress, no_progress
 from sliceloop.traffic.library import TraceLibrary
 
 _QUICK_FOLDS, _QUICK_STRIDE = 2, 25
@@ -144,7 +151,10 @@ def _default(
     folds: Sequence[Fold], library: TraceLibrary, recipe: StreamRecipe, tuples: int
 ) -> Result:
     outcomes, delays, handovers = [], [], []
-    pairs: dict[str, list[closed_loop.Pair]] = {"default policy": [], "mMTC on one RBG": []}
+    pairs: dict[str, list[closed_loop.OpenAndClosed]] = {
+        "default policy": [],
+        "mMTC on one RBG": [],
+    }
     for number, fold in enumerate(folds):
         model = train_stream(fold, KPI_SETS["scope"], recipe)
         outcomes += [predict(model, one) for one, _ in fold.tests]

@@ -1,13 +1,18 @@
-"""The labelled files of the TRACTOR and TRACTOR+ datasets, grouped by day."""
+"""The TRACTOR and TRACTOR+ datasets, grouped by day, and the shipped models trained on them."""
 
 from pathlib import Path
 
+from sliceloop.classify.load import KPI_SETS, PERIODS_MS, default_file
+from sliceloop.classify.recipes import Budget, Recipe, stream_recipe, window_recipe
 from sliceloop.classify.recording import Recording
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import class_from_prefix
-from sliceloop.experiment.classifier.corpus import file_recordings
+from sliceloop.experiment.classifier.corpus import Corpus, file_recordings
+from sliceloop.experiment.classifier.training import train
 from sliceloop.files.days import capture_of, recording_day
 from sliceloop.files.labels import Labelled, data_files
+from sliceloop.files.output import check_output
+from sliceloop.system.signals import Progress, no_progress
 
 CREDIT = "the TRACTOR and TRACTOR+ datasets, by Groen et al. (arXiv 2312.07896)"
 
@@ -52,3 +57,31 @@ def _by_day(paths: list[Path]) -> list[Labelled]:
     return [
         Labelled(path, label, recording_day(path)) for path, label in labels if label is not None
     ]
+
+
+def rebuild(
+    data: Path,
+    out: Path,
+    budget: Budget = "full",
+    force: bool = False,
+    progress: Progress = no_progress,
+) -> list[Path]:
+    """Train every shipped model on all days. The networks see only real logs, as the paper's do.
+
+    The CNN has T = 8, the longest whose file stays under a megabyte.
+    """
+    plans: dict[str, tuple[Recipe, str | None, int]] = {
+        default_file(name, ms): (stream_recipe(budget), name, ms)
+        for name in KPI_SETS
+        for ms in PERIODS_MS
+    }
+    plans["cnn.npz"] = window_recipe("cnn", 8, budget), None, 250
+    plans["transformer.npz"] = window_recipe("transformer", 16, budget), None, 250
+    for name in plans:
+        check_output(out / name, (), force)
+    real, simulated = logged(data), replayed(data)
+    for done, (name, (recipe, kpis, period_ms)) in enumerate(plans.items()):
+        model = train(Corpus.of(real + simulated if kpis else real, kpis, period_ms), recipe)
+        model.save(out / name, data=CREDIT)
+        progress(done + 1, len(plans))
+    return [out / name for name in plans]

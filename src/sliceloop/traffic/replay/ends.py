@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
@@ -17,17 +17,26 @@ from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import LATE_MS
 from sliceloop.system.address import LOOPBACK, parse_address
+from sliceloop.system.signals import Progress
 from sliceloop.traffic.replay import wire
-from sliceloop.traffic.replay.flow import MAX_SECONDS, MAX_UES, End, Flow, Patience
+from sliceloop.traffic.replay.flow import (
+    MAX_SECONDS,
+    MAX_UES,
+    End,
+    Flow,
+    Patience,
+    packet_table,
+    summarise,
+)
 from sliceloop.traffic.replay.handshake import answer, call
 from sliceloop.traffic.replay.player import Player
-from sliceloop.traffic.replay.summary import packet_table, summarise
 from sliceloop.traffic.replay.tractor import TractorPlayer
 from sliceloop.traffic.source import Source
 from sliceloop.traffic.trace import MAX_PACKETS, Trace
 
 if TYPE_CHECKING:
     import polars as pl
+
 
 _log = logging.getLogger(__name__)
 
@@ -87,7 +96,7 @@ class Replay:
         seconds: float | None = None,
         stagger_s: float = 0.0,
         patience: Patience | None = None,
-        progress: Callable[[float, float], object] | None = None,
+        progress: Progress | None = None,
         realtime: bool = True,
         shared_clock: bool = False,
         late_ms: float = LATE_MS,

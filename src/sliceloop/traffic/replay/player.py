@@ -5,10 +5,11 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from sliceloop.system.signals import Progress
 from sliceloop.traffic.replay import wire
 from sliceloop.traffic.replay.flow import Flow, Patience
 from sliceloop.traffic.replay.wire import DOWNLINK, HEADER, STAMP_MASK, UPLINK, Message
@@ -54,7 +55,7 @@ class Player:
         self._times: Sequence[float] = np.append(times[order], np.inf).data
         self._columns = [column[order].data for column in columns]
 
-    def play(self, start: float, progress: Callable[[float, float], object] | None = None) -> None:
+    def play(self, start: float, progress: Progress | None = None) -> None:
         """Return when every flow has an outcome. Ctrl-C ends them as ``interrupted``."""
         self.start = start
         for flow in self.flows:
@@ -68,7 +69,7 @@ class Player:
                 flow.outcome = "interrupted" if self.stop.is_set() else "complete"
         self._close()
 
-    def _run(self, progress: Callable[[float, float], object] | None) -> None:
+    def _run(self, progress: Progress | None) -> None:
         times, clock, start = self._times, time.monotonic, self.start
         due, check = 0, -np.inf
         while True:
