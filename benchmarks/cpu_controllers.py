@@ -12,7 +12,7 @@ from sliceloop.experiment.cpu.trial import Purpose, draw_trials
 from sliceloop.loop.cpu import CpuTally
 from sliceloop.loop.cpu_setup import describe_setup
 from sliceloop.loop.runner import run_loop
-from sliceloop.report.cpu_table import comparison_table
+from sliceloop.report.cpu import comparison_table
 from sliceloop.twin.userplane import SimulatedUserPlane
 
 TRIALS = 48

@@ -9,7 +9,7 @@ from sliceloop.experiment.cpu.paper import run_paper
 from sliceloop.experiment.cpu.trial import Purpose, draw_trial
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.report.page import write_page
-from sliceloop.report.rl_loop import rl_loop_blocks
+from sliceloop.report.reproduce import rl_loop_blocks
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from sliceloop.experiment.prb.compare import Comparison, compare
 from sliceloop.experiment.prb.trials import ALL_TUPLES, Trial, TwinTestbed, run_trial
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.load import SHIPPED
-from sliceloop.report.latex import latex_table
+from sliceloop.report.comparison import latex_table
 
 SHORT = TwinTestbed(seconds=10)
 SPREAD = Comparison(policies=("default", "random"), trials=6, testbed=SHORT)

@@ -14,7 +14,7 @@ from sliceloop.experiment.prb.trials import TwinTestbed
 from sliceloop.papers import prb as paper
 from sliceloop.prb.qlearning import Dqn, Tabular
 from sliceloop.report.page import write_page
-from sliceloop.report.prb_paper import paper_blocks
+from sliceloop.report.reproduce import paper_blocks
 
 SHORT = TwinTestbed(seconds=5)
 SMALL = Rounds(rounds=3, tuples=((1, 1, 2), (1, 2, 3)), trials=4, exploring=3)

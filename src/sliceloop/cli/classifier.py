@@ -202,11 +202,13 @@ def study(
     json: Json = False,
 ) -> None:
     """Redraw TRACTOR+'s figures 5 to 7 under both splits, and measure the default beside them."""
-    from sliceloop.report.classifier_study import write_study
+    from sliceloop.papers.classifier.study import record_study
+    from sliceloop.report.runs import write_own_report
 
     with progress("Training and testing") as update:
-        found = write_study(data, out, budget, cache=cache, force=force, progress=update)
-    print_json(found) if json else print(out / "report.html")
+        run = record_study(data, out, budget, cache, force, update)
+    write_own_report(out)
+    print_json(run.summary) if json else print(out / "report.html")
 
 
 @app.command()
@@ -276,7 +278,7 @@ def _describe(path: Path, json: bool) -> None:
 
 
 def _print_evaluation(found: dict[str, Any]) -> None:
-    from sliceloop.report import classifier_tables as tables
+    from sliceloop.report import classifier as tables
 
     for name, result in found["models"].items():
         print(name)

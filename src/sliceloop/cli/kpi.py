@@ -89,7 +89,7 @@ def convert(
 
 
 def _print(facts: dict[str, Any]) -> None:
-    from sliceloop.report.log_table import log_notes, log_table
+    from sliceloop.report.logs import log_notes, log_table
 
     print_table(*log_table(facts))
     print("\n".join(log_notes(facts)))

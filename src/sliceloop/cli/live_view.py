@@ -5,8 +5,9 @@ import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box
 from rich.console import Console, Group
@@ -21,7 +22,6 @@ from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.live.cell import LiveCell, slice_name
 from sliceloop.loop.live.plane import LivePlane
 from sliceloop.loop.live.run import LiveRun
-from sliceloop.report.cpu_table import run_table
 from sliceloop.report.tables import Rows, number
 
 _REDRAW_S, _LINE_S = 0.5, 5.0
@@ -96,7 +96,7 @@ def closing_tables(live: LiveRun) -> list[Rows]:
         *([key, *(str(count[key]) for count in counts)] for key in sorted(set().union(*counts))),
     ]
     tables = [(["Cell", *(cell.name for cell in cells)], rows)] if cells else []
-    return tables + [(["User plane", one.name], run_table(one.summary())[1]) for one in live.planes]
+    return tables + [(["User plane", one.name], _plane_rows(one.summary())) for one in live.planes]
 
 
 def _ues_of(seen: Observation, sent: Command) -> str:
@@ -162,3 +162,17 @@ def _every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:
                 due = math.inf
 
     return tick
+
+
+def _plane_rows(summary: Mapping[str, Any]) -> list[list[str]]:
+    counts = ", ".join(f"{count} {name}" for name, count in summary["counts"].items() if count)
+    return [
+        ["periods", str(summary["periods"])],
+        ["mean limit read back, mc", number(summary["mean_millicores"], ".0f")],
+        ["mean usage, mc", number(summary["mean_usage"], ".0f")],
+        ["β", number(summary["beta"], ".3f")],
+        ["CFS periods throttled", number(summary.get("throttled_share"), ".1%")],
+        ["demand unserved", number(summary["shortfall_share"], ".2%")],
+        ["controller's own usage, mc", number(summary["controller_millicores"], ".1f")],
+        ["commands", counts or "none sent"],
+    ]

@@ -130,7 +130,8 @@ def improve(
     from sliceloop.experiment.executor import Executor
     from sliceloop.experiment.prb import improve as api
     from sliceloop.experiment.prb.trials import load_testbed
-    from sliceloop.report.prb_rounds import rounds_table, write_rounds
+    from sliceloop.report.prb_rounds import rounds_table
+    from sliceloop.report.runs import write_own_report
 
     simulated, tuples = _trials(flags, classifier)
     plan = api.Rounds(
@@ -151,7 +152,7 @@ def improve(
         progress("Running rounds") as update,
     ):
         summary = api.improve(plan, real or testbed, out, pool, update, force, simulated)
-    write_rounds(out, summary)
+    write_own_report(out)
     if json:
         print_json(summary)
         return

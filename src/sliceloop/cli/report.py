@@ -34,7 +34,8 @@ def command(
         with dashboard_for(Run.open(runs[0]).path, dashboard, dashboard_at):
             signal.pause()
         return
-    from sliceloop.report.runs import REPORT, write_report
+    from sliceloop.loop.layout import REPORT
+    from sliceloop.report.runs import write_report
 
     page = out or (runs[0] / REPORT if len(runs) == 1 else Path("comparison.html"))
     read = [run.path / name for run in map(Run, runs) for name in run.files if name != REPORT]

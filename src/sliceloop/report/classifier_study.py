@@ -1,22 +1,25 @@
 """TRACTOR+'s figures 5 to 7 and its section 3.4, redrawn beside the default classifier."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from sliceloop.classify.recipes import Budget
 from sliceloop.classify.windows import ARCHITECTURES
 from sliceloop.core.slices import SLICES
 from sliceloop.experiment.classifier.scores import mean
 from sliceloop.papers.classifier.costs import USUAL_UES, WINDOW
-from sliceloop.papers.classifier.study import record_study
-from sliceloop.report.classifier import MODEL_COLOURS, MODEL_NAMES, confusion_chart, window_chart
-from sliceloop.report.classifier_tables import recording_table, score_table
-from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Heading, Table, write_page
+from sliceloop.report.classifier import (
+    MODEL_COLOURS,
+    MODEL_NAMES,
+    confusion_chart,
+    recording_table,
+    score_table,
+    window_chart,
+)
+from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Heading, Table
 from sliceloop.report.tables import number
 
 Study = Mapping[str, Any]
@@ -24,14 +27,6 @@ _Line = tuple[str, str, str, str, str | None]  # name, colour, dash, architectur
 
 _SPLITS = {"paper": "The paper's split", "recordings": "Days held out"}
 _STATED_CNN = (64, 0.95)
-
-
-def write_study(data: Path, out: Path, budget: Budget = "full", **options: Any) -> Study:
-    """Run the study with ``record_study``'s options, and draw its report."""
-    run = record_study(data, out, budget, **options)
-    study: Study = run.summary
-    write_page(run.file("report.html"), "Traffic classification", study_blocks(study))
-    return study
 
 
 def study_blocks(study: Study) -> Iterator[Block]:

@@ -1,6 +1,6 @@
-"""A comparison's tables, charts and page, from its summary."""
+"""A comparison's tables, charts, page and LaTeX, from its summary."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,26 @@ from sliceloop.core.errors import unknown
 from sliceloop.experiment.trials import Key, column, flatten
 from sliceloop.loop.folder import Run
 from sliceloop.report import cpu, prb_tables
-from sliceloop.report.latex import latex_table
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, render, styled, write_page
 from sliceloop.report.tables import Rows, comparison_tables, figure_style, number
 
 _CHARTED_TUPLES = 20
 _CHARTED = ("violation_share", "late_share", "downlink_mbps")
+
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{special: f"\\{special}" for special in "&%$#_{}"},
+        **{bracket: f"{{{bracket}}}" for bracket in "[]*"},  # a line break would read them
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "–": "--",
+    }
+)
 
 
 def write_exports(folder: Run, summary: Mapping[str, Any]) -> None:
@@ -142,3 +156,22 @@ def _delay_chart(summary: Mapping[str, Any], slice_name: str) -> Chart:
     figure.update_xaxes(title="Delay, ms", type="log", dtick=1)
     figure.update_yaxes(title="Packets that waited longer, %", type="log", dtick=1)
     return Chart(f"{slice_name} downlink delay, of packets not dropped", figure)
+
+
+def latex_table(table: Rows) -> str:
+    """A ``tabular`` for the booktabs package, whose cells stay plain text."""
+    header, rows = table
+    lines = [
+        rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+        r"\toprule",
+        _latex_row(header),
+        r"\midrule",
+        *map(_latex_row, rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    return " & ".join(cell.translate(_LATEX_ESCAPES) for cell in cells) + r" \\"

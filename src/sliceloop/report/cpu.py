@@ -1,10 +1,9 @@
-"""Pages for CPU comparisons, simulated or on the testbed."""
+"""Tables and pages of CPU comparisons, simulated or on the testbed."""
 
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import plotly.graph_objects as go
@@ -12,18 +11,12 @@ import plotly.graph_objects as go
 from sliceloop.core.userplane import CpuObservation
 from sliceloop.loop.cpu_log import read_cpu_log
 from sliceloop.loop.folder import Run
-from sliceloop.report.cpu_table import comparison_table
-from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, write_page
+from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table
+from sliceloop.report.tables import Rows, number
 
 #: A longer run is drawn with every n-th row.
 _MOST_POINTS = 4000
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
-
-
-def write_cpu_report(path: Path) -> None:
-    """Write ``report.html`` in a run folder."""
-    folder = Run.open(path)
-    write_page(path / "report.html", f"sliceloop {folder.kind}", cpu_blocks(folder))
 
 
 def cpu_blocks(folder: Run) -> list[Block]:
@@ -92,3 +85,28 @@ def _against_beta(
     figure.update_layout(xaxis_title="β", yaxis_title=unit, yaxis_tickformat=ticks, height=420)
     figure.update_yaxes(rangemode="nonnegative")
     return Chart(caption, figure)
+
+
+def comparison_table(controllers: Mapping[str, Mapping[str, Any]]) -> Rows:
+    first = next(iter(controllers))
+    header = ["controller", "limit, mc", "usage, mc", "β", "β by trial", "stalls", "unserved"]
+    rows = [
+        [
+            name,
+            _interval(row["mean_millicores"], row["ci95"], ".0f"),
+            number(row["mean_usage"], ".0f"),
+            number(row["beta"], ".3f"),
+            f"{row['beta_min']:.3f}–{row['beta_max']:.3f}",
+            number(row["stall_share"], ".2%"),
+            number(row["shortfall_share"], ".2%"),
+            number(row.get("throttled_share"), ".0%"),
+            "" if name == first else _interval(row["saving"], row["saving_ci95"], ".1%"),
+            row["setting"],
+        ]
+        for name, row in controllers.items()
+    ]
+    return [*header, "throttled", f"{first} saves", "tuned to"], rows
+
+
+def _interval(mean: float | None, half_width: float | None, style: str) -> str:
+    return f"{number(mean, style)} ± {number(half_width, style)}".removesuffix(" ± –")

@@ -6,8 +6,9 @@ from typing import Any
 
 from sliceloop.experiment.scenario.schema import Scenario, read_scenario
 from sliceloop.experiment.scenario.simulated import Resources, run_simulated
+from sliceloop.loop.layout import REPORT
 from sliceloop.report.page import Table
-from sliceloop.report.runs import REPORT, write_report
+from sliceloop.report.runs import write_report
 from sliceloop.system.signals import Progress
 
 _ARMS = Table(

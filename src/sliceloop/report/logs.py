@@ -1,10 +1,11 @@
-"""The page that ``kpi plot`` writes."""
+"""A KPI log's description for the terminal, and the page that ``kpi plot`` writes."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -15,8 +16,8 @@ from sliceloop.files.labels import stem
 from sliceloop.kpi.describe import describe
 from sliceloop.kpi.log import KpiLog, Segment
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
-from sliceloop.report.log_table import log_notes, log_table
 from sliceloop.report.page import Block, Chart, Table, write_page
+from sliceloop.report.tables import Rows, number
 
 _USUAL = (
     *(Kpi.TX_BRATE, Kpi.RX_BRATE, Kpi.DL_BUFFER, Kpi.SUM_GRANTED_PRBS),
@@ -25,6 +26,43 @@ _USUAL = (
 _MOST_LINES = 16
 _MOST_POINTS = 1500
 _LONGEST_PAUSE_S = 60
+
+
+def log_table(facts: Mapping[str, Any]) -> Rows:
+    """A row for each UE of each file in ``sliceloop.kpi.describe.describe``."""
+    root = Path(facts["path"])
+    rows = [
+        [
+            str(Path(ue["file"]).relative_to(root if ue["file"] != str(root) else root.parent)),
+            str(ue["ue"]),
+            f"{ue['rows']:,}",
+            str(ue["segments"]),
+            f"{ue['logged_s'] / 60:.1f}",
+            number(ue["mean_dl_mbps"]),
+            number(ue["mean_ul_mbps"]),
+        ]
+        for ue in facts["by_ue"]
+    ]
+    return ["File", "UE", "Rows", "Segments", "Minutes", "Down, Mbit/s", "Up, Mbit/s"], rows
+
+
+def log_notes(facts: Mapping[str, Any]) -> list[str]:
+    notes = [
+        f"Rows: {facts['rows']:,}. UEs: {facts['ues']}. Gap-free segments: {facts['segments']}. "
+        f"Period: {facts['period_ms']} ms."
+    ]
+    if slices := ", ".join(f"{s['slice']} {number(s['mean_dl_mbps'])}" for s in facts["by_slice"]):
+        size = f"{facts['prbs']} PRBs" if facts["prbs"] else "size not shown"
+        notes.append(f"Cell: {size}. Mbit/s down per UE, by slice: {slices}.")
+    for title, key in (("Skipped lines", "skipped"), ("Bad values, now missing", "bad_values")):
+        if counts := ", ".join(f"{cause} ({count})" for cause, count in facts[key].items()):
+            notes.append(f"{title}: {counts}.")
+    if rebuilt := facts["rebuilt_timestamps"]:
+        notes.append(f"{rebuilt:,} timestamps were rounded or missing, and were rebuilt.")
+    for title, key in (("Not reported", "missing_kpis"), ("Not KPI logs", "ignored_files")):
+        if facts[key]:
+            notes.append(f"{title}: {', '.join(facts[key])}.")
+    return notes
 
 
 def write_log_page(log: KpiLog, path: Path, names: Sequence[str] = ()) -> None:

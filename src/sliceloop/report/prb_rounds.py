@@ -1,20 +1,15 @@
 """Train-test-improve rounds, drawn as Figure 8 of TRACTOR+."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import plotly.graph_objects as go
 
-from sliceloop.report.page import PALETTE, Block, Chart, Table, write_page
+from sliceloop.report.page import PALETTE, Block, Chart, Table
 from sliceloop.report.tables import Rows, figure_table, number
 
 _SELECTED, _OTHER, _EXPERT = PALETTE[0], "#9ca3af", PALETTE[1]
 _EXPERT_ROW = -1.9
-
-
-def write_rounds(folder: Path, summary: Mapping[str, Any]) -> None:
-    write_page(folder / "report.html", "Train, test, improve", rounds_blocks(summary))
 
 
 def rounds_blocks(summary: Mapping[str, Any]) -> list[Block]:

@@ -1,16 +1,25 @@
 """Both papers' tables and figures, set beside the values that they print."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import plotly.graph_objects as go
+
+from sliceloop.experiment.cpu.paper import PRINTED, PRINTED_BAND, PRINTED_PEAK, PaperRun
+from sliceloop.experiment.prb.compare import tuple_name
 from sliceloop.loop.folder import Run
 from sliceloop.loop.layout import REPORT
+from sliceloop.papers.prb import FIGURE_8, TABLE_IV, TABLE_V
 from sliceloop.papers.reproduce import Experiment, rebuild
 from sliceloop.papers.reproduce import Reproduction as Reproduction
-from sliceloop.report.page import Block, Heading, Table, write_page
-from sliceloop.report.tables import figure_table
+from sliceloop.report.classifier_study import study_blocks
+from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, write_page
+from sliceloop.report.prb_rounds import rounds_blocks
+from sliceloop.report.prb_tables import mean_and_cv
+from sliceloop.report.tables import figure_table, number
 
 _DEPARTURES = {
     "twin": "Traces are replayed through the twin, not on Colosseum. This part shows how far that "
@@ -30,6 +39,10 @@ _OWN_CHUNKS = (
     "idle minutes around calls, which raises every policy's score. For the authors' own, put the "
     "raw/ folder of github.com/genesys-neu/oran-resource-opt at tractor_plus/chunks in --data."
 )
+
+_AVERAGE_STEPS = 50
+_SHADE = {"fillcolor": PALETTE[2], "opacity": 0.12, "line_width": 0}
+_DOTS = {"mode": "markers", "marker": {"size": 4, "opacity": 0.5}}
 
 
 def reproduce(plan: Reproduction, out: Path | str, force: bool = False) -> dict[str, Any]:
@@ -54,9 +67,6 @@ def _shown(
     part: Experiment, found: Any, plan: Reproduction
 ) -> tuple[dict[str, Any], Sequence[Block]]:
     """A part's summary and its share of the page."""
-    from sliceloop.report.classifier_study import study_blocks
-    from sliceloop.report.prb_paper import paper_blocks
-    from sliceloop.report.rl_loop import rl_loop_blocks
 
     match part:
         case "twin":
@@ -71,3 +81,120 @@ def _shown(
         case "cpu":
             results = {name: asdict(result) for name, (result, _) in found.results.items()}
             return {"controllers": results}, rl_loop_blocks(found)
+
+
+def paper_blocks(results: Mapping[str, Any]) -> list[Block]:
+    """Figure 8 and Tables IV and V of TRACTOR+, from what ``reproduce_prb`` returns."""
+    return [
+        Heading("TRACTOR+ Figure 8: train, test, improve"),
+        _figure_8(results["rounds"]["rounds"]),
+        *rounds_blocks(results["rounds"]),
+        Heading("TRACTOR+ Table IV: each tuple's score over all policies"),
+        "The twin's policies are the random one, the expert and the last round's. The paper "
+        "pools every policy that it tried.",
+        _table_iv(results["comparison"]["tuples"]),
+        Heading("TRACTOR+ Table V: the expert and epoch 4"),
+        "Each cell holds the mean and, in brackets, the CV. The last four tuples are uncommon; on "
+        "one that its rounds never met, our policy holds the expert's split.",
+        _table_v(results["comparison"]),
+    ]
+
+
+def _figure_8(rounds: list[Mapping[str, Any]]) -> Table:
+    first, last = rounds[0], rounds[-1]
+    ours = {
+        "Random": first["policies"]["random"],
+        "Expert": last["policies"]["expert"],
+        "Epoch 4": last["policies"][last["selected"]],
+    }
+    rows = [
+        [name, number(printed), f"{number(found['score'])} ± {number(found['ci95'])}"]
+        for (name, found), printed in zip(ours.items(), FIGURE_8, strict=True)
+    ]
+    return Table(["Policy", "Paper", "Twin"], rows)
+
+
+def _table_iv(tuples: Mapping[str, Any]) -> Table:
+    rows = []
+    for users, (mean, cv, trials) in TABLE_IV.items():
+        found = tuples[tuple_name(users)]
+        ours = mean_and_cv(found)
+        pairs = (f"{mean:.4f}", ours[0], f"{cv:.4f}", ours[1], trials, found["trials"])
+        rows.append([tuple_name(users), *pairs])
+    titles = [
+        f"{what}, {whose}" for what in ("Mean", "CV", "Trials") for whose in ("paper", "twin")
+    ]
+    return Table(["Users", *titles], rows)
+
+
+def _table_v(comparison: Mapping[str, Any]) -> Table:
+    _, *names = comparison["policies"]
+    rows = []
+    for users, printed in TABLE_V.items():
+        found, cells = comparison["tuples"][tuple_name(users)]["policies"], []
+        for name, (mean, cv) in zip(names, printed, strict=True):
+            cells += [f"{mean:.4f} ({cv:.4f})", "{} ({})".format(*mean_and_cv(found[name]))]
+        rows.append([tuple_name(users), *cells])
+    titles = [f"{what}, {whose}" for what in ("Expert", "Epoch 4") for whose in ("paper", "twin")]
+    return Table(["Users", *titles], rows)
+
+
+def rl_loop_blocks(run: PaperRun) -> list[Block]:
+    """RL-Loop's Figures 3 and 4 and Table I, from what ``run_paper`` returns."""
+    policy = "goes on learning" if run.learned else "is frozen, as learning needs the train extra"
+    return [
+        Heading("RL-Loop"),
+        f"Simulated: 900 s at five arrivals a second. The pre-trained policy {policy}. The paper "
+        "gives no CPU cost, so it is set to put the load estimate at the paper's mean allocation, "
+        "0.33. Where the reward peaks is therefore an input, and not a finding.",
+        _reward_against_allocation(run),
+        _reward_over_time(run),
+        "Table I. RL-Loop runs as printed, with no headroom. The rows from MicroOpt to default "
+        "are tuned to β = 0.10 under the 95% rule, on other seeds.",
+        _table_i(run),
+        "The printed MicroOpt figure comes from another paper's simulation, so the printed 55% "
+        "saving compares different systems. The 1 Mbps rule is also lenient: compare its β with "
+        "the stalls at a fixed 500 millicores.",
+    ]
+
+
+def _reward_against_allocation(run: PaperRun) -> Chart:
+    figure = go.Figure(go.Scatter(x=run.allocations, y=run.rewards, **_DOTS))
+    figure.add_vrect(*PRINTED_PEAK, **_SHADE)
+    figure.update_layout(xaxis_title="allocation, millicores", yaxis_title="reward")
+    best = np.array(run.allocations)[np.argsort(run.rewards)[-len(run.rewards) // 10 :]]
+    return Chart(
+        f"Figure 3. Reward against allocation. The best tenth of steps lie at {best.min():.0f} to "
+        f"{best.max():.0f} millicores; the printed peak is shaded.",
+        figure,
+    )
+
+
+def _reward_over_time(run: PaperRun) -> Chart:
+    average = np.convolve(run.rewards, np.ones(_AVERAGE_STEPS) / _AVERAGE_STEPS, "valid")
+    figure = go.Figure(go.Scatter(y=run.rewards, name="reward", **_DOTS))
+    figure.add_scatter(y=average, x0=_AVERAGE_STEPS - 1, name=f"mean of {_AVERAGE_STEPS} steps")
+    figure.add_hrect(*PRINTED_BAND, **_SHADE)
+    figure.update_layout(xaxis_title="step", yaxis_title="reward")
+    return Chart(
+        f"Figure 4. Reward over the run. Its moving average stays from {average.min():.2f} to "
+        f"{average.max():.2f}; the printed band is shaded.",
+        figure,
+    )
+
+
+def _table_i(run: PaperRun) -> Table:
+    header = ["approach", "printed mc", "printed β", "our mc", "β, 1 Mbps", "β, 95%", "stalls"]
+    rows = [
+        [
+            name,
+            *(f"{value:.2f}" for value in PRINTED.get(name, ())),
+            *(() if name in PRINTED else ("–", "–")),
+            f"{result.mean_millicores:.0f}",
+            f"{lenient:.3f}",
+            f"{result.beta:.3f}",
+            f"{result.stall_share:.1%}",
+        ]
+        for name, (result, lenient) in run.results.items()
+    ]
+    return Table(header, rows)

@@ -46,9 +46,11 @@ def rerun(run: Run | Path | str, out: Path | str, force: bool = False) -> list[s
 
 
 def _study(config: Mapping[str, Any], out: Path, force: bool) -> None:
-    from sliceloop.report.classifier_study import write_study
+    from sliceloop.papers.classifier.study import record_study
+    from sliceloop.report.runs import write_own_report
 
-    write_study(Path(config["data"]), out, config["budget"], force=force)
+    record_study(Path(config["data"]), out, config["budget"], force=force)
+    write_own_report(out)
 
 
 def _reproduce(config: Mapping[str, Any], out: Path, force: bool) -> None:

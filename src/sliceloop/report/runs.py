@@ -6,14 +6,14 @@ from typing import Any
 
 from sliceloop.core.errors import UserError
 from sliceloop.loop.folder import Run
+from sliceloop.loop.layout import REPORT
 from sliceloop.loop.recording import find_recordings
 from sliceloop.report.page import Block, Heading, Table, write_page
 from sliceloop.report.tables import by_slice, figure_table, headline_rows
 from sliceloop.report.views import history
 
-REPORT = "report.html"
-
 _MOST_DRAWN = 6
+_TITLES = {"prb improve": "Train, test, improve", "classifier study": "Traffic classification"}
 
 
 def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block] = ()) -> None:
@@ -41,6 +41,13 @@ def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block]
         blocks += _recordings(name if len(runs) > 1 else "", folder, summary)
     blocks += [Heading("Origin"), *origins]
     write_page(page, f"sliceloop: {' and '.join(names)}", blocks)
+
+
+def write_own_report(path: Path) -> None:
+    """Write ``report.html`` in the folder of a run whose kind has a page of its own."""
+    run = Run(path)
+    title = _TITLES.get(run.kind, f"sliceloop {run.kind}")
+    write_page(run.path / REPORT, title, _own_blocks(run, run.summary))
 
 
 def _own_blocks(folder: Run, summary: Mapping[str, Any]) -> list[Block]:

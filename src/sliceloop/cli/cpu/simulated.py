@@ -64,7 +64,7 @@ def compare(
     """Compare controllers at equal β on the simulator. Baselines are tuned on other seeds."""
     from sliceloop.experiment.cpu import compare as api
     from sliceloop.experiment.executor import Executor
-    from sliceloop.report.cpu_table import comparison_table
+    from sliceloop.report.cpu import comparison_table
 
     spec = setup.spec.changed(beta=beta, floor_mbps=floor)
     comparison = api.Comparison(

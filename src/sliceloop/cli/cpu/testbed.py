@@ -26,8 +26,8 @@ def testbed(
 ) -> None:
     """Run controllers in turn on osmo-ggsn, in a private network namespace. Needs root."""
     from sliceloop.experiment.cpu.testbed import Testbed, run_testbed
-    from sliceloop.report.cpu import write_cpu_report
-    from sliceloop.report.cpu_table import comparison_table
+    from sliceloop.report.cpu import comparison_table
+    from sliceloop.report.runs import write_own_report
 
     described = Testbed(
         controllers=tuple(controller or Testbed().controllers),
@@ -40,7 +40,7 @@ def testbed(
     )
     with stopping_on_signals(stop := Stop()):
         summary = run_testbed(described, out, force, stop)
-    write_cpu_report(out)
+    write_own_report(out)
     if json:
         print_json(summary)
     elif summary["controllers"]:
