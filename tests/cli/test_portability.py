@@ -74,7 +74,7 @@ def test_an_installation_with_nowhere_to_cache_runs(tmp_path):
         blocked.touch()
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA", "XDG"))}
     code = """
-import numpy, sliceloop.cli.simulate, sliceloop.twin.cell
+import numpy, sliceloop.cli.run, sliceloop.twin.cell
 from sliceloop.kpi.scores import score_rows
 print(sliceloop.__file__, len(score_rows(numpy.ones((2, 31)), numpy.arange(2), 0.25)))
 """

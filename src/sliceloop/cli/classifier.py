@@ -7,24 +7,34 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from sliceloop.cli.common import Force, Json, Out, Seed, print_json, print_table, progress
-from sliceloop.cli.kpi import Period as LogPeriod
+from sliceloop.cli.common import (
+    Force,
+    Json,
+    Out,
+    Seed,
+    out_option,
+    print_json,
+    print_table,
+    progress,
+)
+from sliceloop.cli.kpi import Log, LogPeriod
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import check_output, replacing
 
 if TYPE_CHECKING:
     from sliceloop.experiment.classifier.corpus import Corpus
 
+
 app = typer.Typer(no_args_is_help=True)
 
 
-class Kind(StrEnum):
+class ModelKind(StrEnum):
     DEFAULT = "default"
     CNN = "cnn"
     TRANSFORMER = "transformer"
 
 
-Sources = Annotated[
+LabelledInputs = Annotated[
     list[Path],
     typer.Argument(
         metavar="INPUT...", help="Folders of labelled logs or captures, manifests, or run folders."
@@ -41,7 +51,7 @@ Kpis = Annotated[
         help="scope, ocudu, kpm, or names joined by commas. By default, all in the input."
     ),
 ]
-Period = Annotated[
+MergedPeriod = Annotated[
     int | None,
     typer.Option(min=10, max=10_000, help="Merge rows into reports of this period."),
 ]
@@ -61,13 +71,13 @@ Cache = Annotated[
 
 @app.command()
 def train(
-    sources: Sources,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The model to write.")],
-    model: Kind = Kind.DEFAULT,
+    sources: LabelledInputs,
+    out: Annotated[Path, out_option("FILE", "The model to write.")],
+    model: ModelKind = ModelKind.DEFAULT,
     window: Annotated[int, typer.Option(metavar="T", help="Rows that a network reads.")] = 16,
     ue: Ues = None,
     kpis: Kpis = None,
-    period_ms: Period = None,
+    period_ms: MergedPeriod = None,
     labels: Labels = "calls",
     budget: Budget = "full",
     seed: Seed = 0,
@@ -89,9 +99,9 @@ def train(
 
 @app.command()
 def evaluate(
-    sources: Sources,
+    sources: LabelledInputs,
     model: Annotated[
-        list[Kind] | None, typer.Option(help="What to train and test; repeat for more.")
+        list[ModelKind] | None, typer.Option(help="What to train and test; repeat for more.")
     ] = None,
     window: Annotated[
         list[int] | None,
@@ -109,12 +119,10 @@ def evaluate(
         typer.Option(help="Hold out whole recordings, or shuffle windows as the paper does."),
     ] = "recordings",
     folds: Annotated[int, typer.Option(min=2, max=100)] = 5,
-    out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="FILE", help="An HTML page to write.")
-    ] = None,
+    out: Annotated[Path | None, out_option("FILE", "An HTML page to write.")] = None,
     ue: Ues = None,
     kpis: Kpis = None,
-    period_ms: Period = None,
+    period_ms: MergedPeriod = None,
     labels: Labels = "calls",
     budget: Budget = "full",
     cache: Cache = None,
@@ -130,7 +138,7 @@ def evaluate(
         raise UserError("--trained scores a model as it is; drop --model, --window and --split")
     if out:
         _check_output(out, [*_files_in(sources), *_code(trained or ())], force)
-    recipes = make_recipes(model or [Kind.DEFAULT], window or PAPER_WINDOWS, budget, seed)
+    recipes = make_recipes(model or [ModelKind.DEFAULT], window or PAPER_WINDOWS, budget, seed)
     corpus = _corpus(sources, ue, kpis, period_ms, seed)
     with progress("Evaluating") as update:
         if trained:
@@ -147,11 +155,8 @@ def evaluate(
 
 @app.command()
 def predict(
-    log: Annotated[Path, typer.Argument(help="A KPI log, a folder of them, or a run folder.")],
-    out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", metavar="FILE", help="The CSV to write, or standard output."),
-    ] = None,
+    log: Log,
+    out: Annotated[Path | None, out_option("FILE", "The CSV to write, or standard output.")] = None,
     classifier: Annotated[
         str,
         typer.Option(
@@ -214,7 +219,7 @@ def study(
 @app.command()
 def rebuild(
     data: Data,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where to write them.")],
+    out: Annotated[Path, out_option("DIR", "Where to write them.")],
     budget: Budget = "full",
     force: Force = False,
     json: Json = False,

@@ -7,20 +7,26 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import Force, Json, print_json, print_table, progress
-from sliceloop.cli.twin_options import POLICIES, Classifier, Dask, Flags, Workers, given, with_flags
+from sliceloop.cli.common import (
+    Force,
+    Json,
+    given,
+    options_of,
+    out_option,
+    print_json,
+    print_table,
+    progress,
+)
+from sliceloop.cli.twin_options import POLICIES, Classifier, Dask, Flags, Workers
 from sliceloop.core.errors import UserError
 
 Baseline = Annotated[
     str | None, typer.Option(metavar="NAME", help="Take differences from this policy.")
 ]
-Exports = Annotated[
-    Path | None,
-    typer.Option("--out", "-o", metavar="DIR", help="Write a report, CSV and LaTeX there."),
-]
+Exports = Annotated[Path | None, out_option("DIR", "Write a report, CSV and LaTeX there.")]
 
 
-@with_flags
+@options_of("flags", Flags)
 def command(
     flags: Flags,
     files: Annotated[list[Path] | None, typer.Argument(metavar="SCENARIO.toml...")] = None,

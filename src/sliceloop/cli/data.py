@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sliceloop.cli.common import Json, print_json
+from sliceloop.cli.common import Json, out_option, print_json
 from sliceloop.core.errors import unknown
 
 app = typer.Typer(no_args_is_help=True)
@@ -15,10 +15,7 @@ app = typer.Typer(no_args_is_help=True)
 @app.command()
 def fetch(
     name: Annotated[str, typer.Argument(metavar="tractor", help="The dataset.")],
-    out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", metavar="DIR", help="By default, ~/.cache/sliceloop/NAME."),
-    ] = None,
+    out: Annotated[Path | None, out_option("DIR", "By default, ~/.cache/sliceloop/NAME.")] = None,
     url: Annotated[
         str | None, typer.Option(help="A Git mirror, which must hold the same commit.")
     ] = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import Force, Json, print_json
+from sliceloop.cli.common import Force, Json, out_option, print_json
 
 app = typer.Typer()
 
@@ -15,7 +15,7 @@ app = typer.Typer()
 def write(
     gnb: Annotated[str, typer.Option(metavar="ADDRESS", help="The gNB host's IP address.")],
     ric: Annotated[str, typer.Option(metavar="ADDRESS", help="The address that the gNB dials.")],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Gets gnb/ and ric/.")],
+    out: Annotated[Path, out_option("DIR", "Gets gnb/ and ric/.")],
     userspace: Annotated[
         bool, typer.Option("--userspace", help="For kernels and containers without ESP.")
     ] = False,

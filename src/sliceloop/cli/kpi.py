@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import Force, Json, print_json, print_table
+from sliceloop.cli.common import Force, Json, out_option, print_json, print_table
 from sliceloop.files.output import check_output
 
 app = typer.Typer(no_args_is_help=True)
@@ -19,10 +19,10 @@ Numbering = Annotated[
         "coloran inside a slices_bs* folder, and else tractor.",
     ),
 ]
-Prbs = Annotated[
+LogPrbs = Annotated[
     int | None, typer.Option(min=6, max=275, help="The cell's size, if the logs do not show it.")
 ]
-Period = Annotated[
+LogPeriod = Annotated[
     int | None,
     typer.Option(min=10, max=10_000, help="The time between rows, if the timestamps hide it."),
 ]
@@ -32,8 +32,8 @@ Period = Annotated[
 def info(
     log: Log,
     numbering: Numbering = None,
-    period_ms: Period = None,
-    prbs: Prbs = None,
+    period_ms: LogPeriod = None,
+    prbs: LogPrbs = None,
     json: Json = False,
 ) -> None:
     """Count rows, UEs and gap-free segments, and say what had to be skipped."""
@@ -47,12 +47,12 @@ def info(
 @app.command()
 def plot(
     log: Log,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE")] = Path("kpi.html"),
+    out: Annotated[Path, out_option("FILE")] = Path("kpi.html"),
     kpi: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A KPI to draw; repeat for more.")
     ] = None,
     numbering: Numbering = None,
-    period_ms: Period = None,
+    period_ms: LogPeriod = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -68,11 +68,9 @@ def plot(
 @app.command()
 def convert(
     log: Log,
-    out: Annotated[
-        Path, typer.Option("--out", "-o", help="A .csv, .csv.gz or .parquet file, or a folder.")
-    ],
+    out: Annotated[Path, out_option(None, "A .csv, .csv.gz or .parquet file, or a folder.")],
     numbering: Numbering = None,
-    period_ms: Period = None,
+    period_ms: LogPeriod = None,
     force: Force = False,
     json: Json = False,
 ) -> None:

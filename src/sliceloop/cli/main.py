@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,7 +15,12 @@ from threadpoolctl import threadpool_limits
 from sliceloop import __version__
 from sliceloop.core.errors import UserError
 
-#: Each lives in ``sliceloop.cli.NAME``, as a Typer group ``app`` or a function ``command``.
+#: These commands are functions of their own name in a module that they share.
+_SHARED = {
+    **dict.fromkeys(("demo", "simulate", "run"), "run"),
+    **dict.fromkeys(("report", "rerun", "export"), "folder"),
+}
+#: Any other lives in ``sliceloop.cli.NAME``, as a Typer group ``app`` or a function ``command``.
 COMMANDS = {
     "demo": "Compare controllers on built-in traffic and write a report.",
     "simulate": "Run the radio loop on the twin and record its KPIs.",
@@ -98,6 +104,8 @@ def _build(wanted: str) -> typer.Typer:
     for name, summary in COMMANDS.items():
         if name != wanted:
             app.command(name, help=summary)(lambda: None)  # listed by --help, never run
+        elif name in _SHARED:
+            app.command(name)(pkgutil.resolve_name(f"sliceloop.cli.{_SHARED[name]}:{name}"))
         elif hasattr(module := importlib.import_module(f"sliceloop.cli.{name}"), "app"):
             app.add_typer(module.app, name=name, help=summary)
         else:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sliceloop.cli.common import Force, Json, print_json, print_table
-from sliceloop.cli.twin_options import Dask, Policy, Workers, given
+from sliceloop.cli.common import Force, Json, given, print_json, print_table
+from sliceloop.cli.twin_options import Dask, Policy, Workers
 
 if TYPE_CHECKING:
     from sliceloop.experiment.plan import Plan

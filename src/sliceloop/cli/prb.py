@@ -1,22 +1,37 @@
 """``sliceloop prb``."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from sliceloop.cli.common import Force, Json, Out, Seed, print_json, print_table, progress
+from sliceloop.cli.common import (
+    Force,
+    Json,
+    Out,
+    Seed,
+    given,
+    options_of,
+    out_option,
+    print_json,
+    print_table,
+    progress,
+)
 from sliceloop.cli.compare import Baseline, Exports, print_comparison
-from sliceloop.cli.kpi import Numbering, Prbs
-from sliceloop.cli.prb_live import Control, Live, live_testbed
-from sliceloop.cli.twin_options import Classifier, Dask, Flags, Workers, given, with_flags
+from sliceloop.cli.kpi import LogPrbs, Numbering
+from sliceloop.cli.twin_options import Classifier, Dask, Flags, Workers
+from sliceloop.core.errors import UserError
 
 if TYPE_CHECKING:
     from sliceloop.core.slices import UserTuple
+    from sliceloop.experiment.prb.live import ScopeTestbed
     from sliceloop.experiment.prb.trials import TwinTestbed
 
-Sources = Annotated[
+
+RecordedTrials = Annotated[
     list[Path],
     typer.Argument(help="Run folders, KPI logs, rl_dataset.csv files, or folders of them."),
 ]
@@ -27,14 +42,15 @@ Method = Annotated[
 
 app = typer.Typer()
 
-
-@app.callback()
-def _group() -> None:
-    """Train, improve and compare PRB policies."""
+Live = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Run the trials on the SCOPE cell that this TOML describes."),
+]
+LiveControl = Annotated[bool, typer.Option("--control", help="Let --live trials steer the cell.")]
 
 
 @app.command()
-@with_flags
+@options_of("flags", Flags)
 def compare(
     flags: Flags,
     policy: Annotated[
@@ -96,7 +112,7 @@ def _trials(flags: Flags, classifier: str | None) -> "tuple[TwinTestbed, tuple[U
 
 
 @app.command()
-@with_flags
+@options_of("flags", Flags)
 def improve(
     flags: Flags,
     out: Out,
@@ -120,7 +136,7 @@ def improve(
         typer.Option(metavar="module:Class", help="Run trials on your testbed, not on the twin."),
     ] = None,
     live: Live = None,
-    control: Control = False,
+    control: LiveControl = False,
     workers: Workers = None,
     dask: Dask = None,
     force: Force = False,
@@ -147,7 +163,7 @@ def improve(
     )
     testbed = load_testbed(plant) if plant else simulated
     with (
-        live_testbed(live, control) as real,
+        _live_testbed(live, control) as real,
         Executor(workers, dask) as pool,
         progress("Running rounds") as update,
     ):
@@ -163,14 +179,14 @@ def improve(
 
 @app.command()
 def train(
-    sources: Sources,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The model to write.")],
+    sources: RecordedTrials,
+    out: Annotated[Path, out_option("FILE", "The model to write.")],
     method: Method = "paper",
     choose: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Save dqn, tabular or refit, whatever its error."),
     ] = None,
-    prbs: Prbs = None,
+    prbs: LogPrbs = None,
     numbering: Numbering = None,
     seed: Seed = 0,
     force: Force = False,
@@ -191,11 +207,9 @@ def train(
 
 @app.command()
 def transitions(
-    sources: Sources,
-    out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write them as CSV.")
-    ] = None,
-    prbs: Prbs = None,
+    sources: RecordedTrials,
+    out: Annotated[Path | None, out_option("FILE", "Write them as CSV.")] = None,
+    prbs: LogPrbs = None,
     numbering: Numbering = None,
     force: Force = False,
     json: Json = False,
@@ -209,3 +223,17 @@ def transitions(
         print_json(summary)
     else:
         print_table(*coverage(summary))
+
+
+@contextmanager
+def _live_testbed(file: Path | None, control: bool) -> Iterator["ScopeTestbed | None"]:
+    """Yield the testbed, or None without a file."""
+    if file is None:
+        yield None
+        return
+    if not control:
+        raise UserError(f"{file}: live trials move UEs and change the split; pass --control")
+    from sliceloop.experiment.prb.live import LiveTrials, ScopeTestbed
+
+    with ScopeTestbed(LiveTrials.read(file)) as testbed:
+        yield testbed

@@ -1,11 +1,11 @@
 """``sliceloop reproduce``."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from sliceloop.cli.common import Force, Json, Out, Seed, print_json
+from sliceloop.cli.common import Force, Json, Out, Seed, given, print_json
 
 
 def command(
@@ -32,8 +32,6 @@ def command(
     """Rebuild both papers' tables and figures, beside the values that they print."""
     from sliceloop.report.reproduce import Reproduction, reproduce
 
-    given: dict[str, Any] = {
-        key: value for key, value in (("data", data), ("parts", part)) if value
-    }
-    summary = reproduce(Reproduction(budget=budget, seed=seed, **given), out, force)
+    plan = Reproduction(budget=budget, seed=seed, **given(data=data, parts=part or None))
+    summary = reproduce(plan, out, force)
     print_json(summary) if json else print(out / "report.html")

@@ -1,4 +1,4 @@
-"""``sliceloop run``."""
+"""``sliceloop demo``, ``simulate`` and ``run``, which each run a scenario."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,20 +11,62 @@ from sliceloop.cli.common import (
     DashboardAt,
     Force,
     Json,
+    Out,
+    Seed,
     dashboard_for,
+    given,
+    options_of,
+    out_option,
     print_json,
     print_table,
     progress,
 )
 from sliceloop.cli.live import run_and_print
-from sliceloop.cli.twin_options import Classifier, Dask, Policy, Speed, Workers, given
+from sliceloop.cli.twin_options import Classifier, Dask, Flags, Policy, Speed, Workers
 
 
-def command(
+def demo(
+    out: Out = Path("runs/demo"), seed: Seed = 0, force: Force = False, json: Json = False
+) -> None:
+    """Compare fixed provisioning, the two papers' methods and the defaults on built-in traffic."""
+    with progress("Simulating (the first run also compiles)") as update:
+        from sliceloop.report.demo import run_demo
+
+        summary = run_demo(out, seed, force, update)
+    print_results(summary, json, f"All figures are simulated. Report: {out / 'report.html'}")
+
+
+@options_of("flags", Flags)
+def simulate(
+    out: Out,
+    flags: Flags,
+    policy: Policy = None,
+    classifier: Classifier = None,
+    packets: Annotated[
+        bool, typer.Option("--packets", help="Also save each downlink packet's delay.")
+    ] = False,
+    speed: Speed = None,
+    dashboard: Dashboard = False,
+    dashboard_at: DashboardAt = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Run the radio loop on the twin, and record its KPIs in SCOPE's layout."""
+    from sliceloop.experiment.scenario.simulated import Resources, run_simulated
+
+    scenario = flags.build().changed(**given(policy=policy, classifier=classifier))
+    if packets:
+        scenario = scenario.changed(radio=scenario.radio.changed(record_packets=True))
+    with dashboard_for(out, dashboard, dashboard_at) as watched, progress("Simulating") as update:
+        resources = Resources(speed=1 if watched and speed is None else speed, progress=update)
+        summary = run_simulated(scenario, out, force, resources, "simulate")
+    print_results(summary, json, f"{summary['seconds']:g} simulated seconds are recorded in {out}")
+
+
+def run(
     file: Annotated[Path, typer.Argument(metavar="SCENARIO.toml")],
     out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", metavar="DIR", help="The run folder. [default: runs/SCENARIO]"),
+        Path | None, out_option("DIR", "The run folder. [default: runs/SCENARIO]")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Check the file; run nothing.")] = False,
     control: Annotated[

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from sliceloop.cli.common import Force, Json, Seed, print_json, print_table
+from sliceloop.cli.common import Force, Json, Seed, given, out_option, print_json, print_table
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES, parse_class
 from sliceloop.files.labels import label_of
@@ -16,11 +16,12 @@ from sliceloop.files.output import check_output
 if TYPE_CHECKING:
     from sliceloop.traffic.trace import Trace
 
+
 app = typer.Typer(no_args_is_help=True)
 
 Inputs = list[Path | str | None]
 File = Annotated[Path, typer.Argument(help="A pcap, pcapng or CSV file, gzipped or not.")]
-Ue = Annotated[
+UeAddress = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="The UE's addresses or prefixes, joined by commas."),
 ]
@@ -37,17 +38,17 @@ Class = Annotated[
     str | None,
     typer.Option("--class", help="mmtc, urllc, embb or ctrl: starts file names in a folder."),
 ]
-Layout = Annotated[
+Format = Annotated[
     Literal["sliceloop", "tractor"],
     typer.Option("--format", help="tractor is for TRACTOR's own replayer."),
 ]
-Target = Annotated[Path, typer.Option("--out", "-o", help="A .csv or .csv.gz file, or a folder.")]
+TraceOut = Annotated[Path, out_option(None, "A .csv or .csv.gz file, or a folder.")]
 
 
 @app.command()
 def info(
     file: File,
-    ue: Ue = None,
+    ue: UeAddress = None,
     apps: Apps = None,
     link_header: LinkHeader = 0,
     json: Json = False,
@@ -62,8 +63,8 @@ def info(
 @app.command("import")
 def import_(
     file: File,
-    out: Target,
-    ue: Ue = None,
+    out: TraceOut,
+    ue: UeAddress = None,
     apps: Apps = None,
     label: Class = None,
     app_map: Annotated[
@@ -75,7 +76,7 @@ def import_(
             "the columns app and class.",
         ),
     ] = None,
-    layout: Layout = "sliceloop",
+    layout: Format = "sliceloop",
     link_header: LinkHeader = 0,
     force: Force = False,
     json: Json = False,
@@ -99,12 +100,12 @@ def import_(
 @app.command()
 def split(
     file: File,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR")],
+    out: Annotated[Path, out_option("DIR")],
     seconds: Annotated[float, typer.Option(help="The length of a chunk.")] = 120,
-    ue: Ue = None,
+    ue: UeAddress = None,
     apps: Apps = None,
     label: Class = None,
-    layout: Layout = "sliceloop",
+    layout: Format = "sliceloop",
     link_header: LinkHeader = 0,
     force: Force = False,
     json: Json = False,
@@ -122,7 +123,7 @@ def synth(
     model: Annotated[
         str, typer.Argument(help="flood, hog, video, download, browsing, call or background.")
     ],
-    out: Target,
+    out: TraceOut,
     base: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The trace that hog grows, or that the others add to."),
@@ -138,9 +139,9 @@ def synth(
     gap_us: Annotated[float | None, typer.Option(help="flood's mean gap (33).")] = None,
     downlink: Annotated[bool, typer.Option("--downlink", help="Flood toward the UE.")] = False,
     seed: Seed = 0,
-    ue: Ue = None,
+    ue: UeAddress = None,
     label: Class = None,
-    layout: Layout = "sliceloop",
+    layout: Format = "sliceloop",
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -150,8 +151,7 @@ def synth(
     from sliceloop.traffic.write import place
 
     _check_target(out, [base], label, force)
-    given = {"size": size, "deviation": deviation, "gap_us": gap_us, "seconds": seconds}
-    settings = {key: value for key, value in given.items() if value is not None}
+    settings = given(size=size, deviation=deviation, gap_us=gap_us, seconds=seconds)
     settings |= {"uplink": False} if downlink else {}
     trace = synthesise(model, read_trace(base, ue) if base else None, start, seed, **settings)
     _write(place([_labelled(trace, label)], out), [base], layout, force, json)
@@ -167,7 +167,7 @@ def interference(
             "offset_hz, bandwidth_hz, sweep_ms, duty, pulse_ms, samples, sample_rate_hz, seed.",
         ),
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="NAME", help="Without a suffix.")],
+    out: Annotated[Path, out_option("NAME", "Without a suffix.")],
     seconds: Annotated[float, typer.Option(help="The recording's length.")] = 0.1,
     carrier_hz: Annotated[float | None, typer.Option(min=0, help="Noted in the metadata.")] = None,
     force: Force = False,
@@ -183,8 +183,8 @@ def interference(
 @app.command()
 def plot(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Traces or captures.")],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE")] = Path("trace.html"),
-    ue: Ue = None,
+    out: Annotated[Path, out_option("FILE")] = Path("trace.html"),
+    ue: UeAddress = None,
     apps: Apps = None,
     link_header: LinkHeader = 0,
     force: Force = False,
@@ -211,7 +211,7 @@ def _labelled(trace: "Trace", label: str | None) -> "Trace":
 
 
 def _write(
-    files: Mapping[Path, "Trace"], inputs: Inputs, layout: Layout, force: bool, json: bool
+    files: Mapping[Path, "Trace"], inputs: Inputs, layout: Format, force: bool, json: bool
 ) -> None:
     from sliceloop.traffic.write import write_traces
 

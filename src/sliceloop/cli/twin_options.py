@@ -1,21 +1,19 @@
 """The options that describe a simulated cell. They build a ``Scenario``, or change a file's."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from sliceloop.cli.common import given
 from sliceloop.core.errors import UserError
 
 if TYPE_CHECKING:
     from sliceloop.core.cell import Cell
     from sliceloop.experiment.scenario.schema import Scenario
 
-Radio = Annotated[Literal["lte", "nr15", "nr30"], typer.Option(help="NR at 15 or 30 kHz spacing.")]
+
 Users = Annotated[
     str | None, typer.Option(metavar="M,U,E", help="mMTC, URLLC and eMBB UEs with random traffic.")
 ]
@@ -93,13 +91,13 @@ class Flags:
     seed: Annotated[int | None, _option("N", "Equal seeds give equal results.")] = None
 
     def build(
-        self, cell: "Cell | None" = None, users: str | None = None, **usual: Any
+        self, cell: "Cell | None" = None, users: str | None = None, **defaults: Any
     ) -> "Scenario":
         """The scenario that the options describe.
 
         Args:
             cell: The command's carrier and slices, for a scenario that gives none.
-            users: Its UEs, and ``usual`` its other values, where there is no file.
+            users: Its UEs, and ``defaults`` its other values, where there is no file.
         """
         from sliceloop.core.carrier import Carrier
         from sliceloop.core.slices import parse_users
@@ -123,7 +121,7 @@ class Flags:
         radio = self._given("channel", "command_delay_ms")
         if self.interference:
             radio["interferers"] = list(map(Interferer.parse, self.interference))
-        tables: dict[str, Any] = {"user_plane": {"plant": "none"}, **usual}
+        tables: dict[str, Any] = {"user_plane": {"plant": "none"}, **defaults}
         plans: list[dict[str, Any]] = [{}]
         if self.scenario:
             read = Scenario.read(self.scenario)
@@ -143,27 +141,3 @@ class Flags:
 
     def _given(self, *names: str) -> dict[str, Any]:
         return given(**{name: getattr(self, name, None) for name in names})
-
-
-def given(**options: Any) -> dict[str, Any]:
-    """The options that are not None."""
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of ``Flags`` in place of its parameter ``flags``."""
-    options = inspect.signature(Flags).parameters
-
-    @wraps(command)
-    def run(*arguments: Any, **values: Any) -> None:
-        flags = Flags(**{name: values.pop(name) for name in options})
-        command(*arguments, flags=flags, **values)
-
-    parameters = [
-        option.replace(kind=option.KEYWORD_ONLY)
-        for name, own in inspect.signature(command).parameters.items()
-        for option in (options.values() if name == "flags" else [own])
-    ]
-    run.__dict__["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {option.name: option.annotation for option in parameters}
-    return run

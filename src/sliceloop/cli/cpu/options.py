@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sliceloop.cli.common import given, out_option
+
 Beta = Annotated[float, typer.Option(help="The share of traffic that may meet a degraded second.")]
 Low = Annotated[float | None, typer.Option(help="The least limit, in millicores.  [default: 500]")]
 High = Annotated[
@@ -29,7 +31,7 @@ WorkloadName = Annotated[
 LoadFile = Annotated[
     Path | None, typer.Option(metavar="CSV", help="Your own load: users or mbps over time.")
 ]
-ModelOut = Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The file to write.")]
+ModelOut = Annotated[Path, out_option("FILE", "The file to write.")]
 
 
 def limit_range(
@@ -43,5 +45,4 @@ def limit_range(
 
         fitted = FittedMicroOpt.from_stored(StoredModel.load(model, "cpu"))
         (limits["low"], limits["high"]), start = fitted.safe_range, fitted.start
-    given = {"low": low, "high": high}
-    return limits | {key: value for key, value in given.items() if value is not None}, start
+    return limits | given(low=low, high=high), start

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from sliceloop.cli.compose import compose
+from sliceloop.cli.common import options_of
 from sliceloop.cli.gnb.shared import run
 
 #: The first is the one that runs when none is named.
@@ -23,4 +23,5 @@ app = typer.Typer(
     cls=_Group, epilog="With no protocol named, it speaks SCOPE's: see `gnb scope --help`."
 )
 for _name in PROTOCOLS:
-    app.command(_name)(compose(importlib.import_module(f"{__name__}.{_name}").command, run))
+    _own = importlib.import_module(f"{__name__}.{_name}").command
+    app.command(_name, help=_own.__doc__)(options_of("served", _own)(run))

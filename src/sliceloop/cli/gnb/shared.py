@@ -14,9 +14,11 @@ from sliceloop.cli.common import (
     Force,
     Json,
     dashboard_for,
+    options_of,
+    out_option,
 )
 from sliceloop.cli.run import print_results
-from sliceloop.cli.twin_options import Flags, with_flags
+from sliceloop.cli.twin_options import Flags
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 
@@ -38,7 +40,7 @@ class Served:
     placed: bool = False
 
 
-@with_flags
+@options_of("flags", Flags)
 def run(
     served: Served,
     flags: Flags,
@@ -52,10 +54,7 @@ def run(
         bool, typer.Option("--placed", help="Start each UE in its class's slice, not in mMTC.")
     ] = False,
     speed: Annotated[float, typer.Option(help="Simulated seconds per second.")] = 1,
-    out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", metavar="DIR", help="Record true classes and delays."),
-    ] = None,
+    out: Annotated[Path | None, out_option("DIR", "Record true classes and delays.")] = None,
     dashboard: Dashboard = False,
     dashboard_at: DashboardAt = None,
     force: Force = False,

@@ -4,11 +4,12 @@ import importlib
 
 import typer
 
-from sliceloop.cli.compose import compose
+from sliceloop.cli.common import options_of
 from sliceloop.cli.xapp.shared import run
 
 PROTOCOLS = ("scope", "ocudu", "e2")
 
 app = typer.Typer()
 for _name in PROTOCOLS:
-    app.command(_name)(compose(importlib.import_module(f"{__name__}.{_name}").command, run))
+    _own = importlib.import_module(f"{__name__}.{_name}").command
+    app.command(_name, help=_own.__doc__)(options_of("made", _own)(run))

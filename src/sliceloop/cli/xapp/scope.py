@@ -1,10 +1,11 @@
 """``sliceloop xapp scope``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from sliceloop.cli.common import given
 from sliceloop.cli.xapp.shared import parse_split
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.scope import CONNECTOR, Scope
@@ -50,19 +51,15 @@ def command(
     base = Scenario.read(scenario) if scenario else Scenario(radio=Scope())
     base = base if isinstance(base.radio, Scope) else base.on(Scope())
     assert isinstance(base.radio, Scope)
-    table = _typed(
+    table = given(
         dialect=dialect, numbering=numbering, gap_ms=gap_ms, resting_split=parse_split(safe_split)
     )
     if listen or files:
         table |= {"listen": listen or (), "files": files or ()}
     radio = base.radio.changed(**table)
-    cells = [plan.changed(**_typed(prbs=prbs, period_ms=period_ms)) for plan in base.cells]
+    cells = [plan.changed(**given(prbs=prbs, period_ms=period_ms)) for plan in base.cells]
     if not scenario:
         count = len(radio.routes)
         names = [f"cell{n + 1}" for n in range(count)] if count > 1 else ["scope"]
         cells = [cells[0].changed(name=name) for name in names]
     return base.changed(radio=radio, cells=cells)
-
-
-def _typed(**options: Any) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}

@@ -1,11 +1,11 @@
 """The options and the output of every xApp."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from sliceloop.cli.common import Dashboard, DashboardAt, Force, Json, Out, dashboard_for
+from sliceloop.cli.common import Dashboard, DashboardAt, Force, Json, Out, dashboard_for, given
 from sliceloop.cli.live import LogJson, Metrics, run_and_print
 from sliceloop.core.cell import Split
 from sliceloop.core.errors import UserError
@@ -55,9 +55,8 @@ def run(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    typed = {"policy": policy, "classifier": classifier, "stale_s": stale_s, "seed": seed}
-    chosen: dict[str, Any] = typed | {"safe_split": parse_split(safe_split), "seconds": seconds}
-    chosen = {key: value for key, value in chosen.items() if value is not None}
+    chosen = given(policy=policy, classifier=classifier, safe_split=parse_split(safe_split))
+    chosen |= given(stale_s=stale_s, seed=seed, seconds=seconds)
     # With no time given anywhere, an xApp runs until it is stopped.
     made = made.changed(**{"seconds": made.given().get("seconds")} | chosen)
     with dashboard_for(out, dashboard, dashboard_at):
