@@ -20,7 +20,6 @@ from sliceloop.twin.queues import flush
 from sliceloop.twin.state import Bearers
 
 DIRECTIONS: tuple[Direction, Direction] = ("downlink", "uplink")
-Records = tuple[np.dtype[np.void], np.dtype[np.void], np.dtype[np.void]]
 
 
 class Radio(ABC):
@@ -29,7 +28,7 @@ class Radio(ABC):
     Attributes:
         tables: What its kernels look up.
         kpis: The names of those that it reports.
-        records: For each link, the types of its ``link``, ``slices`` and ``ues``.
+        records: The types of each link's ``link``, ``slices`` and ``ues``.
         headers: Bytes that its layers add to each packet.
         queue: The packets and the bytes that a UE's queue holds.
         request_period_ms: The default of that setting.
@@ -37,7 +36,7 @@ class Radio(ABC):
 
     tables: Any
     kpis: ClassVar[frozenset[str]]
-    records: ClassVar[tuple[Records, Records]]
+    records: ClassVar[tuple[np.dtype[np.void], ...]]
     headers: ClassVar[int]
     queue: ClassVar[tuple[int, int]]
     request_period_ms: ClassVar[int]
@@ -115,7 +114,7 @@ class Radio(ABC):
         return other
 
     def _link(self, config: TwinConfig, uplink: int, packets: Sequence[int]) -> Bearers:
-        cell, (link_type, slice_type, ue_type) = config.cell, self.records[uplink]
+        cell, (link_type, slice_type, ue_type) = config.cell, self.records
         link, ues = np.zeros(1, link_type), np.zeros(len(packets), ue_type)
         link["seed"] = np.random.default_rng(config.seed).integers(2**30, size=2)[uplink]
         link["prbs"], link["per_ms"] = cell.prbs, cell.slots_per_ms

@@ -28,10 +28,7 @@ class LteRadio(Radio):
     """Only the downlink is sliced."""
 
     kpis = frozenset(NAMES)
-    records = (
-        (state.DOWNLINK, state.SLICE, state.RECEIVER),
-        (state.UPLINK, state.SLICE, state.SENDER),
-    )
+    records = (state.LINK, state.SLICE, state.BEARER)
     headers = state.PDCP_HEADER
     queue = (128, NEVER)
     request_period_ms = 40  # the eNB takes the CQI's period, whatever its configuration says

@@ -93,7 +93,8 @@ def _softmax_weight(below_largest: int) -> float:
 
 @inner
 def rbgs_for(prbs: int, rbg_size: int) -> int:
-    return int(np.uint32(prbs + rbg_size - 1) // np.uint32(rbg_size))  # unsigned divides faster
+    # Unsigned numbers divide faster.
+    return int(np.int64(np.uint32(prbs + rbg_size - 1) // np.uint32(rbg_size)))
 
 
 @inner

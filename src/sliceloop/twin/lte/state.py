@@ -5,7 +5,7 @@ import numpy as np
 from sliceloop.core.arrays import Array, Record, inner
 from sliceloop.twin import state
 from sliceloop.twin.settings import MAX_UES
-from sliceloop.twin.state import FLOAT, INT, UE_INDEX, Fields, record
+from sliceloop.twin.state import FLOAT, INT, UE_INDEX, record
 
 PDCP_HEADER = 2
 #: From an uplink grant to the eNB acting on what it carried. Bursts in real logs are nine long.
@@ -14,11 +14,14 @@ PIPELINE = 16  # the next power of two
 #: How many TTIs ahead the uplink plans: the bits of ``wakes``.
 CALENDAR = 64
 
-DOWNLINK = record(state.LINK, [("rbgs", INT), ("rbg_size", INT), ("sharing", INT)])
-UPLINK = record(
+#: Both links have the same records, so that what they share is compiled only once.
+LINK = record(
     state.LINK,
     [
-        ("calendar", UE_INDEX, (CALENDAR, MAX_UES + 1)),  # the UEs to look at in each coming TTI
+        ("rbgs", INT),
+        ("rbg_size", INT),
+        ("sharing", INT),
+        ("calendar", UE_INDEX, (CALENDAR, MAX_UES + 1)),  # the uplink's UEs to look at, by TTI
         ("due", UE_INDEX, CALENDAR),  # how many they are
     ],
 )
@@ -36,27 +39,18 @@ SLICE = record(
     ],
 )
 
-_SAMPLES: Fields = [
-    ("samples", INT),  # the period's blocks, weighed as SCOPE's PHY workers do
-    ("first_worker", INT),  # those that the first worker handled
-]
-
-RECEIVER = record(
+BEARER = record(
     state.BEARER,
-    _SAMPLES,
     [
+        ("samples", INT),  # the period's blocks, weighed as SCOPE's PHY workers do
+        ("first_worker", INT),  # those that the first worker handled
+        # The downlink.
         ("max_rbgs", INT),  # in one grant
         ("buffer", INT),  # its backlog in bytes when the period's report read it
         ("grants", INT),  # since it joined
         ("need_prbs", INT),  # what it asks for in this TTI
         ("want_rbgs", INT),  # what its slice's scheduler would give it
-    ],
-)
-
-SENDER = record(
-    state.BEARER,
-    _SAMPLES,
-    [
+        # The uplink.
         ("wakes", INT),  # bit ``tti % CALENDAR`` is set if it is in the calendar for that TTI
         ("reported", INT),  # the eNB's idea of its backlog, in bytes
         ("in_flight", INT),  # the bytes granted against that and not yet received

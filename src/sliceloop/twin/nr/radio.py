@@ -32,7 +32,7 @@ class NrRadio(Radio):
     """The same ratios bind both links."""
 
     kpis = frozenset(name for kpi, name in enumerate(NAMES) if kpi not in _UNREPORTED)
-    records = ((LINK, SLICE, BEARER),) * 2
+    records = (LINK, SLICE, BEARER)
     headers = nr.PACKET_HEADER
     queue = (16_384, 4096 * 1507)
     request_period_ms = 20
