@@ -1,4 +1,4 @@
-"""TCP senders as Linux has them: Cubic (RFC 9438) with HyStart, and a DASH player on top.
+"""TCP senders and receivers as Linux has them, and a DASH player on top.
 
 Packets are numbered as in QUIC, and links keep their order, so an acknowledgement tells exactly
 what was lost, as selective ones do. Half of a flow's base round trip follows each of its packets'
@@ -12,6 +12,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Array, Record, inner, kernel
 from sliceloop.traffic.transfers import TCP_HEADERS
+from sliceloop.twin.cubic import FIRST_WINDOW, MOST_WINDOW, back_off, grow, hystart
 from sliceloop.twin.queues import MTU, hold_back
 from sliceloop.twin.state import (
     BORN,
@@ -40,10 +41,6 @@ IDLE, ASKING, SENDING = range(3)
 
 _FREE, _DATA, _ACK = range(3)
 _REQUEST, _TIMER = TOKENS - 2, TOKENS - 1
-_MOST_WINDOW = 2040  # 3 MB, which is what Linux's default socket buffers allow
-_FIRST_WINDOW = 10
-_BETA, _C = 0.7, 0.4
-_RENO_GAIN = 3 * (1 - _BETA) / (1 + _BETA)
 _LEAST_RTO_MS, _MOST_RTO_MS, _SYN_RTO_MS = 200, 120_000, 1000
 _VIDEO_BUFFER_S, _VIDEO_SAFETY = 30, 0.9
 
@@ -241,7 +238,7 @@ def _begin(flow: Record, job: Record, now: int, per_ms: int) -> None:
     flow["hops"] = 1 - flow["uplink"]
     if flow["sent"] == 0 or (flow["fresh"] and first):
         flow["hops"] += 2
-        flow["cwnd"], flow["ssthresh"], flow["w_max"] = _FIRST_WINDOW, ENDLESS, 0
+        flow["cwnd"], flow["ssthresh"], flow["w_max"] = FIRST_WINDOW, ENDLESS, 0
         flow["srtt"], flow["min_rtt"], flow["epoch"] = 0, NEVER, -1
     if flow["bitrates"]:
         # The highest bitrate that the last segments' rates allow, or half that on a low buffer.
@@ -269,9 +266,9 @@ def _open(flow: Record, job: Record, now: int, per_ms: int) -> None:
     flow["arrived"], flow["lost"] = flow["received"], flow["missed"]
     idle = now - flow["sent_at"]
     timeouts = int(idle / (flow["srtt"] + _LEAST_RTO_MS * per_ms))
-    if timeouts and flow["cwnd"] > _FIRST_WINDOW:
+    if timeouts and flow["cwnd"] > FIRST_WINDOW:
         flow["ssthresh"] = max(flow["ssthresh"], 0.75 * flow["cwnd"])
-        flow["cwnd"] = max(flow["cwnd"] / (1 << min(timeouts, 16)), _FIRST_WINDOW)
+        flow["cwnd"] = max(flow["cwnd"] / (1 << min(timeouts, 16)), FIRST_WINDOW)
     if flow["epoch"] >= 0:
         flow["epoch"] += idle
 
@@ -281,7 +278,7 @@ def _send(state: Senders, flow: Record, base: int, probe: bool, now: int, per_ms
     """Fill the window. If all that was sent has been lost, wait for a probe's or timeout's time."""
     if probe and flow["probes"]:
         if flow["probes"] == 1:
-            _reduce(flow)
+            back_off(flow)
         flow["cwnd"], flow["w_max"], flow["recover"] = 1, 0, flow["sent"]
     flow["probes"] += probe
     flying = flow["sent"] - flow["acked"]
@@ -333,53 +330,14 @@ def _acknowledge(flow: Record, token: Record, now: int, per_ms: int) -> None:
     if token["number"] <= flow["recover"] and flow["recover"]:
         return
     if lost:
-        _reduce(flow)
+        back_off(flow)
         flow["cwnd"], flow["recover"] = flow["ssthresh"], flow["sent"]
     elif flow["cwnd"] < flow["ssthresh"]:
-        _hystart(flow, rtt, now, per_ms)
+        hystart(flow, rtt, now, per_ms)
         if flow["cwnd"] < 2 * flow["peak"]:
-            flow["cwnd"] = min(flow["cwnd"] + new, flow["ssthresh"], _MOST_WINDOW)
+            flow["cwnd"] = min(flow["cwnd"] + new, flow["ssthresh"], MOST_WINDOW)
     elif flying >= int(flow["cwnd"]):
-        _grow(flow, new, now, per_ms)
-
-
-@inner
-def _reduce(flow: Record) -> None:
-    shrinking = flow["cwnd"] < flow["w_max"]
-    flow["w_max"] = flow["cwnd"] * ((1 + _BETA) / 2 if shrinking else 1.0)
-    flow["ssthresh"], flow["epoch"] = max(flow["cwnd"] * _BETA, 2.0), -1
-
-
-@inner
-def _grow(flow: Record, new: int, now: int, per_ms: int) -> None:
-    cwnd = flow["cwnd"]
-    if flow["epoch"] < 0:
-        flow["epoch"], flow["w_reno"], flow["plateau"] = now, cwnd, max(flow["w_max"], cwnd)
-        flow["plateau_s"] = ((flow["plateau"] - cwnd) / _C) ** (1 / 3)
-    beyond_s = (now - flow["epoch"] + flow["min_rtt"]) * (0.001 / per_ms) - flow["plateau_s"]
-    flow["w_reno"] += _RENO_GAIN * new / cwnd
-    target = max(flow["plateau"] + _C * beyond_s**3, flow["w_reno"])
-    # Before its first loss, Linux grows by at least 5% in each round trip.
-    gain = max((target - cwnd) / cwnd, 0.01 / cwnd if flow["w_max"] else 0.05)
-    flow["cwnd"] = min(cwnd + new * min(gain, 0.5), _MOST_WINDOW)
-
-
-@inner
-def _hystart(flow: Record, rtt: int, now: int, per_ms: int) -> None:
-    """Leave slow start once acknowledgements fill half a round trip, or that has lengthened."""
-    if flow["acked"] > flow["round_end"]:
-        flow["round_end"], flow["round_rtt"], flow["round_acks"] = flow["sent"], NEVER, 0
-        flow["round_start"] = flow["train_end"] = now
-    if flow["cwnd"] < 16:
-        return
-    if now - flow["train_end"] <= 2 * per_ms:
-        flow["train_end"] = now
-    flow["round_rtt"] = min(flow["round_rtt"], rtt)
-    flow["round_acks"] += 1
-    margin = min(max(flow["min_rtt"] >> 3, 4 * per_ms), 16 * per_ms)
-    longer = flow["round_acks"] > 8 and flow["round_rtt"] > flow["min_rtt"] + margin
-    if longer or 2 * (flow["train_end"] - flow["round_start"]) > flow["min_rtt"] + per_ms:
-        flow["ssthresh"] = flow["cwnd"]
+        grow(flow, new, now, per_ms)
 
 
 @inner
