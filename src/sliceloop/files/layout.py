@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -74,7 +74,7 @@ class Header:
     places: dict[str, int]
     units: dict[str, str]
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of cells up to the last that holds something."""
         return max(index for index, cell in enumerate(self.cells, 1) if cell.strip())
@@ -82,12 +82,16 @@ class Header:
 
 @dataclass(frozen=True)
 class Layout:
-    """``body`` is the offset after the first of ``headers``. Appended tables bring the others."""
+    """``body`` is the offset after the first of ``headers``. Appended tables bring the others.
+
+    ``numeric`` has the places that should hold numbers as Polars reads them, all the way down.
+    """
 
     separator: str
     decimal: str
     headers: list[Header]
     body: int
+    numeric: Sequence[int]
 
 
 def settle_layout(path: Path, text: str, columns: Sequence[Column]) -> Layout:
@@ -105,7 +109,9 @@ def settle_layout(path: Path, text: str, columns: Sequence[Column]) -> Layout:
         rows = (split_line(line[0], separator) for line in lines)
         cells = (row[index] for row in rows for index in numeric if index < len(row))
         decimal = _decimal_mark(path, cells, doubted)
-    return Layout(separator, decimal, headers, body)
+    return Layout(
+        separator, decimal, headers, body, numeric * (decimal == "." and len(headers) == 1)
+    )
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -186,7 +192,8 @@ def _no_header(text: str) -> str:
 def _later_headers(
     text: str, body: int, separator: str, first: Header, columns: Sequence[Column]
 ) -> Iterator[Header]:
-    names = [re.escape(first.cells[index].strip()) for index in first.places.values()][:2]
+    names = [first.cells[index].strip() for index in first.places.values()][:2]
+    names = [re.escape(name) for name in names if text.find(name, body) >= 0]  # this is quicker
     patterns = (re.compile(rf'{name}[" ]*[{separator}\n]') for name in names)
     hits = (hit.start() for pattern in patterns for hit in pattern.finditer(text, body))
     line, counted = first.line + 1, body

@@ -8,6 +8,7 @@ import io
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,10 @@ __all__ = ["Column", "CsvTable", "NoHeaderError", "read_table"]
 
 MAX_BYTES = 2 << 30
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "avg", "mean")
+_LABELS = [case(word) for word in _TOTALS for case in (str, str.capitalize, str.title, str.upper)]
 _FOOTER_ROWS = 10
 _CHUNK = 1 << 18
+_FLOAT, _TEXT = pl.Float64(), pl.String()
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def read_table(
     wrong = fields > max(usual, *(len(header.cells) for header in layout.headers))
     wrong |= (fields < widths) & (not short_rows)
     for width in {header.width for header in layout.headers}:
-        if (beyond := cells.to_series(width)).count():
+        if (beyond := cells[width]).count():
             wrong |= (widths == width) & (beyond.str.strip_chars().fill_null("") != "").to_numpy()
     damaged = lines[data & wrong].tolist()
     counts = {
@@ -113,9 +116,7 @@ def read_table(
         damaged.append(int(lines[-1] if len(lines) else first.line) + 1)
 
     kept = data & ~wrong
-    texts = _wanted(cells if kept.all() else cells.filter(kept), layout, section[kept], columns)
-    del cells  # each column's text is freed once it is converted
-    frame, with_unit = _typed(path, texts, layout, columns)
+    frame, with_unit = _typed(path, _wanted(cells, layout, section, kept), layout, columns)
     return CsvTable(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit)
 
 
@@ -147,30 +148,42 @@ def _open(path: Path, columns: Sequence[Column], short_rows: bool) -> tuple[Layo
     return layout, text[layout.body :].encode(), cut
 
 
-def _split(path: Path, body: bytes, layout: Layout) -> tuple[pl.DataFrame, Ints, Ints]:
-    """Each row's cells as text, its line number, and its count of fields."""
+def _split(path: Path, body: bytes, layout: Layout) -> tuple[list[pl.Series], Ints, Ints]:
+    """The columns, each row's line number, and its count of fields.
+
+    A column is text unless it should hold numbers and has a plain one in every row.
+    """
     separator, first = layout.separator.encode(), layout.headers[0].line + 1
     quoted = b'"' in body and (body[:1] == b'"' or b'\n"' in body or separator + b'"' in body)
     lines, fields = _count_fields(body, separator, quoted)
-    lines += first
     width = max(header.width for header in layout.headers) + 1  # one more shows a row too long
-    try:
-        cells = pl.read_csv(
+
+    def parse(numeric: Collection[int], places: list[int] | None = None) -> list[pl.Series]:
+        return pl.read_csv(
             body,
             has_header=False,
+            columns=places,
             separator=layout.separator,
             quote_char='"' if quoted else None,
-            schema=dict.fromkeys(map(str, range(width)), pl.String),
+            schema={str(at): _FLOAT if at in numeric else _TEXT for at in range(width)},
+            ignore_errors=bool(numeric),
             missing_columns="insert",
             extra_columns="ignore",
             truncate_ragged_lines=True,
             raise_if_empty=False,
-        )
+        ).get_columns()
+
+    try:
+        # Ignoring errors would let a stray quote pass too.
+        cells = parse(numeric := () if quoted else layout.numeric)
+        if gapped := sorted({place for place in numeric if cells[place].has_nulls()}):
+            for text in parse((), gapped):
+                cells[int(text.name)] = text
     except pl.exceptions.ComputeError as error:
         raise _stray_quote(path, body, first) from error
-    if len(cells) != len(lines):
+    if len(cells[0]) != len(lines):
         raise _stray_quote(path, body, first)
-    return cells, lines, fields
+    return cells, lines + first, fields
 
 
 def _count_fields(body: bytes, separator: bytes, quoted: bool) -> tuple[Ints, Ints]:
@@ -178,13 +191,15 @@ def _count_fields(body: bytes, separator: bytes, quoted: bool) -> tuple[Ints, In
     whole, inside, before = np.frombuffer(body, np.uint8), False, 0
     row_ends, separators = [np.zeros(0, bool)], [np.zeros(0, np.int64)]
     for chars in (whole[at : at + _CHUNK] for at in range(0, len(whole), _CHUNK)):
-        ends, marks = np.flatnonzero(chars == ord("\n")), np.flatnonzero(chars == ord(separator))
+        ends, marks = np.flatnonzero(chars == ord("\n")), chars == ord(separator)
         quotes = np.flatnonzero(chars == ord('"')) if quoted else ends[:0]
         if quoted:
-            marks = marks[np.searchsorted(quotes, marks) % 2 == inside]
+            spans = np.diff(quotes, prepend=0, append=len(chars))
+            marks &= np.repeat(np.arange(len(spans)) % 2 == inside, spans)
+        counts = before + np.add.reduceat(marks, np.append(0, ends), dtype=np.int32).cumsum()
         row_ends.append(np.searchsorted(quotes, ends) % 2 == inside)
-        separators.append(before + np.searchsorted(marks, ends))
-        inside, before = inside ^ bool(len(quotes) % 2), before + len(marks)
+        separators.append(counts[:-1])
+        inside, before = inside ^ bool(len(quotes) % 2), counts[-1]
     lines = np.flatnonzero(np.concatenate(row_ends))
     return lines, np.diff(np.concatenate(separators)[lines], prepend=0) + 1
 
@@ -195,36 +210,35 @@ def _stray_quote(path: Path, body: bytes, first: int) -> UserError:
     return UserError(f"{path}: {place} has a quote that does not enclose a whole cell; remove it")
 
 
-def _blank_and_total_rows(cells: pl.DataFrame) -> tuple[Bools, Bools]:
+def _blank_and_total_rows(cells: list[pl.Series]) -> tuple[Bools, Bools]:
     """A total's label is its row's first cell, or any cell of one of the last rows."""
-    lead = pl.coalesce(pl.all()).fill_null("").str.strip_chars(" \t:")
-    labels = [
-        case(label) for label in _TOTALS for case in (str, str.capitalize, str.title, str.upper)
-    ]
-    flags = cells.select(lead=lead).select(blank=pl.first() == "", total=pl.first().is_in(labels))
-    blank, totals = (flag.to_numpy(writable=True) for flag in flags)
+    blank, totals = np.zeros((2, len(cells[0])), bool)
+    if leading := list(takewhile(lambda column: column.dtype == _TEXT, cells)):
+        lead = pl.select(pl.coalesce(leading)).to_series().fill_null("").str.strip_chars(" \t:")
+        blank[:], totals[:] = (lead == "").to_numpy(), lead.is_in(_LABELS).to_numpy()
     if blank.any():
         whole = pl.concat_str(pl.all(), ignore_nulls=True).str.strip_chars()
-        blank[blank] = cells.filter(blank).select(whole == "").to_series().to_numpy()
+        blank[blank] = pl.DataFrame(cells).filter(blank).select(whole == "").to_series().to_numpy()
     rows = np.flatnonzero(~blank)
     ends = [*rows[:1].tolist(), *rows[-_FOOTER_ROWS:].tolist()]
-    for end in ends:
-        totals[end] = any(cell.strip(" \t:").lower() in _TOTALS for cell in cells.row(end) if cell)
+    for text in (column for column in cells if column.dtype == _TEXT and column.count()):
+        for end in ends:
+            totals[end] |= (text[end] or "").strip(" \t:").lower() in _TOTALS
     return blank, totals & ~totals[ends].all()  # a label on every row names a kind of data
 
 
 def _wanted(
-    cells: pl.DataFrame, layout: Layout, section: Ints, columns: Sequence[Column]
+    cells: list[pl.Series], layout: Layout, section: Ints, kept: Bools
 ) -> dict[str, pl.Series]:
     """The wanted columns by name, with each row following the header above it."""
-    found, texts = {}, cells.get_columns()
-    for column in columns:
-        places = [header.places.get(column.name, -1) for header in layout.headers]
-        if max(places) >= 0:
-            found[column.name] = texts[max(places)]
-            for place in set(places) - {max(places)}:
-                rows = pl.Series(np.array(places)[section] == place)
-                found[column.name] = texts[place].zip_with(rows, found[column.name])
+    found, mask = {}, None if kept.all() else pl.Series(kept)
+    for name in {name for header in layout.headers for name in header.places}:
+        places = [header.places.get(name, -1) for header in layout.headers]
+        column = cells[max(places)]
+        for place in set(places) - {max(places)}:
+            column = cells[place].zip_with(pl.Series(np.array(places)[section] == place), column)
+        found[name] = column if mask is None else column.filter(mask)
+    cells.clear()  # each column's text is freed once it is converted
     return found
 
 
@@ -242,7 +256,7 @@ def _typed(
             text = text.str.strip_chars()
             found[name] = text.set(text == "", None)
             continue
-        values, suffixes = text.cast(pl.Float64, strict=False), None
+        values, suffixes = text if text.dtype == _FLOAT else text.cast(_FLOAT, strict=False), None
         if layout.decimal == "," or values.null_count() > text.null_count():
             if column.kind == "time" and is_clock(text):
                 found[name] = to_times(path, text, unit)
@@ -254,7 +268,7 @@ def _typed(
             values = _scaled(path, column, values, suffixes, unit)
             with_unit.add(name)
         found[name] = values
-    return pl.DataFrame([values.alias(name) for name, values in found.items()]), with_unit
+    return pl.DataFrame(found), with_unit
 
 
 def _scaled(
