@@ -60,6 +60,7 @@ class ScopePlant:
         moves = self.route.most_moves > 0 and config.dialect != "stock"
         self.capabilities = Capabilities(frozenset(NAMES), True, moves)
         self._ids = [config.order.index(index) for index in range(len(config.order))]
+        self._slice_of_id = np.array([*config.order, UNKNOWN])
         files = self.route.slicing if isinstance(self.route, FileRoute) else None
         self._check = CellCheck(self.cell, files, numbered=config.numbering is not None)
         self._keeper, self._held = Keeper(files, self.counts), ExitStack()
@@ -226,13 +227,12 @@ class ScopePlant:
         kpis = np.array([period.rows[imsi] for imsi in sorted(period.rows)])
         drop_impossible(kpis, self.name, self.counts)
         ues = kpis[:, Kpi.IMSI].astype(np.int64)
-        ids = np.nan_to_num(kpis[:, Kpi.SLICE_ID], nan=UNKNOWN).astype(np.int64)
+        ids = np.fmax(kpis[:, Kpi.SLICE_ID], UNKNOWN).astype(np.int64)
         if period.time > self._time:
             self._time = period.time
             self._see(ues, ids, kpis)
-        known = (ids >= 0) & (ids < len(self._ids))
-        slices = np.where(known, np.take(self.config.order, ids, mode="clip"), UNKNOWN)
-        kpis[known, Kpi.SLICE_ID] = slices[known]
+        slices = self._slice_of_id[np.minimum(ids, len(self._ids))]
+        np.copyto(kpis[:, Kpi.SLICE_ID], slices, where=slices != UNKNOWN)
         steering, sure = self._steering, self._check.size_holds
         split = tuple(steering.split[i] for i in self._ids) if steering.split and sure else None
         status = steering.status if sure else "unconfirmed"

@@ -3,8 +3,6 @@
 import logging
 import re
 from collections import Counter
-from itertools import compress
-from operator import itemgetter
 
 import numpy as np
 
@@ -29,8 +27,7 @@ _STOCK_DEFAULT_WIDTH = 6
 # The connector may leave stray bytes after a chunk. Numbers can be written 1e-05, nan or inf.
 _STRAY_BYTES = bytes(set(range(256)) - set(b"0123456789,.+-enaif"))
 _STRAY_E = re.compile(rb"e(?![-+])")
-_spacers = itemgetter(*SCOPE_SPACERS)
-_kpis = itemgetter(*(field for field in range(SCOPE_WIDTH) if field not in SCOPE_SPACERS))
+_SPACER = np.isin(np.arange(SCOPE_WIDTH), SCOPE_SPACERS)
 
 
 def chunks(report: bytes, marker: bytes = b"m") -> list[bytes]:
@@ -82,8 +79,8 @@ class Rows:
 
     def __init__(self, counts: Counter[str], stock: bool = False) -> None:
         self._counts, self._stock, self._idle_seen = counts, stock, False
-        self._recent: set[tuple[bytes, ...]] = set()
-        self._older: set[tuple[bytes, ...]] = set()
+        self._recent: set[complex] = set()
+        self._older: set[complex] = set()
 
     @property
     def omits_idle(self) -> bool:
@@ -91,27 +88,29 @@ class Rows:
         return self._stock and not self._idle_seen
 
     def read(self, lines: list[bytes]) -> list[Row]:
-        rows, repeats = [], 0
-        for line in lines:
-            text = _STRAY_E.sub(b"", line.translate(None, _STRAY_BYTES))
-            # Most rows are repeats, which their timestamp and IMSI reveal before any parsing.
-            key = tuple(text.split(b",", 3)[0:3:2])
-            if key in self._recent or key in self._older:
+        # Most lines are repeats, which are known by their hash and never parsed.
+        recent, older = self._recent, self._older
+        fresh = [line for line in lines if (key := hash(line)) not in recent and key not in older]
+        table, rows, kept, repeats = _parse(fresh), [], [], len(lines) - len(fresh)
+        unknown = attaching(table).tolist()
+        for at, (stamp, connected, imsi) in enumerate(table[:, :3].tolist()):
+            if (row := complex(stamp, imsi)) in recent or row in older:
                 repeats += 1
-            elif row := _parse(text):
-                self._recent.add(key)
-                self._stock = self._stock or text.count(b",") == len(Kpi) - 1
-                rows.append(row)
+            elif _FIRST_MS <= stamp < _LAST_MS and 0 < imsi < _MOST_IMSI and imsi.is_integer():
+                recent.update((row, hash(fresh[at])))
+                self._stock = self._stock or fresh[at].count(b",") != SCOPE_WIDTH - 1
+                if unknown[at]:
+                    self._counts["rows of attaching UEs"] += 1
+                else:
+                    rows.append((stamp, connected, imsi, table[at]))
+                    kept.append(at)
             else:
-                self._reject(line)
+                self._reject(fresh[at])
         self._counts["duplicate rows"] += repeats
-        if len(self._recent) >= _REMEMBERED_ROWS:
-            self._older, self._recent = self._recent, set()
-        table = np.array([kpis for *_, kpis in rows]).reshape(-1, len(Kpi))
-        attached = ~attaching(table)
-        self._idle_seen |= bool(is_idle(table)[attached].any())
-        self._counts["rows of attaching UEs"] += len(rows) - int(attached.sum())
-        return list(compress(rows, attached.tolist()))
+        if len(recent) >= 2 * _REMEMBERED_ROWS:
+            self._older, self._recent = recent, set()
+        self._idle_seen = self._idle_seen or bool(is_idle(table)[kept].any())
+        return rows
 
     def _reject(self, line: bytes) -> None:
         if not line.strip() or b"IMSI" in line:  # a log's header
@@ -134,17 +133,20 @@ def first_of(counts: Counter[str], event: str) -> bool:
     return counts[event] == 1
 
 
-def _parse(line: bytes) -> Row | None:
-    """The KPIs among the fork's 36 fields, or the 31 of stock SCOPE. None if it is damaged."""
-    fields = line.split(b",")
-    if len(fields) == SCOPE_WIDTH and not any(_spacers(fields)):
-        fields = [field or b"nan" for field in _kpis(fields)]
-    elif len(fields) != len(Kpi):
-        return None
-    try:
-        kpis = np.array(fields, float)
-    except ValueError:
-        return None
-    stamp, connected, imsi = kpis[:3].tolist()
-    sound = _FIRST_MS <= stamp < _LAST_MS and 0 < imsi < _MOST_IMSI and imsi.is_integer()
-    return (stamp, connected, imsi, kpis) if sound else None
+def _parse(lines: list[bytes]) -> Floats:
+    """The KPIs among the fork's 36 fields, or the 31 of stock SCOPE. A damaged line gives NaN."""
+    import polars as pl  # not before the socket is open
+
+    widths = {line.count(b",") + 1 for line in lines}
+    if (spaced := widths == {SCOPE_WIDTH}) or widths == {len(Kpi)}:
+        text = _STRAY_E.sub(b"", b",".join(lines).translate(None, _STRAY_BYTES))
+        fields = text.decode().split(",")
+        values = pl.Series(fields, dtype=pl.String).cast(pl.Float64, strict=False)
+        table = values.to_numpy().reshape(len(lines), -1)
+        if not (spaced or values.null_count()):
+            return table
+        if spaced and values.null_count() == fields.count("") and np.isnan(table[:, _SPACER]).all():
+            return table[:, ~_SPACER]
+    if half := len(lines) // 2:  # the damage is in one half or the other
+        return np.concatenate([_parse(lines[:half]), _parse(lines[half:])])
+    return np.full((len(lines), len(Kpi)), np.nan)
