@@ -39,6 +39,6 @@ def append_logs(folder: Path, ues: Ints, kpis: Floats) -> None:
     ids, counts = np.unique(ues, return_counts=True)
     start = 0
     for ue, end in zip(ids.tolist(), line_ends[np.cumsum(counts) - 1].tolist(), strict=True):
-        with (folder / f"{ue}_metrics.csv").open("ab") as file:
+        with open(f"{folder}/{ue}_metrics.csv", "ab") as file:  # noqa: PTH123 (a Path costs more)
             file.write((b"" if file.tell() else SCOPE_HEADER.encode()) + text[start:end])
         start = end

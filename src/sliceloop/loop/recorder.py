@@ -1,12 +1,12 @@
 """Records a radio run: each UE's KPI log, and a line of JSON for each period."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
+from pydantic_core import to_json
 
 from sliceloop.core.arrays import Array
 from sliceloop.core.radio import Command, Observation, Service
@@ -16,7 +16,7 @@ from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.kpi.scores import score_rows, scored_classes
 from sliceloop.kpi.write import append_logs
 from sliceloop.loop.layout import CELL, PERIODS
-from sliceloop.loop.recording import SCHEMA, SERVICE
+from sliceloop.loop.recording import SERVICE
 
 _FLUSH_S = 0.7  # with 250 ms periods, a hard kill loses less than a second
 _MOST_ROWS = 50_000
@@ -59,11 +59,11 @@ class Recorder:
             if self._kpi_logs and len(ues):
                 append_logs(self._folder, ues, kpis)
             with (self._folder / PERIODS).open("ab") as file:
-                file.write(_periods(batch, ues, kpis).write_ndjson().encode())
+                file.write(b"".join(_periods(batch, ues, kpis)))
 
 
-def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) -> pl.DataFrame:
-    """A row per period, with a list for each per-UE value. ``docs/formats.md`` has the keys."""
+def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) -> Iterator[bytes]:
+    """A line per period, with a list for each per-UE value. ``docs/formats.md`` has the keys."""
     counts = [len(seen.ues) for seen, _ in batch]
 
     def gather(
@@ -77,7 +77,7 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
         "ues": ues,
         "slices": gather(lambda seen, _: seen.slices, UNKNOWN),
         "classes": gather(lambda _, sent: sent.classes, UNKNOWN),
-        "confidence": gather(lambda _, sent: sent.confidence, np.nan).round(2),
+        "confidence": gather(lambda _, sent: sent.confidence, np.nan).astype(float).round(2),
         "labels": gather(lambda seen, _: seen.labels, UNKNOWN),
         "scores": score_rows(kpis, scored, batch[0][0].cell.period_s).round(3),
         "mbps": kpis[:, Kpi.TX_BRATE].round(3),
@@ -86,32 +86,22 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
     if any(seen.homes is not None for seen, _ in batch):
         per_ue["homes"] = gather(lambda seen, _: seen.homes, UNKNOWN)
     service = gather(lambda seen, _: seen.service, np.nan, len(Service))
-    measured = {key: service[:, Service[key.upper()]].round() for key in SERVICE}
-    measured = {key: values for key, values in measured.items() if np.isfinite(values).any()}
-    per_ue |= measured
-    period = np.repeat(np.arange(len(batch)), counts)
-    rows = pl.DataFrame({"period": period, **per_ue}, nan_to_null=True)
-    lists = rows.cast(dict.fromkeys(measured, pl.Int64)).group_by("period").all()
-    repeating: dict[str, list[Any]] = {
-        "split": [seen.split for seen, _ in batch],
-        "status": [seen.status for seen, _ in batch],
-        "asked": [sent.split for _, sent in batch],
-        "pending": [seen.pending for seen, _ in batch],
-    }
-    if any(seen.shares or sent.shares for seen, sent in batch):
-        repeating["shares"] = [seen.shares for seen, _ in batch]
-        repeating["asked_shares"] = [sent.shares for _, sent in batch]
-    whole = {
-        "period": np.arange(len(batch)),
-        "time": [seen.time for seen, _ in batch],
-        **{key: _column(values, SCHEMA[key]) for key, values in repeating.items()},
-    }
-    joined = pl.DataFrame(whole).join(lists, "period", "left", maintain_order="left")
-    return joined.drop("period").with_columns(pl.col(list(per_ue)).fill_null([]))
-
-
-def _column(values: list[Any], kind: pl.DataType) -> pl.Series:
-    # Polars builds lists from Python slowly, and most periods repeat an earlier value.
-    index = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    distinct = [None if value is None else np.array(value).tolist() for value in index]
-    return pl.Series(distinct, dtype=kind).gather([index[value] for value in values])
+    for key in SERVICE:
+        values = service[:, Service[key.upper()]].round()
+        if (known := np.isfinite(values)).any():
+            per_ue[key] = whole = np.where(known, values, 0).astype(np.int64).astype(object)
+            whole[~known] = None
+    lists, end = {key: values.tolist() for key, values in per_ue.items()}, 0
+    shared = any(seen.shares or sent.shares for seen, sent in batch)
+    for (seen, sent), count in zip(batch, counts, strict=True):
+        start, end = end, end + count
+        line: dict[str, Any] = {
+            "time": float(seen.time),
+            "split": seen.split,
+            "status": seen.status,
+            "asked": sent.split,
+            "pending": seen.pending,
+            **({"shares": seen.shares, "asked_shares": sent.shares} if shared else {}),
+            **{key: values[start:end] for key, values in lists.items()},
+        }
+        yield to_json(line, inf_nan_mode="null", fallback=np.generic.item) + b"\n"
