@@ -170,6 +170,19 @@ def test_weights_are_refused_where_they_would_do_nothing():
         configure(Cell(**NR), "default,weights=1:2:1")
 
 
+def test_a_rate_is_held_where_no_buffers_are_reported():
+    default = load_policy("default")
+
+    def blind(observation, now):
+        kpis = observation.kpis.copy()
+        kpis[:, [Kpi.DL_BUFFER, Kpi.UL_BUFFER]] = np.nan
+        return default.decide(replace(observation, kpis=kpis), now)
+
+    figures, _ = run(WEAK, WEAK_UES, blind)
+    assert kept(figures["weak"])
+    assert kept(figures["strong"])
+
+
 def test_it_reads_only_what_ocudu_reports():
     _, steps = run(WEAK, WEAK_UES)
     reported = [Kpi.TX_BRATE, Kpi.RX_BRATE, Kpi.DL_BUFFER, Kpi.UL_BUFFER, Kpi.DL_CQI, Kpi.UL_MCS]

@@ -32,7 +32,7 @@ _BURST_SHARE = 0.4  # of URLLC's need at the trained budget; the rest is its mea
 _STANDBY_COST = 0.3
 _SLA_COST = 1000.0  # of a failed guarantee; each step of priority outweighs all below it
 _DUE_COST, _AMPLE_COST = 100.0, 5.0  # of a whole cell that is missing from those needs
-_MOST_RANKS = 8  # beyond these, the model's losses would be lost in rounding
+_MOST_RANKS = 8  # lower priorities count alike, or the model's losses would be lost in rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +84,9 @@ class Planner:
         self._promised = np.array([one.downlink is not None for one in cell.slices])[:, None]
         slas = promises(cell, goals.delay_budget_ms)
         self._needs = NeedsTracker(cell, slas) if self._promised.any() else None
-        ranks = np.unique([-(one.priority or math.inf) for one in cell.slices], return_inverse=True)
-        self._sla_costs = _SLA_COST * float(len(kinds)) ** ranks[1][:, None].clip(max=_MOST_RANKS)
+        _, ranks = np.unique([one.priority or math.inf for one in cell.slices], return_inverse=True)
+        steps = (min(ranks.max(), _MOST_RANKS) - ranks).clip(0)
+        self._sla_costs = _SLA_COST * float(len(kinds)) ** steps[:, None]
 
     def decide(self, observation: Observation, now: float) -> Split:
         rows = self._tracker.update(observation)
