@@ -7,17 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from sliceloop.cli.common import (
-    Force,
-    Json,
-    Out,
-    Seed,
-    out_option,
-    print_json,
-    print_table,
-    progress,
-)
+from sliceloop.cli.common import print_json, print_table, progress
 from sliceloop.cli.kpi import Log, LogPeriod
+from sliceloop.cli.options import Force, Json, Out, Seed, out_option
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import check_output, replacing
 

@@ -7,16 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import (
-    Force,
-    Json,
-    given,
-    options_of,
-    out_option,
-    print_json,
-    print_table,
-    progress,
-)
+from sliceloop.cli.common import print_json, print_table, progress
+from sliceloop.cli.options import Force, Json, given, options_of, out_option
 from sliceloop.cli.twin_options import POLICIES, Classifier, Dask, Flags, Workers
 from sliceloop.core.errors import UserError
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from sliceloop.cli.common import Json, out_option, print_json
+from sliceloop.cli.common import print_json
+from sliceloop.cli.options import Json, out_option
 from sliceloop.core.errors import unknown
 
 app = typer.Typer(no_args_is_help=True)

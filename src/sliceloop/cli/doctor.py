@@ -3,7 +3,8 @@
 from dataclasses import asdict
 
 from sliceloop import __version__
-from sliceloop.cli.common import Json, print_json
+from sliceloop.cli.common import print_json
+from sliceloop.cli.options import Json
 from sliceloop.experiment.doctor import examine
 
 

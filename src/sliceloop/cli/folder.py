@@ -6,16 +6,9 @@ from typing import Annotated
 
 import typer
 
-from sliceloop.cli.common import (
-    Dashboard,
-    DashboardAt,
-    Force,
-    Json,
-    Out,
-    dashboard_for,
-    out_option,
-    print_json,
-)
+from sliceloop.cli.common import print_json
+from sliceloop.cli.live import Dashboard, DashboardAt, dashboard_for
+from sliceloop.cli.options import Force, Json, Out, out_option
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import check_output
 from sliceloop.loop.folder import Run

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import Force, Json, out_option, print_json
+from sliceloop.cli.common import print_json
+from sliceloop.cli.options import Force, Json, out_option
 
 app = typer.Typer()
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import Force, Json, out_option, print_json, print_table
+from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.options import Force, Json, out_option
 from sliceloop.files.output import check_output
 
 app = typer.Typer(no_args_is_help=True)

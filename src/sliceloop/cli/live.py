@@ -1,10 +1,10 @@
-"""What every live command does around its run: tune the process, show it, and set the status."""
+"""What commands do around a run: serve its dashboard and, if it is live, tune and show it."""
 
 import gc
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,11 +16,27 @@ if TYPE_CHECKING:
     from sliceloop.experiment.scenario.schema import Scenario
     from sliceloop.loop.live.run import LiveRun, Monitor
 
+Dashboard = Annotated[bool, typer.Option("--dashboard", help="Serve a live, read-only web view.")]
+DashboardAt = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Serve that view here, not on 127.0.0.1:8050."),
+]
 Metrics = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")]
 LogJson = Annotated[bool, typer.Option("--log-json", help="Log lines of JSON, and draw nothing.")]
 
 _SWITCH_S = 0.0002
 _FEW_THREADS = 4
+
+
+def dashboard_for(
+    folder: Path, wanted: bool, address: str | None
+) -> AbstractContextManager[object]:
+    """Serves the dashboard during its ``with`` block, if either option asked for it."""
+    if not (wanted or address):
+        return nullcontext()
+    from sliceloop.report.dashboard import DEFAULT_ADDRESS, serving
+
+    return serving(folder, address or DEFAULT_ADDRESS)
 
 
 def run_and_print(

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sliceloop.cli.common import Force, Json, given, print_json, print_table
+from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.options import Force, Json, given
 from sliceloop.cli.twin_options import Dask, Policy, Workers
 
 if TYPE_CHECKING:

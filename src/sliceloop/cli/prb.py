@@ -8,20 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from sliceloop.cli.common import (
-    Force,
-    Json,
-    Out,
-    Seed,
-    given,
-    options_of,
-    out_option,
-    print_json,
-    print_table,
-    progress,
-)
+from sliceloop.cli.common import print_json, print_table, progress
 from sliceloop.cli.compare import Baseline, Exports, print_comparison
 from sliceloop.cli.kpi import LogPrbs, Numbering
+from sliceloop.cli.options import Force, Json, Out, Seed, given, options_of, out_option
 from sliceloop.cli.twin_options import Classifier, Dask, Flags, Workers
 from sliceloop.core.errors import UserError
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from sliceloop.cli import twin_options
-from sliceloop.cli.common import Force, Json, Seed, print_json, print_table
+from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.options import Force, Json, Seed
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import LATE_MS, parse_users
 

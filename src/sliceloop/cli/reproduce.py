@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from sliceloop.cli.common import Force, Json, Out, Seed, given, print_json
+from sliceloop.cli.common import print_json
+from sliceloop.cli.options import Force, Json, Out, Seed, given
 
 
 def command(

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from sliceloop.cli.common import Json, print_json, print_table
+from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.options import Json
 from sliceloop.system.originals import Claim, forget_leftover, restore_leftovers
 
 #: Who restores each kind. Only those that are needed are imported, since E2 needs an extra.

@@ -6,22 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import (
-    Dashboard,
-    DashboardAt,
-    Force,
-    Json,
-    Out,
-    Seed,
-    dashboard_for,
-    given,
-    options_of,
-    out_option,
-    print_json,
-    print_table,
-    progress,
-)
-from sliceloop.cli.live import run_and_print
+from sliceloop.cli.common import print_json, print_table, progress
+from sliceloop.cli.live import Dashboard, DashboardAt, dashboard_for, run_and_print
+from sliceloop.cli.options import Force, Json, Out, Seed, given, options_of, out_option
 from sliceloop.cli.twin_options import Classifier, Dask, Flags, Policy, Speed, Workers
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from sliceloop.cli.common import given
+from sliceloop.cli.options import given
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import Slice, Snssai

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from sliceloop.cli.common import Force, Json, Seed, given, out_option, print_json, print_table
+from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.options import Force, Json, Seed, given, out_option
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES, parse_class
 from sliceloop.files.labels import label_of

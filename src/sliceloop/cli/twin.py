@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from sliceloop.cli.common import Force, Json, print_json, print_table
+from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.options import Force, Json
 from sliceloop.cli.twin_options import Prbs
 
 app = typer.Typer()

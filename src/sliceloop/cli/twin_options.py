@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from sliceloop.cli.common import given
+from sliceloop.cli.options import given
 from sliceloop.core.errors import UserError
 
 if TYPE_CHECKING:

@@ -57,14 +57,14 @@ def base_station(kind, tmp_path, monkeypatch):
     elif kind == "ocudu":
         radio, station = (
             sl.Ocudu(f"ws://{address}"),
-            ocudu.command(file, address).make_station(twin),
+            ocudu(file, address).make_station(twin),
         )
     else:
         network = MemoryNetwork()
         monkeypatch.setattr(sctp, "SctpListener", lambda _: network)
         monkeypatch.setattr(sctp, "dial", lambda *_: network.dial())
         monkeypatch.setattr(sctp, "require_sctp", lambda: None)
-        radio, station = sl.E2(), e2.command(file).make_station(twin)
+        radio, station = sl.E2(), e2(file).make_station(twin)
     with station, ThreadPoolExecutor(1) as pool:
         serving = pool.submit(serve, twin, station, 1, stop)
         try:

@@ -43,9 +43,7 @@ def test_two_nodes_get_a_loop_and_a_folder_each(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(sctp, "require_sctp", lambda: None)
 
     def node(gnb_id, like):
-        served = gnb_command.command(
-            None, gnb_id=gnb_id, like=like, slices=["embb=1:1", "urllc=2:1"]
-        )
+        served = gnb_command(None, gnb_id=gnb_id, like=like, slices=["embb=1:1", "urllc=2:1"])
         ues = [Ue(Application(name, gnb_id)) for name in ("call", "download")]
         twin = Twin(ues, TwinConfig(cell=served.cell.changed(period_ms=250), seconds=3600))
         with served.make_station(twin) as station:

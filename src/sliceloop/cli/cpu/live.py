@@ -5,20 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sliceloop.cli.common import (
+from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.cpu import options
+from sliceloop.cli.live import (
     Dashboard,
     DashboardAt,
-    Force,
-    Json,
-    Out,
-    Seed,
+    LogJson,
+    Metrics,
     dashboard_for,
-    options_of,
-    print_json,
-    print_table,
+    run_and_print,
 )
-from sliceloop.cli.cpu import options
-from sliceloop.cli.live import LogJson, Metrics, run_and_print
+from sliceloop.cli.options import Force, Json, Out, Seed, options_of
 from sliceloop.system.signals import Stop, stopping_on_signals
 
 if TYPE_CHECKING:

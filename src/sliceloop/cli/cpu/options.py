@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sliceloop.cli.common import given, out_option
+from sliceloop.cli.options import given, out_option
 
 Beta = Annotated[float, typer.Option(help="The share of traffic that may meet a degraded second.")]
 Low = Annotated[float | None, typer.Option(help="The least limit, in millicores.  [default: 500]")]

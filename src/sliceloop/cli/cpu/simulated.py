@@ -5,17 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sliceloop.cli.common import (
-    Force,
-    Json,
-    Seed,
-    options_of,
-    out_option,
-    print_json,
-    print_table,
-    progress,
-)
+from sliceloop.cli.common import print_json, print_table, progress
 from sliceloop.cli.cpu import options
+from sliceloop.cli.options import Force, Json, Seed, options_of, out_option
 from sliceloop.files.output import check_output, write_json
 
 if TYPE_CHECKING:
