@@ -7,7 +7,7 @@ import pytest
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuObservation, CpuSpec
-from sliceloop.hosts.plant import LimitKeeper
+from sliceloop.hosts.plant import LimitWriter
 from sliceloop.loop.cpu import CpuTally
 
 
@@ -31,7 +31,7 @@ class Awkward:
 
 
 def drive(target, wishes):
-    keeper, tally, true = LimitKeeper(target), CpuTally(CpuSpec()), []
+    keeper, tally, true = LimitWriter(target), CpuTally(CpuSpec()), []
     for target.now, wish in enumerate(wishes):
         keeper.refresh(target.now)
         tally(CpuObservation(target.now, keeper.limit, 10))

@@ -85,7 +85,7 @@ class FeatureSet:
     @classmethod
     def of(cls, kpis: Collection[str]) -> "FeatureSet":
         """Every signal that ``kpis`` allow. They must include both rates."""
-        return cls([one for one in SIGNALS if one.kpi in kpis], TIME_CONSTANTS_S)
+        return cls([signal for signal in SIGNALS if signal.kpi in kpis], TIME_CONSTANTS_S)
 
     @cached_property
     def kpis(self) -> tuple[str, ...]:
@@ -118,14 +118,14 @@ class FeatureSet:
 
     def extract(self, kpis: Floats, fresh: Bools, keep: Bools, period_ms: int) -> Array:
         """The features that a live run would have at the rows to ``keep``."""
-        found = np.empty((int(keep.sum()) + 1, self.width), np.float32)
+        features = np.empty((int(keep.sum()) + 1, self.width), np.float32)
         memory = np.zeros(self.memory_size, np.float32)
-        _extract(np.ascontiguousarray(kpis), fresh, keep, memory, found, *self.tables(period_ms))
-        return found[:-1]
+        _extract(np.ascontiguousarray(kpis), fresh, keep, memory, features, *self.tables(period_ms))
+        return features[:-1]
 
 
 @kernel
-def gather(row: Floats, memory: Array, inputs: Floats, pool: int, period_ms: int) -> bool:
+def take_report(row: Floats, memory: Array, inputs: Floats, pool: int, period_ms: int) -> bool:
     """Take in one report, and say whether it completes a step of ``pool`` reports.
 
     A missing or impossible value stands at half the one before, so that one lost cell changes
@@ -133,31 +133,31 @@ def gather(row: Floats, memory: Array, inputs: Floats, pool: int, period_ms: int
     """
     pooled = int(memory[_POOLED]) + 1
     for index in range(len(inputs)):
-        own, column = _HEAD + _BLOCK * index, int(inputs[index, 0])
+        block, column = _HEAD + _BLOCK * index, int(inputs[index, 0])
         value = row[column] * inputs[index, 1]
         if column == _TX and value == 0 and row[_GRANTED] > period_ms:
-            value = row[_GRANTED] / period_ms * _MBPS_PER_PRB  # a dead throughput counter
+            value = row[_GRANTED] / period_ms * _MBPS_PER_PRB  # The throughput counter is stuck.
         if not 0 <= value < 1e12:
-            value = memory[own + _REPORTED] / 2 if memory[own + _REPORTED] > 1e-3 else 0.0
+            value = memory[block + _REPORTED] / 2 if memory[block + _REPORTED] > 1e-3 else 0.0
         if pooled == 1:
-            memory[own + _BEFORE], memory[own + _VALUE] = memory[own + _VALUE], 0
-        memory[own + _REPORTED] = value
-        memory[own + _VALUE] += value / pool
-        if pooled >= pool and 0 < memory[own + _VALUE] < inputs[index, 2]:
-            memory[own + _VALUE] = inputs[index, 2]
+            memory[block + _BEFORE], memory[block + _VALUE] = memory[block + _VALUE], 0
+        memory[block + _REPORTED] = value
+        memory[block + _VALUE] += value / pool
+        if pooled >= pool and 0 < memory[block + _VALUE] < inputs[index, 2]:
+            memory[block + _VALUE] = inputs[index, 2]
     memory[_POOLED] = pooled if pooled < pool else 0
     return pooled >= pool
 
 
 @kernel
-def remember(memory: Array, inputs: Floats, signals: Floats, rates: Floats, out: Array) -> None:
+def average(memory: Array, inputs: Floats, signals: Floats, rates: Floats, out: Array) -> None:
     """Move the averages on by one step, and write the features to ``out``."""
     count = len(signals)
     for index in range(count):
-        own = _HEAD + _BLOCK * int(signals[index, 0])
-        value, level = float(memory[own + _VALUE]), signals[index, 1]
+        block = _HEAD + _BLOCK * int(signals[index, 0])
+        value, level = float(memory[block + _VALUE]), signals[index, 1]
         if signals[index, 2]:
-            before = memory[own + _BEFORE]
+            before = memory[block + _BEFORE]
             signal = (2 * value * before / (value * value + before * before + level)) ** 4
         else:
             rival = memory[_HEAD + _BLOCK * int(signals[index, 3]) + _VALUE]
@@ -182,7 +182,7 @@ def _extract(
     fresh: Bools,
     keep: Bools,
     memory: Array,
-    found: Array,
+    features: Array,
     inputs: Floats,
     signals: Floats,
     rates: Floats,
@@ -193,6 +193,6 @@ def _extract(
     for row in range(len(kpis)):
         if fresh[row]:
             memory[:] = 0
-        gather(kpis[row], memory, inputs, pool, period_ms)
-        remember(memory, inputs, signals, rates, found[count])
+        take_report(kpis[row], memory, inputs, pool, period_ms)
+        average(memory, inputs, signals, rates, features[count])
         count += keep[row]

@@ -13,7 +13,7 @@ from sliceloop.classify.recording import (
     KEEP_ALIVE_MBPS,
     Examples,
     Recording,
-    heard_within,
+    busy_within,
     preferably_real,
 )
 from sliceloop.classify.splice import CLASS_ODDS, Splicer
@@ -51,17 +51,17 @@ def fit_stream(
         slices = np.take(SLICE_OF_CLASS, examples.labels)
         if recipe.spliced_rows:
             slices[(slices == EMBB) & _silent(examples, first.rows_in(_SILENCE_MS))] = MMTC
-        weights *= np.where(heard_within(examples.kpis, first.rows_in(ACTIVE_MS)), 1, _IDLE_WEIGHT)
+        weights *= np.where(busy_within(examples.kpis, first.rows_in(ACTIVE_MS)), 1, _IDLE_WEIGHT)
         keep = (examples.labels != UNKNOWN) & (random.random(len(weights)) < weights)
-        found = features.extract(examples.kpis, examples.fresh, keep, first.period_ms)
-        parts.append((found, slices[keep], np.maximum(weights[keep], 1)))
+        extracted = features.extract(examples.kpis, examples.fresh, keep, first.period_ms)
+        parts.append((extracted, slices[keep], np.maximum(weights[keep], 1)))
     inputs, slices, weights = map(np.concatenate, zip(*parts, strict=True))
     parts.clear()
     odds = weights / np.bincount(slices, weights)[slices]
     odds[slices == EMBB] *= recipe.embb_weight
     batches = random.choice(len(odds), (recipe.steps, _BATCH), p=odds / odds.sum())
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # steps this small only lose by being shared out
+    torch.set_num_threads(1)  # Batches this small are slower on several threads.
     try:
         with torch.random.fork_rng([]):
             layers = _fit_network(inputs, slices, batches, recipe)
@@ -87,9 +87,9 @@ def _examples(
         dict(zip(recordings, labels, strict=True)),
     )
     for recording in real:
-        own = labels_of[recording]
-        weights = np.full(len(own), share * CLASS_ODDS[recording.label])
-        yield Examples(recording.kpis, recording.fresh, own), weights
+        its_labels = labels_of[recording]
+        weights = np.full(len(its_labels), share * CLASS_ODDS[recording.label])
+        yield Examples(recording.kpis, recording.fresh, its_labels), weights
     splicer = Splicer(recordings, labels, random)
     for start in range(0, recipe.spliced_rows, _CHUNK_ROWS):
         examples, weights = splicer.draw(min(_CHUNK_ROWS, recipe.spliced_rows - start))
@@ -112,7 +112,7 @@ def _fit_network(
     mean, deviation = inputs.mean(axis=0), inputs.std(axis=0) + 0.02
     inputs -= mean
     inputs /= deviation
-    table, wanted = torch.from_numpy(inputs), torch.from_numpy(targets)
+    table, classes = torch.from_numpy(inputs), torch.from_numpy(targets)
     torch.manual_seed(recipe.seed)
     widths = (len(mean), *recipe.hidden, len(SLICES))
     first, second, last = dense = [nn.Linear(a, b) for a, b in pairwise(widths)]
@@ -124,7 +124,7 @@ def _fit_network(
         if recipe.noise:
             batch += recipe.noise * torch.randn_like(batch)
         optimiser.zero_grad()
-        torch.autograd.backward(nn.functional.cross_entropy(network(batch), wanted[rows]))
+        torch.autograd.backward(nn.functional.cross_entropy(network(batch), classes[rows]))
         optimiser.step()
         schedule.step()
     layers = [torch.vstack((one.weight.T, one.bias)).detach().numpy() for one in dense]

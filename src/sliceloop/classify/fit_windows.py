@@ -137,10 +137,10 @@ def fit_windows(
 
 
 def _split(examples: Examples, window: int) -> tuple[Ints, Ints]:
-    """Training and validation rows. Long silences teach nothing, unless a class has no other."""
+    """Training and validation rows, without long silences unless a class has only those."""
     labelled = np.flatnonzero(examples.labels != UNKNOWN)
-    heard = WindowTable(~idle_rows(examples.kpis), examples.fresh, max(window, 16))
-    useful = heard[labelled].any(axis=1)
+    busy = WindowTable(~idle_rows(examples.kpis), examples.fresh, max(window, 16))
+    useful = busy[labelled].any(axis=1)
     labels = examples.labels[labelled]
     rows = labelled[useful | ~np.isin(labels, labels[useful])]
     aside = np.arange(len(rows)) // _VALIDATION_BLOCK % _VALIDATION_EVERY == _VALIDATION_EVERY - 1

@@ -26,7 +26,7 @@ GRACE_S = 2.0
 
 @dataclass(frozen=True)
 class Card:
-    """What a model reads and says.
+    """A model's inputs, outputs and training.
 
     Attributes:
         kpis: The names of its inputs.

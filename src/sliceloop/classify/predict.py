@@ -25,7 +25,7 @@ def predict_log(log: KpiLog, classifier: Spec = "default") -> pl.DataFrame:
     skipped keeps its place as a row of nulls. A folder's rows also have their ``file``.
     """
     classes, confidence = classify_log(log, classifier)
-    found = pl.DataFrame(
+    verdicts = pl.DataFrame(
         {
             "timestamp": np.rint(log.kpis[:, Kpi.TIMESTAMP]).astype(np.int64),
             "class": pl.Series([*CLASSES, None]).gather(classes),
@@ -37,7 +37,7 @@ def predict_log(log: KpiLog, classifier: Spec = "default") -> pl.DataFrame:
     sizes = [file.input_rows for file in log.files]
     source = np.full(sum(sizes), np.nan)
     source[np.cumsum([0, *sizes])[log.file_index] + log.positions] = np.arange(len(log))
-    table = found.select(pl.all().gather(pl.Series(source, nan_to_null=True).cast(pl.Int64)))
+    table = verdicts.select(pl.all().gather(pl.Series(source, nan_to_null=True).cast(pl.Int64)))
     if not log.path.is_dir():
         return table
     # The leading ./ keeps a spreadsheet from reading a name as a formula.

@@ -47,7 +47,7 @@ class WindowRecipe(Config):
 def window_recipe(
     kind: Architecture, window: int = 16, budget: Budget = "full", seed: int = 0
 ) -> WindowRecipe:
-    """A window's cost grows with T, so past 16 CPU budgets draw fewer, by its square root."""
+    """Longer windows cost more, so above T = 16 the CPU budgets draw fewer, as 1 / √T."""
     windows = _FULL_WINDOWS[kind] * (16 / max(window, 16)) ** 0.5
     epochs, epoch_windows = {
         "quick": (5, round(windows / 200)),

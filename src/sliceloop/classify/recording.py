@@ -68,7 +68,7 @@ class Recording:
     def active(self) -> Bools:
         """Rows that end 4 s of log in which some row was not idle."""
         span = self.rows_in(ACTIVE_MS)
-        active = heard_within(self.kpis, span)
+        active = busy_within(self.kpis, span)
         active[: span - 1] = False
         return active
 
@@ -130,7 +130,7 @@ def idle_rows(kpis: Floats) -> Bools:
     return np.where(np.isnan(inputs).any(axis=-1), silent, (inputs == 0).sum(axis=-1) > 10)
 
 
-def heard_within(kpis: Floats, rows: int) -> Bools:
+def busy_within(kpis: Floats, rows: int) -> Bools:
     """Whether any of the last ``rows`` rows was not idle."""
     return _sums(~idle_rows(kpis), rows - 1, 0) > 0
 

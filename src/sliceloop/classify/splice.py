@@ -36,10 +36,10 @@ _GAIN_DEVIATION = 0.3
 
 
 class _Change(NamedTuple):
-    """Rows get no label for ``blind_s`` after a change, and then ``weight`` until ``urgent_s``."""
+    """Rows just after a change get no label, and the next ones get a greater ``weight``."""
 
-    blind_s: float
-    urgent_s: float = 0.0
+    unlabelled_s: float
+    weighted_s: float = 0.0
     weight: float = 1.0
 
 
@@ -63,11 +63,11 @@ class Splicer:
     ) -> None:
         self._random = random
         self._sources = []
-        for recording, own in zip(recordings, labels, strict=True):
-            known = own != UNKNOWN
-            heard = known & ~idle_rows(recording.kpis)
+        for recording, its_labels in zip(recordings, labels, strict=True):
+            known = its_labels != UNKNOWN
+            busy = known & ~idle_rows(recording.kpis)
             if known.any():
-                starts = np.flatnonzero(heard if heard.any() else known)
+                starts = np.flatnonzero(busy if busy.any() else known)
                 self._sources.append((recording, known, starts))
         kinds = np.array([2 * one.label + one.simulated for one, _, _ in self._sources])
         odds = np.sqrt([len(starts) for _, _, starts in self._sources])
@@ -94,20 +94,20 @@ class Splicer:
         return Examples(kpis, fresh, labels), weights
 
     def _stretch(self, source: Recording, known: Bools, start: int, before: int) -> _Piece:
-        now = SLICE_OF_CLASS[source.label]
+        label = SLICE_OF_CLASS[source.label]
         length = source.rows_in(1000 * np.exp(self._random.uniform(*np.log(_STRETCH_S))))
         rows = np.arange(start, len(source))
-        if now == EMBB and self._random.random() < _UNPAUSED_SHARE:
+        if label == EMBB and self._random.random() < _UNPAUSED_SHARE:
             busy = rows[transferring(source.kpis[start:])]
             rows = busy if len(busy) else rows
         rows = rows[:length]
-        change = _change(before, now)
+        change = _change(before, label)
         seconds = np.arange(1, len(rows) + 1) * source.period_ms / 1000
         return _Piece(
-            vary(source.kpis[rows], now, self._random),
+            vary(source.kpis[rows], label, self._random),
             source.fresh[rows],
-            np.where(known[rows] & (seconds > change.blind_s), now, UNKNOWN),
-            np.where(seconds <= change.urgent_s, change.weight, 1.0),
+            np.where(known[rows] & (seconds > change.unlabelled_s), label, UNKNOWN),
+            np.where(seconds <= change.weighted_s, change.weight, 1.0),
         )
 
     def _silence(self, source: Recording) -> _Piece:
@@ -116,12 +116,12 @@ class Splicer:
         return _Piece(kpis, np.arange(count) == 0, np.full(count, MMTC), np.ones(count))
 
 
-def _change(before: int, now: int) -> _Change:
-    if now == URLLC:
+def _change(before: int, label: int) -> _Change:
+    if label == URLLC:
         return _CALL_BEGINS
     if before == URLLC:
         return _CALL_ENDS
-    return _VIDEO_ENDS if (before, now) == (EMBB, MMTC) else _Change(0.0)
+    return _VIDEO_ENDS if (before, label) == (EMBB, MMTC) else _Change(0.0)
 
 
 def transferring(kpis: Floats) -> Bools:

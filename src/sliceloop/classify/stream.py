@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sliceloop.classify.base import Verdict
-from sliceloop.classify.features import FeatureSet, Signal, gather, remember
+from sliceloop.classify.features import FeatureSet, Signal, average, take_report
 from sliceloop.classify.model import Card, Model
 from sliceloop.classify.recording import KEEP_ALIVE_MBPS
 from sliceloop.core.arrays import Array, Floats, Ints, jit, kernel
@@ -22,17 +22,17 @@ _IDLE_S = 4.0
 _SLICE_COUNT = len(SLICES)
 
 #: A UE's state: these, then its features' memory.
-_SLICE, _DOUBT, _ODDS_AGAINST, _BUSY_S, _MEMORY = range(5)
+_SLICE, _EVIDENCE, _ODDS_AGAINST, _BUSY_S, _MEMORY = range(5)
 
 
 @dataclass(frozen=True, eq=False)
 class StreamModel(Model):
     """Gives each slice a probability, and moves a UE only on accumulated evidence.
 
-    At every step, doubt grows by (best other slice's probability − this slice's) × the step's
-    seconds, and never falls below zero. The UE moves when doubt passes ``patience_s``: within two
-    steps on firm evidence, and only after seconds on weak. A UE in the mMTC slice that has sent
-    no more than keep-alives for 4 s is ``ctrl``.
+    This is a CUSUM test. At every step, a sum grows by (best other slice's probability − this
+    slice's) × the step's seconds, and never falls below zero. The UE moves when the sum passes
+    ``patience_s``: within two steps on firm evidence, and only after seconds on weak. A UE in the
+    mMTC slice that has sent no more than keep-alives for 4 s is ``ctrl``.
 
     Attributes:
         layers: Three float32 matrices of (inputs + 1, outputs), whose last row is the bias. The
@@ -118,12 +118,12 @@ def _advance(
     for row in range(len(slots)):
         ue = state[slots[row]]
         memory = ue[_MEMORY:]
-        if gather(kpis[row], memory, inputs, pool, period_ms):
-            remember(memory, inputs, signals, rates, features)
+        if take_report(kpis[row], memory, inputs, pool, period_ms):
+            average(memory, inputs, signals, rates, features)
             _dense(features, first, hidden)
             _dense(hidden, second, deeper)
             _dense(deeper, last, logits)
-            _weigh(ue, logits, pool * period_ms / 1000, patience_s)
+            _apply_hysteresis(ue, logits, pool * period_ms / 1000, patience_s)
         busy = kpis[row, _TX] > KEEP_ALIVE_MBPS[0] or kpis[row, _RX] > KEEP_ALIVE_MBPS[1]
         ue[_BUSY_S] = _IDLE_S if busy else max(ue[_BUSY_S] - period_ms / 1000, 0.0)
         classes[row] = CTRL if ue[_SLICE] == MMTC and ue[_BUSY_S] == 0 else int(ue[_SLICE])
@@ -149,7 +149,7 @@ def _dense(inputs: Array, layer: Array, out: Array) -> None:
 
 
 @kernel
-def _weigh(ue: Array, logits: Array, step_s: float, patience_s: float) -> None:
+def _apply_hysteresis(ue: Array, logits: Array, step_s: float, patience_s: float) -> None:
     current = int(ue[_SLICE])
     other, another = (current + 1) % _SLICE_COUNT, (current + 2) % _SLICE_COUNT
     if logits[another] > logits[other]:
@@ -157,7 +157,7 @@ def _weigh(ue: Array, logits: Array, step_s: float, patience_s: float) -> None:
     top = max(logits[current], logits[other])
     staying, moving = np.exp(logits[current] - top), np.exp(logits[other] - top)
     total = staying + moving + np.exp(logits[another] - top)
-    ue[_DOUBT] = max(ue[_DOUBT] + (moving - staying) / total * step_s, 0.0)
-    if ue[_DOUBT] > patience_s:
-        ue[_SLICE], ue[_DOUBT], staying = other, 0, moving
+    ue[_EVIDENCE] = max(ue[_EVIDENCE] + (moving - staying) / total * step_s, 0.0)
+    if ue[_EVIDENCE] > patience_s:
+        ue[_SLICE], ue[_EVIDENCE], staying = other, 0, moving
     ue[_ODDS_AGAINST] = (total - staying) / staying

@@ -134,15 +134,15 @@ def evaluate(
     corpus = _corpus(sources, ue, kpis, period_ms, seed)
     with progress("Evaluating") as update:
         if trained:
-            found = evaluation.evaluate_trained(corpus, trained)
+            results = evaluation.evaluate_trained(corpus, trained)
         else:
-            found = evaluation.evaluate(corpus, recipes, split, folds, labels, cache, update)
+            results = evaluation.evaluate(corpus, recipes, split, folds, labels, cache, update)
     if out:
         from sliceloop.report.classifier import evaluation_blocks
         from sliceloop.report.page import write_page
 
-        write_page(out, "Classifier evaluation", evaluation_blocks(found))
-    (print_json if json else _print_evaluation)(found)
+        write_page(out, "Classifier evaluation", evaluation_blocks(results))
+    (print_json if json else _print_evaluation)(results)
 
 
 @app.command()
@@ -274,12 +274,12 @@ def _describe(path: Path, json: bool) -> None:
     print("training:", ", ".join(f"{key} {value}" for key, value in card.training.items()))
 
 
-def _print_evaluation(found: dict[str, Any]) -> None:
+def _print_evaluation(results: dict[str, Any]) -> None:
     from sliceloop.report import classifier as tables
 
-    for name, result in found["models"].items():
+    for name, result in results["models"].items():
         print(name)
         print_table(*tables.recording_table(result))
         print_table(*tables.confusion_table(result))
-    print(tables.split_note(found))
-    print_table(*tables.score_table(found["models"]))
+    print(tables.split_note(results))
+    print_table(*tables.score_table(results["models"]))

@@ -52,14 +52,14 @@ def check(
     """On either host, check that the tunnel carries the link. Exits 1 if it does not."""
     from sliceloop.ran.ipsec import check_tunnel
 
-    found = check_tunnel(peer, seconds, uri)
+    tunnel = check_tunnel(peer, seconds, uri)
     if json:
-        print_json({"protected": not found.problems, **asdict(found)})
-    elif found.problems:
-        print(*(f"Not protected: {problem}" for problem in found.problems), sep="\n")
+        print_json({"protected": not tunnel.problems, **asdict(tunnel)})
+    elif tunnel.problems:
+        print(*(f"Not protected: {problem}" for problem in tunnel.problems), sep="\n")
     else:
         print(
-            f"Traffic with {peer}, but for SSH, is in AES-256-GCM ESP: {found.packets_in} packets "
-            f"came in and {found.packets_out} went out."
+            f"Traffic with {peer}, but for SSH, is in AES-256-GCM ESP: {tunnel.packets_in} packets "
+            f"came in and {tunnel.packets_out} went out."
         )
-    raise typer.Exit(1 if found.problems else 0)
+    raise typer.Exit(1 if tunnel.problems else 0)

@@ -74,15 +74,15 @@ def status_line(cell: LiveCell, control: bool) -> str:
         return f"{cell.name}: waiting for KPIs"
     if cell.guard.trouble:
         return f"{cell.name}: {cell.guard.trouble}"
-    seen, sent = cell.latest
-    in_force = _division(seen.cell, seen.split, seen.shares)
-    line = f"{cell.name}: {_ues_of(seen, sent)}; {in_force}"
-    line += f" ({seen.status})" if seen.split or seen.shares else ""
-    split, shares = (None, sent.as_shares(seen.cell)) if seen.shares else (sent.split, sent.shares)
-    asked = _division(seen.cell, split, shares) if split or shares else in_force
-    wishes = [] if asked == in_force else [asked]
-    wishes += [f"{len(sent.moves)} moved"] if sent.moves else []
-    return f"{line}; {_VERBS[control]} {' and '.join(wishes)}" if wishes else line
+    obs, sent = cell.latest
+    in_force = _division(obs.cell, obs.split, obs.shares)
+    line = f"{cell.name}: {_ues_of(obs, sent)}; {in_force}"
+    line += f" ({obs.status})" if obs.split or obs.shares else ""
+    split, shares = (None, sent.as_shares(obs.cell)) if obs.shares else (sent.split, sent.shares)
+    asked = _division(obs.cell, split, shares) if split or shares else in_force
+    requests = [] if asked == in_force else [asked]
+    requests += [f"{len(sent.moves)} moved"] if sent.moves else []
+    return f"{line}; {_VERBS[control]} {' and '.join(requests)}" if requests else line
 
 
 def closing_tables(live: LiveRun) -> list[Rows]:
@@ -99,12 +99,12 @@ def closing_tables(live: LiveRun) -> list[Rows]:
     return tables + [(["User plane", one.name], _plane_rows(one.summary())) for one in live.planes]
 
 
-def _ues_of(seen: Observation, sent: Command) -> str:
+def _ues_of(obs: Observation, sent: Command) -> str:
     """The UEs by class, or by slice in a cell whose slices take no class."""
-    if sent.classes is not None and any(one.classes for one in seen.cell.slices):
+    if sent.classes is not None and any(one.classes for one in obs.cell.slices):
         names = [CLASSES[label] for label in sorted(sent.classes.tolist())]
     else:
-        names = [slice_name(seen, index) for index in sorted(seen.slices.tolist())]
+        names = [slice_name(obs, index) for index in sorted(obs.slices.tolist())]
     return ", ".join(f"{count} {name}" for name, count in Counter(names).items()) or "no UE"
 
 
@@ -118,27 +118,27 @@ def _division(cell: Cell, split: Split | None, shares: Shares | None) -> str:
 def _plane_line(plane: LivePlane, control: bool) -> str:
     if plane.guard.trouble or plane.latest is None:
         return f"{plane.name}: {plane.guard.trouble or 'measuring'}"
-    seen, sent = plane.latest
-    limit = "no limit" if math.isinf(seen.limit) else f"a limit of {number(seen.limit, '.0f')}"
-    used, asked = number(seen.usage, ".0f"), plane.plant.spec.snap(sent.millicores)
+    obs, sent = plane.latest
+    limit = "no limit" if math.isinf(obs.limit) else f"a limit of {number(obs.limit, '.0f')}"
+    used, asked = number(obs.usage, ".0f"), plane.plant.spec.snap(sent.millicores)
     return f"{plane.name}: {used} millicores used, under {limit}; {_VERBS[control]} {asked:.0f}"
 
 
-def _ue_table(seen: Observation, sent: Command) -> Table:
+def _ue_table(obs: Observation, sent: Command) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for title in ("UE", "Class", "Slice"):
         table.add_column(title)
     for title in _UE_COLUMNS:
         table.add_column(title, justify="right")
-    for row, ue in enumerate(seen.ues[:_MOST_UES].tolist()):
-        verdict, place = "–", slice_name(seen, seen.slices[row])
+    for row, ue in enumerate(obs.ues[:_MOST_UES].tolist()):
+        verdict, place = "–", slice_name(obs, obs.slices[row])
         if sent.classes is not None and sent.confidence is not None and sent.confidence[row]:
             verdict = f"{CLASSES[sent.classes[row]]} {sent.confidence[row]:.0%}"
-        place += f" → {slice_name(seen, sent.moves[ue])}" if ue in sent.moves else ""
-        figures = (number(seen.kpis[row, kpi], spec) for kpi, spec in _UE_COLUMNS.values())
+        place += f" → {slice_name(obs, sent.moves[ue])}" if ue in sent.moves else ""
+        figures = (number(obs.kpis[row, kpi], spec) for kpi, spec in _UE_COLUMNS.values())
         table.add_row(str(ue), verdict, place, *figures)
-    if len(seen.ues) > _MOST_UES:
-        table.caption = f"and {len(seen.ues) - _MOST_UES} more"
+    if len(obs.ues) > _MOST_UES:
+        table.caption = f"and {len(obs.ues) - _MOST_UES} more"
     return table
 
 

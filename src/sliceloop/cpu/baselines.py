@@ -16,7 +16,7 @@ class Static:
     def __init__(self, millicores: float) -> None:
         self._command = CpuCommand(millicores)
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
         return self._command
 
 
@@ -26,8 +26,8 @@ class FollowLoad:
     def __init__(self, spec: CpuSpec, gain: float = 1.0, offset: float = 0.0) -> None:
         self._spec, self._gain, self._offset = spec, gain, offset
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        load = load_estimate(self._spec, seen)
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        load = load_estimate(self._spec, obs)
         return CpuCommand(self._gain * load * self._spec.high + self._offset)
 
 
@@ -40,8 +40,8 @@ class Threshold:
     def __init__(self, spec: CpuSpec, headroom: float = 1.25, step: float = 0.1) -> None:
         self._spec, self._headroom, self._share = spec, headroom, step
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        limit, wanted = min(seen.limit, self._spec.high), seen.usage * self._headroom
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        limit, wanted = min(obs.limit, self._spec.high), obs.usage * self._headroom
         step = self._spec.step or self._share * limit
         if not wanted < limit:
             return CpuCommand(limit + step)
@@ -55,8 +55,8 @@ class FollowUsage:
         self._spec, self._headroom, self._gain = spec, headroom, gain
         self._limit = math.nan
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        wanted = seen.usage * self._headroom
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        wanted = obs.usage * self._headroom
         limit = self._limit + self._gain * (wanted - self._limit) if self._limit > 0 else wanted
         self._limit = min(max(limit, self._spec.low), self._spec.high)
         return CpuCommand(self._limit)
@@ -74,9 +74,9 @@ class Vpa:
         self._headroom, self._limit, self._due = headroom, spec.high, 10.0
         self._usage: deque[float] = deque(maxlen=min(max(int(memory), 1), 10**7))
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        if seen.usage >= 0:
-            self._usage.append(seen.usage)
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        if obs.usage >= 0:
+            self._usage.append(obs.usage)
         if now >= self._due and self._usage:
             self._limit = self._headroom * float(np.quantile(self._usage, 0.9))
             self._due = now + 60
@@ -97,12 +97,12 @@ class Autothrottle:
         self._limit, self._margin = spec.high, 0.0
         self._usage: deque[float] = deque(maxlen=5)
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        if math.isnan(seen.usage + seen.throttled):
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        if math.isnan(obs.usage + obs.throttled):
             return CpuCommand(self._spec.high)
-        self._usage.append(seen.usage)
-        self._margin = max(0.0, self._margin + seen.throttled - self._target)
-        if (excess := seen.throttled - 3 * self._target) > 0:
+        self._usage.append(obs.usage)
+        self._margin = max(0.0, self._margin + obs.throttled - self._target)
+        if (excess := obs.throttled - 3 * self._target) > 0:
             self._limit = min(self._limit * (1 + excess), self._spec.high)
         else:
             mean = sum(self._usage) / len(self._usage)
@@ -120,5 +120,5 @@ class Oracle:
         skipped = np.random.default_rng(seed).random(len(needs)) < skip
         self._limits = iter(np.where(skipped, spec.low, needs)[spec.delay + 1 :].tolist())
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
         return CpuCommand(next(self._limits, 0.0))

@@ -13,7 +13,7 @@ _PROBE = 1.5
 #: The least spread, as a share of the forecast.
 _LEAST_SPREAD = 0.01
 #: A period's weight is capped at this many means, so one burst cannot pin the margin for long.
-_HEAVIEST = 10.0
+_MOST_WEIGHT = 10.0
 #: Each quota write refills the CFS budget, so a limit can yield up to a tenth more than it says.
 _MOST_YIELD = 1.1
 
@@ -47,15 +47,15 @@ class DemandForecast:
     def __init__(self, horizon: int) -> None:
         self._fast, self._slow = Average(3), Average(25)
         self._dispersion = Average(400)
-        self._made: deque[tuple[float, float, float, float, float]] = deque(maxlen=horizon)
+        self._forecasts: deque[tuple[float, float, float, float, float]] = deque(maxlen=horizon)
         self._ff = self._fs = self._ss = self._fy = self._sy = self._yy = 0.0
         self._count = 0.0
 
     def update(self, demand: float) -> tuple[float, float]:
         """Take this period's demand, and return the forecast and its variance."""
         fast, slow = self._fast.add(demand) - demand, self._slow.add(demand) - demand
-        if len(self._made) == self._made.maxlen:
-            self._learn(demand, *self._made[0])
+        if len(self._forecasts) == self._forecasts.maxlen:
+            self._learn(demand, *self._forecasts[0])
         forecast = demand
         if self._yy > 0:
             ridge = self._RIDGE * self._yy / self._count
@@ -66,7 +66,7 @@ class DemandForecast:
                 forecast += slow * (self._sy * ff - self._fy * self._fs) / determinant
         forecast = max(forecast, 0.0)
         level = 0.7 * forecast + 0.3 * self._slow.value
-        self._made.append((demand, fast, slow, forecast, level))
+        self._forecasts.append((demand, fast, slow, forecast, level))
         return forecast, self._dispersion.value * level
 
     def _learn(
@@ -127,8 +127,8 @@ class Margin:
 
     This is adaptive conformal prediction with traffic weights. The margin is the weighted
     quantile of recent scores, plus a term proportional to the *debt*: the degradation suffered
-    so far less the degradation allowed. The quantile makes the margin efficient. The debt keeps
-    the promise when scores mislead, as when a limit lags or packets are lost below the limit.
+    so far less the degradation allowed. The quantile makes the margin efficient. The debt holds
+    β when scores mislead, as when a limit lags or packets are lost below the limit.
     """
 
     _WINDOW = 1000
@@ -166,14 +166,14 @@ class Margin:
         count = min(self._count, self._WINDOW)
         order = self._scores[:count].argsort()
         shares = self._weights[order].cumsum()
-        found = float(self._scores[order[shares.searchsorted((1 - self._beta) * shares[-1])]])
-        return (count * found + self._PRIOR * self.normal) / (count + self._PRIOR)
+        empirical = float(self._scores[order[shares.searchsorted((1 - self._beta) * shares[-1])]])
+        return (count * empirical + self._PRIOR * self.normal) / (count + self._PRIOR)
 
 
 class Conformal:
     """Holds ``spec.beta`` with as little CPU as it can, and has nothing to tune.
 
-    The limit is ``forecast + margin × spread``. The forecast is the throughput that the promise
+    The limit is ``forecast + margin × spread``. The forecast is the throughput that the SLA
     will require when the limit takes effect, times the measured cost per Mbps. The spread joins
     the errors of both. With no throughput signal, CPU usage is the demand and the cost is 1.
     """
@@ -183,39 +183,39 @@ class Conformal:
         self._demand, self._cost = DemandForecast(spec.delay + 1), CostForecast()
         self._margin, self._yield = Margin(spec.beta), Average(20)
         self._traffic, self._benefit = Average(600), Average(600)
-        self._made: deque[tuple[float, float]] = deque(maxlen=spec.delay + 1)
+        self._forecasts: deque[tuple[float, float]] = deque(maxlen=spec.delay + 1)
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
         spec = self._spec
-        if seen.stale or math.isnan(seen.usage):
-            self._made.clear()
+        if obs.stale or math.isnan(obs.usage):
+            self._forecasts.clear()
             return CpuCommand(spec.high)
-        served = seen.usage if math.isnan(seen.served) else seen.served
-        degraded = spec.degraded(seen)
-        required = spec.required_mbps(seen.offered, seen.users)
-        if math.isnan(required + seen.served):
+        served = obs.usage if math.isnan(obs.served) else obs.served
+        degraded = spec.degraded(obs)
+        required = spec.required_mbps(obs.offered, obs.users)
+        if math.isnan(required + obs.served):
             required = served * _PROBE if degraded else served
-        elif degraded and seen.throttled == 0:  # more CPU would not have helped
+        elif degraded and obs.throttled == 0:  # more CPU would not have helped
             required, degraded = served, False
-        self._cost.update(seen.usage, served)
-        if served < seen.offered and seen.usage >= seen.limit > 0:
-            self._yield.add(min(seen.usage / seen.limit, _MOST_YIELD))
+        self._cost.update(obs.usage, served)
+        if served < obs.offered and obs.usage >= obs.limit > 0:
+            self._yield.add(min(obs.usage / obs.limit, _MOST_YIELD))
         per_limit = max(self._yield.value, 1.0)
-        if len(self._made) == self._made.maxlen and seen.traffic > 0:
-            cost = seen.usage / served if served else self._cost.cost
-            self._learn(seen, required * cost / per_limit, degraded)
+        if len(self._forecasts) == self._forecasts.maxlen and obs.traffic > 0:
+            cost = obs.usage / served if served else self._cost.cost
+            self._learn(obs, required * cost / per_limit, degraded)
         demand, variance = self._demand.update(required)
         cost = self._cost.cost / per_limit
-        if required and not served:  # starved outright, so there is no cost to measure
-            self._made.clear()
+        if required and not served:  # Nothing was served, so there is no cost to measure.
+            self._forecasts.clear()
             return CpuCommand(spec.high)
         if math.isnan(cost):  # nothing has been offered yet
-            return CpuCommand(seen.usage * _PROBE)
+            return CpuCommand(obs.usage * _PROBE)
         forecast = demand * cost
         spread = math.sqrt(variance * cost**2 + self._cost.variance * forecast**2)
         spread = max(spread, _LEAST_SPREAD * max(forecast, spec.low))
         forecast += spread * self._tilt(forecast, spread)
-        self._made.append((forecast, spread))
+        self._forecasts.append((forecast, spread))
         return CpuCommand(forecast + self._margin.spreads() * spread)
 
     def _tilt(self, forecast: float, spread: float) -> float:
@@ -228,12 +228,12 @@ class Conformal:
         benefit = (forecast + spread) / math.hypot(spread, self._spec.step)
         return math.log(benefit / self._benefit.add(benefit)) / max(self._margin.normal, 1.0)
 
-    def _learn(self, seen: CpuObservation, need: float, degraded: bool) -> None:
+    def _learn(self, obs: CpuObservation, need: float, degraded: bool) -> None:
         spec = self._spec
-        weight = min(seen.traffic / self._traffic.add(seen.traffic), _HEAVIEST)
-        forecast, spread = self._made[0]
+        weight = min(obs.traffic / self._traffic.add(obs.traffic), _MOST_WEIGHT)
+        forecast, spread = self._forecasts[0]
         # Scoring the least request that rounds up to the need makes the margin allow for steps.
         request = spec.snap(need) - spec.step if need > spec.low else 0.0
         self._margin.score(max((request - forecast) / spread, -10.0), weight)
-        if not (degraded and seen.limit >= spec.high):  # No margin can cure an overload.
+        if not (degraded and obs.limit >= spec.high):  # No margin can cure an overload.
             self._margin.settle(weight * (degraded - spec.beta))

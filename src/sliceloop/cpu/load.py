@@ -45,7 +45,7 @@ class Variant(NamedTuple):
 
     Attributes:
         key: The setting that is searched.
-        span: Its values from the thriftiest to the most generous.
+        span: Its values from the one that gives least CPU to the one that gives most.
         fixed: Other settings, which stay as they are.
     """
 
@@ -95,8 +95,8 @@ def load_ppo(name: str) -> ppo.PpoPolicy:
 def model_files(names: Iterable[Spec]) -> list[Path]:
     """The files among controllers' names."""
     bare = (split_settings(name)[0] if isinstance(name, str) else name for name in names)
-    own = (name for name in bare if name not in (*NAMES, *SIMULATED_NAMES))
-    plain = (name.removeprefix(_SAMPLED) if isinstance(name, str) else name for name in own)
+    custom = (name for name in bare if name not in (*NAMES, *SIMULATED_NAMES))
+    plain = (name.removeprefix(_SAMPLED) if isinstance(name, str) else name for name in custom)
     return [file for name in plain for file in files_of(name)]
 
 
@@ -125,8 +125,8 @@ class _Checked:
     def __init__(self, name: str, controller: Any) -> None:
         self._name, self._controller = name, controller
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        answer = self._controller.decide(seen, now)
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        answer = self._controller.decide(obs, now)
         millicores = answer.millicores if isinstance(answer, CpuCommand) else answer
         if not isinstance(millicores, Real):
             raise UserError(f"{self._name}: decide returned {answer!r}; return millicores")
@@ -156,15 +156,15 @@ def variants(family: str, spec: CpuSpec) -> Sequence[Variant]:
 
 
 def checked_settings(
-    name: str, ways: Sequence[Variant], settings: Mapping[str, Any], setting: float | None = None
+    name: str, tunings: Sequence[Variant], settings: Mapping[str, Any], setting: float | None = None
 ) -> dict[str, Any]:
     """The keyword arguments that a built-in controller's settings stand for."""
     given = dict(settings) | ({} if setting is None else {"setting": setting})
-    if given and not ways:
+    if given and not tunings:
         raise UserError(f"{name} has no setting; leave it out")
     if "setting" in given:
-        given[ways[0].key] = given.pop("setting")
-    keys = dict.fromkeys(key for way in ways for key in (way.key, *way.fixed))
+        given[tunings[0].key] = given.pop("setting")
+    keys = dict.fromkeys(key for tuning in tunings for key in (tuning.key, *tuning.fixed))
     for key, value in given.items():
         if key not in keys:
             raise unknown(f"setting of {name}:", key, keys)

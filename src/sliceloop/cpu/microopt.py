@@ -117,7 +117,7 @@ def _loss(
 
 @dataclass(frozen=True)
 class SliceLoad:
-    """A slice's traffic over an interval, as users in each second, and its promise."""
+    """A slice's traffic over an interval, as users in each second, and its SLA."""
 
     users: Floats
     threshold_mbps: float
@@ -131,7 +131,7 @@ class Allocation:
     Attributes:
         resources: A row per slice: millicores and, if the model knows it, bandwidth.
         betas: Each slice's predicted β.
-        feasible: Whether every promise and the capacity hold.
+        feasible: Whether every SLA and the capacity hold.
     """
 
     resources: Floats
@@ -163,28 +163,28 @@ def allocate(
     def excesses(shares: Floats) -> Floats:
         rows = shares.reshape(len(slices), -1) * most
         pairs = zip(slices, rows, strict=True)
-        promises = [_excess(model, one, row) for one, row in pairs]
+        slas = [_excess(model, one, row) for one, row in pairs]
         overuse = [] if capacity is None else 10 * (rows.sum(axis=0) / capacity - 1)
-        return np.array([*promises, *overuse])
+        return np.array([*slas, *overuse])
 
     def lagrangian(shares: Floats, multipliers: Floats) -> float:
-        pressed = np.maximum(multipliers + _PENALTY * excesses(shares), 0)
-        return float(shares.sum() + pressed @ pressed / (2 * _PENALTY))
+        penalties = np.maximum(multipliers + _PENALTY * excesses(shares), 0)
+        return float(shares.sum() + penalties @ penalties / (2 * _PENALTY))
 
     shares = _cheapest_start(model, slices)
     multipliers = np.zeros_like(excesses(shares))
     for _ in range(_ROUNDS):
         shares = minimize(lagrangian, shares, (multipliers,), "L-BFGS-B", bounds=bounds).x
-        broken = excesses(shares)
-        multipliers = np.maximum(multipliers + _PENALTY * broken, 0)
-        if feasible := bool(broken.max() < _TOLERANCE):
+        violations = excesses(shares)
+        multipliers = np.maximum(multipliers + _PENALTY * violations, 0)
+        if feasible := bool(violations.max() < _TOLERANCE):
             break
-    betas = ndtr(broken[: len(slices)] + ndtri([one.beta for one in slices]))
+    betas = ndtr(violations[: len(slices)] + ndtri([one.beta for one in slices]))
     return Allocation(shares.reshape(len(slices), -1) * most, betas, feasible)
 
 
 def _cheapest_start(model: QosModel, slices: Sequence[SliceLoad]) -> Floats:
-    """A coarse search along CPU, so that descent does not start on a plateau or in a dent."""
+    """A coarse search along CPU, so that descent starts clear of plateaus and local minima."""
     most = model.most[1:]
     rows = [np.array([cpu, *most[1:]]) for cpu in np.geomspace(model.least[1], most[0], 16)]
     starts = [min(rows, key=lambda row: max(_excess(model, one, row), 0)) for one in slices]
@@ -214,8 +214,8 @@ class MicroOpt:
     def __init__(self, plan: LimitTable, gain: float = 1.0) -> None:
         self._plan, self._gain = plan, gain
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        planned = np.interp(seen.users, self._plan.users, self._plan.millicores, right=math.inf)
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        planned = np.interp(obs.users, self._plan.users, self._plan.millicores, right=math.inf)
         return CpuCommand(self._gain * float(planned))
 
 

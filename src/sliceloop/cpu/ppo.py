@@ -17,9 +17,9 @@ KIND = "cpu/ppo"
 _ACTOR = ("mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_net")
 
 
-def paper_state(spec: CpuSpec, seen: CpuObservation) -> tuple[float, float]:
+def paper_state(spec: CpuSpec, obs: CpuObservation) -> tuple[float, float]:
     """RL-Loop's observation (section III-A): load and CPU usage, each scaled to [0, 1]."""
-    return load_estimate(spec, seen), min(seen.usage / spec.high, 1.0)
+    return load_estimate(spec, obs), min(obs.usage / spec.high, 1.0)
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ class Ppo:
         hidden = np.tanh(w2.dot(np.tanh(w1.dot(state) + b1)) + b2)
         return float(w3[0].dot(hidden) + b3[0])
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        action = self.mean_action(paper_state(self._spec, seen))
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        action = self.mean_action(paper_state(self._spec, obs))
         if self._rng is not None:
             action += self._deviation * self._rng.standard_normal()
         share = min(max(action, 0.0), 1.0)

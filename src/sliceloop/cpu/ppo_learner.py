@@ -35,7 +35,7 @@ class PpoLearner:
     """
 
     def __init__(self, spec: CpuSpec, start: PpoPolicy | None = None, seed: int = 0) -> None:
-        torch.set_num_threads(1)  # the networks are far too small to share out
+        torch.set_num_threads(1)  # Networks this small are slower on several threads.
         self._spec = spec
         self._ppo = PPO(
             "MlpPolicy",
@@ -56,13 +56,13 @@ class PpoLearner:
             self._ppo.policy.load_state_dict(weights)
             self.steps = start.meta["steps"]
 
-    def decide(self, seen: CpuObservation, now: float) -> CpuCommand:
-        state = np.array([paper_state(self._spec, seen)], dtype=np.float32)
-        if seen.stale or np.isnan(state).any():
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        state = np.array([paper_state(self._spec, obs)], dtype=np.float32)
+        if obs.stale or np.isnan(state).any():
             self._last = None
             return CpuCommand(self._spec.high)
         if self._last is not None:
-            self._learn(seen, torch.from_numpy(state), *self._last)
+            self._learn(obs, torch.from_numpy(state), *self._last)
         with torch.no_grad():
             action, value, log_probability = self._ppo.policy(torch.from_numpy(state))
         limit = paper_limit(self._spec, action.item())
@@ -80,7 +80,7 @@ class PpoLearner:
 
     def _learn(
         self,
-        seen: CpuObservation,
+        obs: CpuObservation,
         next_state: torch.Tensor,
         state: Any,
         action: Any,
@@ -88,7 +88,7 @@ class PpoLearner:
         log_probability: torch.Tensor,
         limit: float,
     ) -> None:
-        earned = reward(self._spec, limit, seen)
+        earned = reward(self._spec, limit, obs)
         self._rewards.append(earned)
         self.steps += 1
         buffer, unending = self._ppo.rollout_buffer, np.zeros(1)

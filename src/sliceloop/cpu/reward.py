@@ -5,10 +5,10 @@ import math
 from sliceloop.core.userplane import CpuObservation, CpuSpec
 
 
-def load_estimate(spec: CpuSpec, seen: CpuObservation) -> float:
+def load_estimate(spec: CpuSpec, obs: CpuObservation) -> float:
     """The load d, scaled so that 1 is the load that nominally needs ``spec.high``."""
-    unmetered = math.isnan(seen.offered) and math.isnan(seen.served)
-    return min((seen.usage if unmetered else spec.cost * seen.traffic) / spec.high, 1.0)
+    unmetered = math.isnan(obs.offered) and math.isnan(obs.served)
+    return min((obs.usage if unmetered else spec.cost * obs.traffic) / spec.high, 1.0)
 
 
 def paper_limit(spec: CpuSpec, action: float) -> float:
@@ -17,6 +17,6 @@ def paper_limit(spec: CpuSpec, action: float) -> float:
     return spec.snap(millicores) if spec.step else millicores
 
 
-def reward(spec: CpuSpec, millicores: float, seen: CpuObservation) -> float:
+def reward(spec: CpuSpec, millicores: float, obs: CpuObservation) -> float:
     """Equation 1 for one slice: ``1 - |a - d|``, where a is the share of ``spec.high``."""
-    return 1 - abs(millicores / spec.high - load_estimate(spec, seen))
+    return 1 - abs(millicores / spec.high - load_estimate(spec, obs))

@@ -27,14 +27,14 @@ class DockerContainer(Target):
         self._api = Api(address)
         self.cores = self._api("GET", "/info")["NCPU"]
         try:
-            found = self._api("GET", f"/containers/{quote(container, safe='')}/json")
+            described = self._api("GET", f"/containers/{quote(container, safe='')}/json")
         except TargetGoneError:
             raise TargetGoneError(f"{container}: no such container; see `docker ps`") from None
-        self.name, self.instance = f"container {container}", found["Id"]
-        self._url = f"/containers/{found['Id']}"
-        self._nano = bool(found["HostConfig"].get("NanoCpus"))
-        self._period = found["HostConfig"].get("CpuPeriod") or 100_000
-        cgroup = container_cgroup(found["Id"])
+        self.name, self.instance = f"container {container}", described["Id"]
+        self._url = f"/containers/{described['Id']}"
+        self._nano = bool(described["HostConfig"].get("NanoCpus"))
+        self._period = described["HostConfig"].get("CpuPeriod") or 100_000
+        cgroup = container_cgroup(described["Id"])
         self.folder = cgroup.folder if cgroup else None
 
     def read(self) -> tuple[float, Status]:

@@ -54,11 +54,11 @@ class Pod(Target):
             log = folder / "log"
             stack.enter_context(daemon(command, log, lambda: b"Starting" in log.read_bytes()))
             self._api = stack.enter_context(closing(Api(folder / "proxy")))
-            found = self._get()
-            self._container = self._choose(found, named[3])
-            self.instance = f"{found['metadata']['uid']} {self._container}"
-            self._guaranteed = found["status"]["qosClass"] == "Guaranteed"
-            self._cgroup = self._find_cgroup(found)
+            described = self._get()
+            self._container = self._choose(described, named[3])
+            self.instance = f"{described['metadata']['uid']} {self._container}"
+            self._guaranteed = described["status"]["qosClass"] == "Guaranteed"
+            self._cgroup = self._find_cgroup(described)
             self.folder = self._cgroup.folder if self._cgroup else None
             self._opened = stack.pop_all()
 
@@ -69,11 +69,11 @@ class Pod(Target):
             if abs(limit - self._asked) >= self.resolution:
                 self._get()  # This logs the kubelet's reason, if it gives one.
             return limit, status
-        found = self._get()
-        self._cgroup = self._find_cgroup(found)
-        if reported := self._resources(found["status"].get("containerStatuses", [])):
+        pod = self._get()
+        self._cgroup = self._find_cgroup(pod)
+        if reported := self._resources(pod["status"].get("containerStatuses", [])):
             return _millicores(reported["limits"]), "applied"
-        return _millicores(self._resources(found["spec"]["containers"])["limits"]), "acknowledged"
+        return _millicores(self._resources(pod["spec"]["containers"])["limits"]), "acknowledged"
 
     def write(self, millicores: float) -> None:
         """The request follows the limit as far as it must, since the QoS class may not change."""
@@ -125,8 +125,8 @@ class Pod(Target):
 
     def _in_force(self, cpu: Mapping[str, str]) -> bool:
         """Whether the kubelet has granted this request and limit. The API server cannot."""
-        found = self._get()
-        status, generation = found["status"], found["metadata"].get("generation", 0)
+        pod = self._get()
+        status, generation = pod["status"], pod["metadata"].get("generation", 0)
         reported = self._resources(status.get("containerStatuses", []))
         limit, _ = self.read()
         return (
@@ -143,18 +143,18 @@ class Pod(Target):
         self._api("PATCH", f"{self._url}/resize", json=patch, headers=_STRATEGIC)
 
     def _get(self) -> Any:
-        found, before = self._api("GET", self._url), self._pending
+        pod, before = self._api("GET", self._url), self._pending
         self._pending = "; ".join(
             f"{condition.get('reason')}: {condition.get('message')}"
-            for condition in found["status"].get("conditions", [])
+            for condition in pod["status"].get("conditions", [])
             if condition["type"] == "PodResizePending" and condition["status"] == "True"
         )
         if self._pending and not before:
             _log.warning("%s: the kubelet holds back a resize (%s)", self.name, self._pending)
-        return found
+        return pod
 
-    def _choose(self, found: Any, wanted: str | None) -> str:
-        names: list[str] = [container["name"] for container in found["spec"]["containers"]]
+    def _choose(self, pod: Any, wanted: str | None) -> str:
+        names: list[str] = [container["name"] for container in pod["spec"]["containers"]]
         if wanted in names or (wanted is None and len(names) == 1):
             return wanted or names[0]
         raise UserError(f"{self.name}: end the name with one container, of {', '.join(names)}")
@@ -169,8 +169,8 @@ class Pod(Target):
             return {}
         return {kind: resources.get(kind, {}).get("cpu", "0") for kind in ("limits", "requests")}
 
-    def _find_cgroup(self, found: Any) -> Cgroup | None:
-        runtime_id = self._entry(found["status"].get("containerStatuses", [])).get("containerID")
+    def _find_cgroup(self, pod: Any) -> Cgroup | None:
+        runtime_id = self._entry(pod["status"].get("containerStatuses", [])).get("containerID")
         return container_cgroup(runtime_id.rpartition("/")[2]) if runtime_id else None
 
 

@@ -30,7 +30,7 @@ _POLL_S = 0.25
 _SLIGHT_UPLINK = 0.05
 
 
-class LimitKeeper:
+class LimitWriter:
     """Keeps commands from piling up behind a target that lags, clamps or ignores them.
 
     Every quota write refills the CFS budget, so an unchanged limit is never written again. While a
@@ -146,13 +146,13 @@ class HostPlant:
         with ExitStack() as stack:
             try:
                 self._target = target = stack.enter_context(closing(host.open_target()))
-                self.name, self._keeper = target.name, LimitKeeper(target)
+                self.name, self._writer = target.name, LimitWriter(target)
                 if host.control:
                     stack.enter_context(lease(host, target))
                 self._open_signals(target)
                 self._began = time.monotonic()
-                self._keeper.refresh(self._began)
-                self.spec = _fit_range(self.spec, target, self._keeper.limit)
+                self._writer.refresh(self._began)
+                self.spec = _fit_range(self.spec, target, self._writer.limit)
                 self._ask(self._start)
             except OSError as error:
                 if error.filename:
@@ -168,8 +168,8 @@ class HostPlant:
 
     @property
     def counts(self) -> Counter[str]:
-        """What became of commands, as in ``LimitKeeper``, and how many periods were ``stale``."""
-        return self._keeper.counts
+        """What became of commands, as in ``LimitWriter``, and how many periods were ``stale``."""
+        return self._writer.counts
 
     def observe(self) -> CpuObservation | None:
         period = self._host.period_s
@@ -189,7 +189,7 @@ class HostPlant:
             offered, served, uplink = (8e-6 * rate for rate in rates)
         if self._sessions is not None:
             users = self._try("sessions", self._sessions.read, math.nan)
-        self._try("limit", lambda: self._keeper.refresh(now), None)
+        self._try("limit", lambda: self._writer.refresh(now), None)
         if self._gone:
             return None
         throttled = min(throttled / periods, 1.0) if periods else 0.0
@@ -201,7 +201,7 @@ class HostPlant:
             offered = users * self._host.mbps_per_session
         stale = bool(self._lost - {"write"})
         self.counts["stale"] += stale
-        limit, status = self._keeper.limit, self._keeper.status
+        limit, status = self._writer.limit, self._writer.status
         return CpuObservation(
             *(now - self._began, limit, 1000 * used, offered, served, users, throttled),
             stale=stale,
@@ -229,7 +229,7 @@ class HostPlant:
     def _ask(self, millicores: float) -> None:
         if self._host.control:
             wanted = min(self.spec.snap(millicores), 1000 * self._target.cores)
-            self._keeper.ask(wanted, time.monotonic())
+            self._writer.ask(wanted, time.monotonic())
 
     def _try(self, what: str, action: Callable[[], _T], otherwise: _T) -> _T:
         try:

@@ -29,7 +29,7 @@ class PerSlice:
 
     def decide(self, observation: SlicesObservation, now: float) -> list[CpuCommand]:
         pairs = zip(self._controllers, observation.slices, strict=True)
-        return [controller.decide(seen, now) for controller, seen in pairs]
+        return [controller.decide(obs, now) for controller, obs in pairs]
 
 
 @dataclass(frozen=True)
@@ -64,23 +64,23 @@ class CpuTally:
         self._limit = self._usage = self._traffic = self._bad = self._throttled = 0.0
         self._watched = self._stalled = self._offered = self._short = 0.0
 
-    def __call__(self, seen: CpuObservation, command: object = None) -> None:
+    def __call__(self, obs: CpuObservation, command: object = None) -> None:
         self._periods += 1
-        self._limit += seen.limit
-        if seen.usage >= 0:
+        self._limit += obs.limit
+        if obs.usage >= 0:
             self._measured += 1
-            self._usage += seen.usage
-        if (traffic := seen.traffic) > 0:
+            self._usage += obs.usage
+        if (traffic := obs.traffic) > 0:
             self._traffic += traffic
-            self._bad += traffic * self._degraded(seen)
-            self._throttled += traffic * seen.throttled
-        if seen.stalled >= 0:
-            self._watched += seen.users
-            self._stalled += seen.users * seen.stalled
-        if seen.offered >= 0 and seen.served >= 0:
-            self._offered += seen.offered
-            self._short += max(seen.offered - seen.served, 0.0)
-        elif seen.throttled >= SATURATED:  # a shortfall of unknown size
+            self._bad += traffic * self._degraded(obs)
+            self._throttled += traffic * obs.throttled
+        if obs.stalled >= 0:
+            self._watched += obs.users
+            self._stalled += obs.users * obs.stalled
+        if obs.offered >= 0 and obs.served >= 0:
+            self._offered += obs.offered
+            self._short += max(obs.offered - obs.served, 0.0)
+        elif obs.throttled >= SATURATED:  # a shortfall of unknown size
             self._short = math.nan
 
     def result(self) -> CpuResult:

@@ -31,21 +31,21 @@ class CpuLog:
         self._writer = csv.writer(file, lineterminator="\n")
         self._writer.writerow(COLUMNS)
 
-    def __call__(self, period: CpuObservation, command: CpuCommand) -> None:
-        earned = reward(self._spec, self._requested, period)
+    def __call__(self, obs: CpuObservation, command: CpuCommand) -> None:
+        last_reward = reward(self._spec, self._requested, obs)
         self._requested = self._spec.snap(command.millicores)
         numbers = [
-            period.time,
-            period.usage,
-            period.served,
+            obs.time,
+            obs.usage,
+            obs.served,
             self._requested,
-            earned,
-            period.limit,
+            last_reward,
+            obs.limit,
         ]
-        numbers += [period.offered, period.users, period.throttled]
+        numbers += [obs.offered, obs.users, obs.throttled]
         cells = [round(number, 4) if math.isfinite(number) else "" for number in numbers]
-        flags = int(self._spec.degraded(period)), int(period.stale)
-        self._writer.writerow([*cells, *flags, period.status])
+        flags = int(self._spec.degraded(obs)), int(obs.stale)
+        self._writer.writerow([*cells, *flags, obs.status])
         self._file.flush()
 
 

@@ -48,8 +48,8 @@ _OUR_PAGE = b'<link rel="icon" href="data:,"><title>'
 
 def files_in(folder: Path) -> list[str]:
     """Every file and link below ``folder``, by its path from there. No link is followed."""
-    found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return sorted(path.relative_to(folder).as_posix() for path in found)
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
 def is_recording(name: str) -> bool:

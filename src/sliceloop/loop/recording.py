@@ -113,8 +113,8 @@ class CellRecording:
     @property
     def kpi_logs(self) -> dict[int, Path]:
         """Each UE's log, by its id."""
-        found = map(KPI_LOG.fullmatch, sorted(path.name for path in self.folder.iterdir()))
-        return {int(match[1]): self.folder / match[0] for match in found if match}
+        matches = map(KPI_LOG.fullmatch, sorted(path.name for path in self.folder.iterdir()))
+        return {int(match[1]): self.folder / match[0] for match in matches if match}
 
     @property
     def kpis(self) -> pl.DataFrame:
@@ -154,14 +154,14 @@ class CellRecording:
 
 def find_recordings(run: Path) -> dict[str, CellRecording]:
     """The recordings in a run's folder, its arms and their cells, by their path inside it."""
-    found, level = {}, [run]
+    recordings, level = {}, [run]
     for _ in range(3):
         for folder in level:
             if (folder / PERIODS).is_file() or CellRecording(folder).cpu_logs:
-                found[folder.relative_to(run).as_posix()] = CellRecording(folder)
+                recordings[folder.relative_to(run).as_posix()] = CellRecording(folder)
         below = (path for folder in level for path in sorted(folder.glob("*/")))
         level = [path for path in below if not (path / MANIFEST).exists()]
-    return found
+    return recordings
 
 
 def stacked(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -84,13 +84,13 @@ def window_chart(caption: str, results: list[Mapping[str, Any]]) -> Chart:
     figure = go.Figure()
     windows = sorted({result["window"] for result in results if "window" in result})
     for kind in dict.fromkeys(result["kind"] for result in results):
-        own = sorted((r for r in results if r["kind"] == kind), key=lambda r: r.get("window", 0))
+        series = sorted((r for r in results if r["kind"] == kind), key=lambda r: r.get("window", 0))
         for key, label, dash in (
             ("in_call_accuracy", ", in-call", "solid"),
             ("accuracy", "", "dot"),
         ):
             points = [
-                (t, r[key]) for r in own for t in ([r["window"]] if "window" in r else windows)
+                (t, r[key]) for r in series for t in ([r["window"]] if "window" in r else windows)
             ]
             figure.add_scatter(
                 x=[str(window) for window, _ in points],

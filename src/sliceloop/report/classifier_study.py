@@ -60,8 +60,8 @@ def _results(study: Study, split: str, kind: str) -> list[Mapping[str, Any]]:
 
 def _recalls(study: Study, split: str, kind: str, key: str, label: str | None = None) -> Any:
     """Against T: one class's recall, or the mean of all."""
-    found = [result[key] for result in _results(study, split, kind)]
-    return np.array([mean(one) if label is None else one.get(label, np.nan) for one in found])
+    recalls = [result[key] for result in _results(study, split, kind)]
+    return np.array([mean(one) if label is None else one.get(label, np.nan) for one in recalls])
 
 
 def _figures(study: Study) -> Iterator[Block]:
@@ -93,8 +93,8 @@ def _figures(study: Study) -> Iterator[Block]:
 def _panels(study: Study, lines: Mapping[str, Sequence[_Line]]) -> go.Figure:
     figure = _side_by_side(list(_SPLITS.values()))
     for column, split in enumerate(_SPLITS, 1):
-        for key, own in lines.items():
-            for name, colour, dash, kind, label in own:
+        for key, series in lines.items():
+            for name, colour, dash, kind, label in series:
                 figure.add_scatter(
                     x=[str(result["window"]) for result in _results(study, split, kind)],
                     y=_recalls(study, split, kind, key, label),
@@ -177,12 +177,12 @@ def _default(study: Study) -> Iterator[Block]:
 def _cost_chart(costs: Sequence[Mapping[str, Any]], key: str, title: str) -> Chart:
     figure = _side_by_side(["With all of a model's KPIs", f"With {USUAL_UES} UEs"])
     for model, colour in MODEL_COLOURS.items():
-        own = [cost for cost in costs if cost["model"] == model]
-        most = max(cost["kpis"] for cost in own)
+        series = [cost for cost in costs if cost["model"] == model]
+        most = max(cost["kpis"] for cost in series)
         for column, (axis, fixed, value) in enumerate(
             (("ues", "kpis", most), ("kpis", "ues", USUAL_UES)), 1
         ):
-            points = [cost for cost in own if cost[fixed] == value]
+            points = [cost for cost in series if cost[fixed] == value]
             figure.add_scatter(
                 x=[point[axis] for point in points],
                 y=[point[key] for point in points],

@@ -121,21 +121,21 @@ def _first(summary: Mapping[str, Any]) -> Mapping[str, Any]:
 def _leading(summary: Mapping[str, Any]) -> list[Key]:
     """Violations where there are SLAs, and otherwise each slice's late share and rate, or CPU."""
     figures = {key: value for key, value in flatten(_first(summary)) if key[1] in _CHARTED}
-    promised = {owner for owner, name in figures if name == "violation_share"}
-    keys = [key for key in figures if (key[0] in promised) == (key[1] == "violation_share")]
-    busy = [key for key in keys if key[0] in promised or figures[key[0], "downlink_mbps"]]
+    with_sla = {owner for owner, name in figures if name == "violation_share"}
+    keys = [key for key in figures if (key[0] in with_sla) == (key[1] == "violation_share")]
+    busy = [key for key in keys if key[0] in with_sla or figures[key[0], "downlink_mbps"]]
     return busy or keys or [(None, "mean_millicores"), (None, "beta")]
 
 
 def _scores_chart(summary: Mapping[str, Any]) -> Chart:
     figure = go.Figure()
     for name in summary["policies"]:
-        found = [entry["policies"][name] for entry in summary["tuples"].values()]
+        entries = [entry["policies"][name] for entry in summary["tuples"].values()]
         figure.add_bar(
             name=escape(name),
             x=list(summary["tuples"]),
-            y=[entry["score"] for entry in found],
-            error_y={"array": [entry["ci95"] for entry in found], "thickness": 1, "width": 2},
+            y=[entry["score"] for entry in entries],
+            error_y={"array": [entry["ci95"] for entry in entries], "thickness": 1, "width": 2},
         )
     figure.update_xaxes(title="mMTC, URLLC and eMBB UEs", type="category")
     figure.update_yaxes(title="Score")
@@ -144,8 +144,8 @@ def _scores_chart(summary: Mapping[str, Any]) -> Chart:
 
 def _delay_chart(summary: Mapping[str, Any], slice_name: str) -> Chart:
     figure = go.Figure()
-    for index, (name, found) in enumerate(summary["policies"].items()):
-        delays = found["delay_ms"][slice_name]
+    for index, (name, figures) in enumerate(summary["policies"].items()):
+        delays = figures["delay_ms"][slice_name]
         figure.add_scatter(
             name=escape(name),
             x=list(delays.values()),

@@ -14,12 +14,12 @@ from sliceloop.report.tables import figure_table
 _DRAWN = {Kpi.TX_BRATE: "Downlink, Mbit/s", Kpi.RX_BRATE: "Uplink, Mbit/s"}
 
 
-def write_fidelity(path: Path, pairs: Sequence[Pair], found: Mapping[str, Any]) -> None:
+def write_fidelity(path: Path, pairs: Sequence[Pair], agreement: Mapping[str, Any]) -> None:
     blocks: list[Block] = [
         "Each trace was replayed through the twin with its log's slice, scheduler and CQI. "
         "Only the time offset was fitted.",
-        Table(*figure_table("Log", found["pairs"])),
-        Table(*figure_table("KPI", found["kpis"])),
+        Table(*figure_table("Log", agreement["pairs"])),
+        Table(*figure_table("KPI", agreement["kpis"])),
     ]
     for pair in pairs:
         blocks.append(Heading(pair.name))

@@ -26,13 +26,13 @@ def rounds_blocks(summary: Mapping[str, Any]) -> list[Block]:
 
 def rounds_table(summary: Mapping[str, Any]) -> Rows:
     results, extras = {}, []
-    for one in summary["rounds"]:
-        for name, found in one["policies"].items():
-            mark = " (selected)" if name == one["selected"] else ""
-            results[f"{one['round']}: {name}{mark}"] = found
-            gain = f"{number(found['difference'], '+.3f')} ± {number(found['difference_ci95'])}"
+    for step in summary["rounds"]:
+        for name, figures in step["policies"].items():
+            mark = " (selected)" if name == step["selected"] else ""
+            results[f"{step['round']}: {name}{mark}"] = figures
+            gain = f"{number(figures['difference'], '+.3f')} ± {number(figures['difference_ci95'])}"
             extras.append(
-                ["" if name == "expert" else gain, number(one["errors"].get(name), ".4f")]
+                ["" if name == "expert" else gain, number(step["errors"].get(name), ".4f")]
             )
     header, rows = figure_table("Round", results)
     rows = [[*row[:2], *extra, *row[2:]] for row, extra in zip(rows, extras, strict=True)]
@@ -41,16 +41,16 @@ def rounds_table(summary: Mapping[str, Any]) -> Rows:
 
 def _graph(rounds: list[Mapping[str, Any]]) -> go.Figure:
     figure, parent = go.Figure(), None
-    for one in rounds:
-        names = list(one["errors"] or [one["selected"]])
-        places = {name: (one["round"], len(names) - 1 - 2 * i) for i, name in enumerate(names)}
+    for step in rounds:
+        names = list(step["errors"] or [step["selected"]])
+        places = {name: (step["round"], len(names) - 1 - 2 * i) for i, name in enumerate(names)}
         for name, place in places.items():
-            colour = _SELECTED if name == one["selected"] else _OTHER
+            colour = _SELECTED if name == step["selected"] else _OTHER
             if parent:
-                _edge(figure, parent, place, number(one["errors"][name], ".4f"), colour)
-            _vertex(figure, place, name, one["policies"].get(name), colour)
-        _vertex(figure, (one["round"], _EXPERT_ROW), "expert", one["policies"]["expert"], _EXPERT)
-        parent = places[one["selected"]]
+                _edge(figure, parent, place, number(step["errors"][name], ".4f"), colour)
+            _vertex(figure, place, name, step["policies"].get(name), colour)
+        _vertex(figure, (step["round"], _EXPERT_ROW), "expert", step["policies"]["expert"], _EXPERT)
+        parent = places[step["selected"]]
     figure.update_xaxes(title="Round", dtick=1, range=[0.6, len(rounds) + 0.4], showgrid=False)
     figure.update_yaxes(visible=False, range=[_EXPERT_ROW - 0.6, 1.6])
     return figure.update_layout(showlegend=False, height=400, hovermode=False)
@@ -70,13 +70,13 @@ def _vertex(
     figure: go.Figure,
     place: tuple[float, float],
     name: str,
-    found: Mapping[str, float] | None,
+    figures: Mapping[str, float] | None,
     colour: str,
 ) -> None:
     figure.add_annotation(
         x=place[0],
         y=place[1],
-        text=f"{name}<br><b>{number(found['score']) if found else 'not tested'}</b>",
+        text=f"{name}<br><b>{number(figures['score']) if figures else 'not tested'}</b>",
         showarrow=False,
         bgcolor="white",
         bordercolor=colour,

@@ -108,8 +108,8 @@ def _figure_8(rounds: list[Mapping[str, Any]]) -> Table:
         "Epoch 4": last["policies"][last["selected"]],
     }
     rows = [
-        [name, number(printed), f"{number(found['score'])} ± {number(found['ci95'])}"]
-        for (name, found), printed in zip(ours.items(), FIGURE_8, strict=True)
+        [name, number(printed), f"{number(figures['score'])} ± {number(figures['ci95'])}"]
+        for (name, figures), printed in zip(ours.items(), FIGURE_8, strict=True)
     ]
     return Table(["Policy", "Paper", "Twin"], rows)
 
@@ -117,9 +117,9 @@ def _figure_8(rounds: list[Mapping[str, Any]]) -> Table:
 def _table_iv(tuples: Mapping[str, Any]) -> Table:
     rows = []
     for users, (mean, cv, trials) in TABLE_IV.items():
-        found = tuples[tuple_name(users)]
-        ours = mean_and_cv(found)
-        pairs = (f"{mean:.4f}", ours[0], f"{cv:.4f}", ours[1], trials, found["trials"])
+        figures = tuples[tuple_name(users)]
+        ours = mean_and_cv(figures)
+        pairs = (f"{mean:.4f}", ours[0], f"{cv:.4f}", ours[1], trials, figures["trials"])
         rows.append([tuple_name(users), *pairs])
     titles = [
         f"{what}, {whose}" for what in ("Mean", "CV", "Trials") for whose in ("paper", "twin")
@@ -131,9 +131,9 @@ def _table_v(comparison: Mapping[str, Any]) -> Table:
     _, *names = comparison["policies"]
     rows = []
     for users, printed in TABLE_V.items():
-        found, cells = comparison["tuples"][tuple_name(users)]["policies"], []
+        figures, cells = comparison["tuples"][tuple_name(users)]["policies"], []
         for name, (mean, cv) in zip(names, printed, strict=True):
-            cells += [f"{mean:.4f} ({cv:.4f})", "{} ({})".format(*mean_and_cv(found[name]))]
+            cells += [f"{mean:.4f} ({cv:.4f})", "{} ({})".format(*mean_and_cv(figures[name]))]
         rows.append([tuple_name(users), *cells])
     titles = [f"{what}, {whose}" for what in ("Expert", "Epoch 4") for whose in ("paper", "twin")]
     return Table(["Users", *titles], rows)

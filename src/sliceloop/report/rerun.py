@@ -39,10 +39,10 @@ def rerun(run: Run | Path | str, out: Path | str, force: bool = False) -> list[s
     first = to_json(folder.summary).replace(to_json(folder.path)[1:-1], to_json(out)[1:-1])
     # An export has no directory, and pseudonyms in place of its UEs.
     ignored = _TIMINGS | ({"ues"} if folder.directory == Path() else set())
-    found = differences(json.loads(first), Run.open(out).summary)
+    gaps = differences(json.loads(first), Run.open(out).summary)
     if folder.version != __version__:  # this version may report more
-        found = (gap for gap in found if gap[1] is not None)
-    return sorted(key for key, *_ in found if ignored.isdisjoint(key.split(".")))
+        gaps = (gap for gap in gaps if gap[1] is not None)
+    return sorted(key for key, *_ in gaps if ignored.isdisjoint(key.split(".")))
 
 
 def _study(config: Mapping[str, Any], out: Path, force: bool) -> None:

@@ -56,8 +56,8 @@ def figure_table(
 ) -> Rows:
     """A row for each result, and a column for each known or ``own`` figure that any of them has."""
     cell = cell or show
-    keys = [key for key in (*_FIGURES, *own) if any(key in found for found in results.values())]
-    rows = [[name, *(cell(key, found.get(key)) for key in keys)] for name, found in results.items()]
+    keys = [key for key in (*_FIGURES, *own) if any(key in row for row in results.values())]
+    rows = [[name, *(cell(key, row.get(key)) for key in keys)] for name, row in results.items()]
     return [corner, *(figure_style(key)[0] for key in keys)], rows
 
 
@@ -111,12 +111,12 @@ def by_slice(
     results: Mapping[str, Mapping[str, Any]], named: bool = False
 ) -> dict[str, Mapping[str, Any]]:
     """Each slice's figures under each result, which is named if there are several."""
-    names = dict.fromkeys(name for found in results.values() for name in found.get("slices", ()))
+    names = dict.fromkeys(name for row in results.values() for name in row.get("slices", ()))
     return {
-        f"{name} / {arm}" if named or len(results) > 1 else name: found["slices"][name]
+        f"{name} / {arm}" if named or len(results) > 1 else name: row["slices"][name]
         for name in names
-        for arm, found in results.items()
-        if name in found.get("slices", ())
+        for arm, row in results.items()
+        if name in row.get("slices", ())
     }
 
 

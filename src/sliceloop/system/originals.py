@@ -111,13 +111,13 @@ def state_folder() -> Path:
 
 def originals() -> list[Original]:
     """Every readable original on disk, those of running controllers included."""
-    found = []
+    saved = []
     for file in _files():
         try:
-            found.append(_read(file))
+            saved.append(_read(file))
         except (FileNotFoundError, UserError):  # `restore_leftovers` reports a damaged one
             continue
-    return found
+    return saved
 
 
 def restore_leftovers(restorers: Mapping[str, Restorer]) -> dict[str, str]:

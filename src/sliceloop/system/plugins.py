@@ -58,27 +58,27 @@ def resolve(spec: object, method: str, built_in: Callable[[str, Settings], _Made
         built_in: Makes the controller for any other name and its settings.
     """
     settings: Settings = {}
-    found: Any = spec
+    controller: Any = spec
     if isinstance(spec, str | PurePath):
         name, settings = split_settings(str(spec))
         if name.startswith("<"):
             raise UserError(f"{name} was a Python object, so it cannot be made again from a record")
         if not is_plugin(name):
             return built_in(name, settings)
-        found = _import(name)
+        controller = _import(name)
     shown = describe(spec)
-    if inspect.isclass(found) and hasattr(found, method):
-        _check_call(shown, found, **settings)
-        return cast(_Made, found(**settings))
-    if hasattr(found, method):
+    if inspect.isclass(controller) and hasattr(controller, method):
+        _check_call(shown, controller, **settings)
+        return cast(_Made, controller(**settings))
+    if hasattr(controller, method):
         if settings:
             raise UserError(f"{shown}: is an object, which takes no settings; name its class")
-        return cast(_Made, _copy(found, shown))
-    if inspect.isclass(found) or not callable(found):
+        return cast(_Made, _copy(controller, shown))
+    if inspect.isclass(controller) or not callable(controller):
         raise UserError(f"{shown}: needs to be a function, or to have a {method} method")
-    _check_call(shown, found, "observation", "now", **settings)
-    function = partial(_copy(found, shown), **settings)
-    return cast(_Made, SimpleNamespace(**getattr(found, "__dict__", {}) | {method: function}))
+    _check_call(shown, controller, "observation", "now", **settings)
+    function = partial(_copy(controller, shown), **settings)
+    return cast(_Made, SimpleNamespace(**getattr(controller, "__dict__", {}) | {method: function}))
 
 
 def load_function(spec: object) -> Callable[..., Any]:

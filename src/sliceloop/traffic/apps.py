@@ -19,10 +19,10 @@ def of_apps(packets: Packets, patterns: Sequence[str]) -> Bools:
     apps = _apps(packets)
     chosen = np.zeros(len(packets.app_names), bool)
     for pattern in patterns:
-        found = [_matches(pattern, names) for names in packets.app_names]
-        if not any(found):
+        matching = [_matches(pattern, names) for names in packets.app_names]
+        if not any(matching):
             raise UserError(f"{packets.path}: no app is {pattern!r}; {_listing(packets)}")
-        chosen |= found
+        chosen |= matching
     return np.asarray(chosen[apps])
 
 

@@ -105,14 +105,14 @@ def describe(outcomes: Sequence[Predictions]) -> Result:
 
 def _by_recording(outcomes: Sequence[Predictions]) -> dict[str, Any]:
     recording, scores = outcomes[0].recording, score(outcomes)
-    said = np.array(scores.confusion[recording.label])
-    right = said[np.equal(SLICE_OF_CLASS, SLICE_OF_CLASS[recording.label])].sum()
+    predicted = np.array(scores.confusion[recording.label])
+    right = predicted[np.equal(SLICE_OF_CLASS, SLICE_OF_CLASS[recording.label])].sum()
     return {
         "name": recording.name,
         "class": CLASSES[recording.label],
         "group": recording.group,
-        "active_rows": int(said.sum()),
-        "recall": float(right / said.sum()) if said.any() else np.nan,
+        "active_rows": int(predicted.sum()),
+        "recall": float(right / predicted.sum()) if predicted.any() else np.nan,
         "in_call_recall": scores.in_call_accuracy,
         "moves_per_minute": scores.moves_per_minute,
     }
@@ -127,8 +127,8 @@ def _network(
 ) -> Result:
     outcomes = []
     for done, fold in enumerate(folds):
-        found, _ = network_outcomes(fold, kpis, recipe, cache)
-        outcomes += [with_itr(one, recipe.window) for one in found]
+        raw, _ = network_outcomes(fold, kpis, recipe, cache)
+        outcomes += [with_itr(one, recipe.window) for one in raw]
         progress(done + 1, len(folds))
     return describe(outcomes) | {"kind": recipe.kind, "window": recipe.window}
 

@@ -12,7 +12,7 @@ from sliceloop.classify.base import Verdict, checked_verdict
 from sliceloop.classify.load import load_classifier
 from sliceloop.classify.model import Model
 from sliceloop.classify.recipes import WindowRecipe
-from sliceloop.classify.recording import Examples, Recording, heard_within
+from sliceloop.classify.recording import Examples, Recording, busy_within
 from sliceloop.classify.windows import WindowModel
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
 from sliceloop.core.cell import Cell
@@ -61,8 +61,8 @@ class UserModel:
                 classifier, label = load_classifier(self.spec), CTRL
             now, placed = (row + 1) * cell.period_s, np.array([SLICE_OF_CLASS[label]])
             observation = Observation(now, cell, ues, kpis[row : row + 1], placed, None)
-            (said,), (confidence,) = checked_verdict(classifier, observation, now)
-            label = label if said == UNKNOWN else said
+            (predicted,), (confidence,) = checked_verdict(classifier, observation, now)
+            label = label if predicted == UNKNOWN else predicted
             verdict.classes[row] = label
             verdict.confidence[row] = np.nan_to_num(confidence).clip(0, 1)
         return verdict
@@ -85,7 +85,7 @@ def predict(
 
 def with_itr(outcome: Predictions, window: int) -> Predictions:
     """Idle Traffic Removal after the fact: a window of idle rows is ``ctrl``."""
-    idle = outcome.tested & ~heard_within(outcome.recording.kpis, window)
+    idle = outcome.tested & ~busy_within(outcome.recording.kpis, window)
     return Predictions(
         outcome.recording,
         np.where(idle, CTRL, outcome.classes),

@@ -62,8 +62,8 @@ def score(outcomes: Sequence[Predictions]) -> Scores:
 def confusion(outcomes: Sequence[Predictions], rows: Callable[[Recording], Bools]) -> Ints:
     counts = np.zeros((len(CLASSES), len(CLASSES)), np.int64)
     for outcome in outcomes:
-        said = outcome.classes[outcome.tested & rows(outcome.recording)]
-        counts[outcome.recording.label] += np.bincount(said, minlength=len(CLASSES))
+        predicted = outcome.classes[outcome.tested & rows(outcome.recording)]
+        counts[outcome.recording.label] += np.bincount(predicted, minlength=len(CLASSES))
     return counts
 
 
@@ -107,8 +107,10 @@ def _calibration_error(outcomes: Sequence[Predictions]) -> float:
             bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
             gaps[label] += np.bincount(bins, confidence - right, _CONFIDENCE_BINS)
             rows[label] += len(bins)
-    seen = rows > 0
-    return float(np.abs((gaps[seen] / rows[seen, None]).mean(0)).sum()) if seen.any() else math.nan
+    tested = rows > 0
+    if not tested.any():
+        return math.nan
+    return float(np.abs((gaps[tested] / rows[tested, None]).mean(0)).sum())
 
 
 @dataclass(frozen=True)
@@ -158,11 +160,9 @@ def handover_delays(
         video = video[np.argmax(transferring(video)) :]
         tail = [_stretch(mmtc, _LEAD_MS, random) for _ in range(5)]
         kpis = np.concatenate((lead, video, *tail))
-        said_embb = model.run(kpis, np.arange(len(kpis)) == 0).classes[len(lead) :] == EMBB
+        is_embb = model.run(kpis, np.arange(len(kpis)) == 0).classes[len(lead) :] == EMBB
         first = mmtc[0][0]
-        delays.append(
-            (_delay(said_embb[: len(video)], first), _delay(~said_embb[len(video) :], first))
-        )
+        delays.append((_delay(is_embb[: len(video)], first), _delay(~is_embb[len(video) :], first)))
     return delays
 
 

@@ -41,7 +41,7 @@ def whole(recordings: Sequence[Recording], labelling: Labelling = "calls") -> Fo
 def held_out(
     recordings: Sequence[Recording], count: int = 5, labelling: Labelling = "calls"
 ) -> list[Fold]:
-    """Up to ``count`` folds of whole groups. A group that a class cannot spare is never tested."""
+    """Up to ``count`` folds of whole groups. A class's only group is never tested."""
     folds = []
     for groups in deal_groups(recordings, count):
         training = [one for one in recordings if one.group not in groups]

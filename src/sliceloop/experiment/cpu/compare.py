@@ -80,14 +80,14 @@ def compare(
     tuned: dict[str, Tuned] = {}
 
     def work(pool: Executor) -> None:
-        found = pool.map(partial(_tune, comparison), list(names.values()), progress)
-        tuned.update(zip(names, found, strict=True))
+        settings = pool.map(partial(_tune, comparison), list(names.values()), progress)
+        tuned.update(zip(names, settings, strict=True))
         arms.update(_arms(comparison, tuned))
         plan.extend(wanted, pool, progress)
         for beta in set(CURVE_BETAS) - {target} if comparison.curves else ():
             other = comparison.changed(setup=setup.changed(spec=setup.spec.changed(beta=beta)))
-            found = pool.map(partial(_retune, other), list(tuned.values()), progress)
-            point = Trials(_arms(other, dict(zip(names, found, strict=True))))
+            settings = pool.map(partial(_retune, other), list(tuned.values()), progress)
+            point = Trials(_arms(other, dict(zip(names, settings, strict=True))))
             point.extend(wanted, pool, progress)
             plans[beta] = point
 

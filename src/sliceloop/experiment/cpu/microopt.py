@@ -39,7 +39,7 @@ def fit_microopt(
     path: Path | str, threshold_mbps: float = 1.0, beta: float = 0.1, seed: int = 0
 ) -> FittedMicroOpt:
     """The defaults are RL-Loop's threshold and β."""
-    CpuSpec(beta=beta, floor_mbps=threshold_mbps)  # the same promise, so the same bounds
+    CpuSpec(beta=beta, floor_mbps=threshold_mbps)  # This checks both values.
     inputs, qos = read_measurements(path)
     try:
         return FittedMicroOpt(QosModel.fit(inputs, qos, seed), threshold_mbps, beta)

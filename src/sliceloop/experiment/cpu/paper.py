@@ -52,9 +52,9 @@ def run_paper(seed: int = 0, learn: bool | None = None) -> PaperRun:
     allocations: list[float] = []
     rewards: list[float] = []
 
-    def follow(seen: CpuObservation, command: CpuCommand) -> None:
+    def follow(obs: CpuObservation, command: CpuCommand) -> None:
         if allocations:
-            rewards.append(reward(spec, allocations[-1], seen))
+            rewards.append(reward(spec, allocations[-1], obs))
         allocations.append(spec.snap(command.millicores))
 
     def run(controller: CpuController, *watchers: CpuWatcher) -> tuple[CpuResult, float]:

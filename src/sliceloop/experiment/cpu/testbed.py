@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 #: Calibration sweeps between these numbers of users, with a limit that never binds.
 _SWEEP_USERS = (20, 120)
-_FASTEST = 8
+_MOST_SPEED_UP = 8
 _UNBOUND = CpuSpec(high=64_000)
 
 
@@ -110,9 +110,9 @@ def _calibrate(ggsn: Ggsn, testbed: Testbed, folder: Run, stop: Stop) -> Setup |
     rates = testbed.bitrate * np.linspace(*_SWEEP_USERS, testbed.calibration_s)
     rows: list[CpuObservation] = []
     log = folder.file("calibration.csv")
-    if not _drive(ggsn, rates, "static", 0, _UNBOUND, log, stop, lambda seen, _: rows.append(seen)):
+    if not _drive(ggsn, rates, "static", 0, _UNBOUND, log, stop, lambda obs, _: rows.append(obs)):
         return None
-    workload = fit_cost(_hastened(testbed), rows)
+    workload = fit_cost(_sped_up(testbed), rows)
     cost = mean_cost(rows) or workload.cost
     usual, spec = Workload(), CpuSpec()
     scale = cost * testbed.bitrate / (usual.cost * usual.bitrate)
@@ -123,10 +123,10 @@ def _calibrate(ggsn: Ggsn, testbed: Testbed, folder: Run, stop: Stop) -> Setup |
     return Setup(workload=workload, spec=scaled, seconds=testbed.seconds)
 
 
-def _hastened(testbed: Testbed) -> Workload:
+def _sped_up(testbed: Testbed) -> Workload:
     """The default workload with time running faster, which keeps its range of users."""
     usual = Workload(bitrate=testbed.bitrate)
-    pace = min(max(usual.drift_s / testbed.seconds, 1), _FASTEST)
+    pace = min(max(usual.drift_s / testbed.seconds, 1), _MOST_SPEED_UP)
     times = ("drift_s", "burst_every_s", "burst_s", "session_s")
     return usual.changed(
         **{name: getattr(usual, name) / pace for name in times},

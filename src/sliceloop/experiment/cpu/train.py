@@ -55,7 +55,7 @@ def train_ppo(
     offline = training.offline_steps if rows else 0
     online = (0 if rows else PAPER_STEPS) if training.steps is None else training.steps
     plants = _plants(setup, training.seed, CpuReplay(islice(cycle(rows), offline)))
-    run_loop(_InTurn(plants, offline + online, progress, stop or Stop()), learner)
+    run_loop(_ChainedPlants(plants, offline + online, progress, stop or Stop()), learner)
     return learner.policy()
 
 
@@ -66,7 +66,7 @@ def _plants(setup: Setup, seed: int, first: _Plant) -> Iterator[_Plant]:
         yield SimulatedUserPlane(setup.workload, load, setup.spec, start=setup.spec.low)
 
 
-class _InTurn:
+class _ChainedPlants:
     """Plants one after another, as a single plant that ends after ``steps``."""
 
     def __init__(
@@ -81,9 +81,9 @@ class _InTurn:
         if self._done == self._steps or self._stop.asked:
             return None
         self._done += 1
-        while (seen := self._plant.observe()) is None:
+        while (obs := self._plant.observe()) is None:
             self._plant = next(self._plants)
-        return seen
+        return obs
 
     def apply(self, command: CpuCommand) -> None:
         self._plant.apply(command)

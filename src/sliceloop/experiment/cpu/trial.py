@@ -75,17 +75,17 @@ class VideoHost:
     def run(self, watchers: Sequence[Sequence[CpuWatcher]] = ()) -> CpuResult:
         """Run to the end, showing each plane to its own ``watchers``."""
         setup = self._setup
-        seeing: list[list[CpuWatcher]]
-        seeing = [[self._tally, *own] for own in watchers or [()] * setup.slices]
+        by_plane: list[list[CpuWatcher]]
+        by_plane = [[self._tally, *own] for own in watchers or [()] * setup.slices]
 
         def show(observation: SlicesObservation, commands: Sequence[CpuCommand]) -> None:
-            for own, seen, command in zip(seeing, observation.slices, commands, strict=True):
+            for own, obs, command in zip(by_plane, observation.slices, commands, strict=True):
                 for watcher in own:
-                    watcher(seen, command)
+                    watcher(obs, command)
 
         if setup.slices == 1 and setup.budget is None:  # This is the same, but quicker.
             plane = SimulatedUserPlane(setup.workload, self._loads[0], setup.spec)
-            run_loop(plane, self._controllers[0], *seeing[0])
+            run_loop(plane, self._controllers[0], *by_plane[0])
         else:
             host = SimulatedHost(setup.workload, self._loads, setup.spec, setup.budget or math.inf)
             run_loop(host, PerSlice(self._controllers), show)
@@ -93,12 +93,12 @@ class VideoHost:
 
     def result(self) -> CpuResult:
         """The totals so far. Millicores are the host's, and shares are over all its traffic."""
-        each, planes = self._tally.result(), self._setup.slices
+        per_plane, planes = self._tally.result(), self._setup.slices
         return replace(
-            each,
-            periods=each.periods // planes,
-            mean_millicores=each.mean_millicores * planes,
-            mean_usage=each.mean_usage * planes,
+            per_plane,
+            periods=per_plane.periods // planes,
+            mean_millicores=per_plane.mean_millicores * planes,
+            mean_usage=per_plane.mean_usage * planes,
         )
 
 
@@ -127,9 +127,9 @@ def _profile(workload: Workload, spec: CpuSpec, load_edited: int | None) -> "Lim
     for index, limit in enumerate(np.geomspace(spec.low, spec.high, 12)):
         load = draw_trial(setup, Purpose.PROFILE, 0, index).loads[0]
         plane = SimulatedUserPlane(workload, load, spec, spec.snap(limit))
-        run_loop(plane, Static(limit), lambda seen, _: rows.append(seen))
-    busy = [seen for seen in rows if seen.offered > 0]
-    inputs = np.array([(seen.users, seen.limit) for seen in busy]).reshape(-1, 2)
+        run_loop(plane, Static(limit), lambda obs, _: rows.append(obs))
+    busy = [obs for obs in rows if obs.offered > 0]
+    inputs = np.array([(obs.users, obs.limit) for obs in busy]).reshape(-1, 2)
     model = QosModel.fit(inputs, np.array([min(s.served, s.offered) / s.users for s in busy]), 0)
     threshold = np.mean([spec.required_mbps(s.offered, s.users) / s.users for s in busy])
     return LimitTable.solve(model, float(threshold), spec.beta)

@@ -43,20 +43,20 @@ class Tuned:
 
 def tune(name: Spec, setup: Setup, draws: Sequence[Draw]) -> Tuned:
     """The cheapest variant and setting whose mean β is within the target, or else the nearest."""
-    found = [search(name, variant, setup, draws) for variant in tunable(name, setup.spec)]
-    if not found:
+    candidates = [search(name, variant, setup, draws) for variant in tunable(name, setup.spec)]
+    if not candidates:
         return Tuned(name)
-    best = min(found, key=lambda tuned: (max(tuned.beta, setup.spec.beta), tuned.millicores))
+    best = min(candidates, key=lambda tuned: (max(tuned.beta, setup.spec.beta), tuned.millicores))
     return replace(best, value=setup.spec.snap(best.value)) if name == "static" else best
 
 
 def search(name: str, variant: Variant, setup: Setup, draws: Sequence[Draw]) -> Tuned:
     """Bisects on a few trials, then widens that bracket and closes it again on all of them."""
-    (thrifty, generous), target = variant.span, setup.spec.beta
+    (cheapest, safest), target = variant.span, setup.spec.beta
 
     @cache
-    def at(place: float, count: int = len(draws)) -> Tuned:
-        tried = Tuned(name, variant, thrifty + place * (generous - thrifty))
+    def at(fraction: float, count: int = len(draws)) -> Tuned:
+        tried = Tuned(name, variant, cheapest + fraction * (safest - cheapest))
         results = [VideoHost(setup, draw, tried.controller).run() for draw in draws[:count]]
         millicores, beta = np.mean([(r.mean_millicores, r.beta) for r in results], axis=0)
         return replace(tried, millicores=float(millicores), beta=float(beta))

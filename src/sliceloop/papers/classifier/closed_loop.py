@@ -82,8 +82,8 @@ def _run(model: Model, twin: Twin, moves: bool) -> list[Predictions]:
     periods = []
 
     def watch(observation: Observation, command: Command) -> None:
-        said = observation.slices if moves else command.classes
-        periods.append((observation.kpis, said, command.confidence))
+        predicted = observation.slices if moves else command.classes
+        periods.append((observation.kpis, predicted, command.confidence))
 
     policy = None if twin.config.split else load_policy("default")
     run_loop(twin, SliceController(Tracker(model), policy, moves), watch)

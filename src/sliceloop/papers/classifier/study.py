@@ -17,7 +17,7 @@ from sliceloop.classify.recipes import (
     stream_recipe,
     window_recipe,
 )
-from sliceloop.classify.recording import Recording, cut_down, heard_within
+from sliceloop.classify.recording import Recording, busy_within, cut_down
 from sliceloop.classify.windows import ARCHITECTURES
 from sliceloop.core.arrays import Bools
 from sliceloop.core.errors import UserError
@@ -131,7 +131,7 @@ def _network(
     outcomes = [outcome for found, _ in runs for outcome in found]
 
     def kept_by_itr(one: Recording) -> Bools:
-        return heard_within(one.kpis, recipe.window) | (one.label == CTRL)
+        return busy_within(one.kpis, recipe.window) | (one.label == CTRL)
 
     filtered = [with_itr(one, recipe.window) for one in outcomes]
     # Below T = 16 an active row's window can be idle, and the network's own guess may beat ctrl.
@@ -180,7 +180,7 @@ def _default(
         "handover_median_s": dict(
             zip(("to_embb", "to_mmtc"), np.median(handovers, 0), strict=True)
         ),
-        "closed_loop": {name: asdict(closed_loop.compare(found)) for name, found in pairs.items()},
+        "closed_loop": {name: asdict(closed_loop.compare(runs)) for name, runs in pairs.items()},
     }
 
 
