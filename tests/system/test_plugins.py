@@ -90,3 +90,20 @@ def test_a_mistake_is_named(tmp_path, monkeypatch, spec, cause):
     monkeypatch.chdir(write(tmp_path))
     with pytest.raises(UserError, match=cause):
         load(spec)
+
+
+class Agent:
+    def __init__(self, model):
+        self.model = model
+
+    def decide(self, observation, now):
+        return self.model.predict(observation, deterministic=True)[0].item()
+
+
+def test_an_object_that_holds_a_trained_model_is_copied():
+    baselines = pytest.importorskip("stable_baselines3", reason="needs the train extra")
+    model = baselines.PPO("MlpPolicy", "Pendulum-v1", n_steps=8, batch_size=8, device="cpu")
+    agent = Agent(model.learn(8))
+    copied = load(agent)
+    assert copied.model.policy is not model.policy
+    assert copied.decide([1, 0, 0], 0) == agent.decide([1, 0, 0], 0)

@@ -5,6 +5,7 @@ import copy
 import importlib
 import importlib.util
 import inspect
+import pickle
 import re
 import sys
 import zlib
@@ -155,8 +156,10 @@ def _check_call(shown: str, function: Callable[..., Any], *arguments: str, **set
 
 def _copy(controller: _Made, shown: str) -> _Made:
     try:
-        return copy.deepcopy(controller)
-    except (TypeError, RuntimeError) as error:
+        with suppress(RuntimeError):  # PyTorch lets a network that has learned be only pickled.
+            return copy.deepcopy(controller)
+        return cast(_Made, pickle.loads(pickle.dumps(controller)))
+    except (TypeError, RuntimeError, AttributeError, pickle.PicklingError) as error:
         raise UserError(
             f"{shown}: cannot be copied for each cell and trial ({error}); give its class"
         ) from error
