@@ -43,6 +43,7 @@ def test_only_a_captures_large_bursts_and_their_acknowledgements_become_transfer
         ({"play": "a.pcap", "rtt_ms": 9}, "rtt_ms is only for tcp and dash"),
         ({"play": "tcp", "on_s": 1}, "on_s and off_s together"),
         ({"play": "tcp", "every_s": 1}, "give megabytes"),
+        ({"play": "constnat", "mbps": 1}, "did you mean 'constant'"),
         ({"play": "constant"}, "give mbps"),
     ],
 )

@@ -108,3 +108,20 @@ def test_violations_agree_with_a_count_over_the_packet_log(seed, mbps, sizes):
         traffic += own.any() or busy.any()
     found = twin.service()["a"]
     assert (found.violated_s, found.traffic_s) == (failed, traffic)
+
+
+def test_excused_seconds_are_reported():
+    sla = Sla(mbps=5, delay_ms=10)
+    over, under = (service(constant(mbps), downlink=sla)["a"].figures() for mbps in (9, 1))
+    assert (over["excused_share"], under["excused_share"]) == (1, 0)
+    assert "excused_share" not in service(constant(9), downlink=Sla(delay_ms=10))["a"].figures()
+
+
+@pytest.mark.parametrize(("share", "violated"), [(1, False), (0, True)])
+def test_a_ue_that_leaves_is_owed_only_its_late_packets(share, violated):
+    part = Slice(name="a", max_share=share, uplink=Sla(delay_ms=100, reliability=1))
+    ues = [Ue(constant(2, "uplink"), join_s=i, leave_s=i + 1.5) for i in range(5)]
+    twin = Twin(ues, TwinConfig(cell=Cell(radio="nr30", slices=[part]), seconds=7))
+    list(iter(twin.observe, None))
+    found = twin.service()["a"]
+    assert (found.violated_s > 0, found.uplink.dropped > 0) == (violated, violated)

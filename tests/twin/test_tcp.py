@@ -78,6 +78,15 @@ def test_a_tiny_transfer_takes_its_round_trips(direction, trips):
 def test_a_starved_transfer_counts_with_its_wait():
     found = figures(play(megabytes=1), cell=capped(0), seconds=4)
     assert found["transfer_p50_ms"] == 4000
+    assert (found["transfers_per_s"], found["unfinished_share"]) == (0, 1)
+
+
+@pytest.mark.parametrize("direction", ["downlink", "uplink"])
+def test_a_flow_that_cannot_connect_violates_its_rate_but_a_distant_one_does_not(direction):
+    promise = {direction: Sla(mbps=0.01)}
+    shut_out = figures(play(direction=direction), cell=capped(0, **promise), seconds=5)
+    distant = figures(play(direction=direction, rtt_ms=900), cell=capped(1, **promise), seconds=9)
+    assert (shut_out["violation_share"], distant["violation_share"]) == (1, 0)
 
 
 def test_video_follows_the_slice_and_stalls_below_its_lowest_bitrate():
@@ -162,4 +171,4 @@ def test_flows_conserve_bytes_however_their_slice_is_cut(ues, queue, shares):
     service = twin.service()["all"]
     for link in (service.downlink, service.uplink):
         assert link.offered_bytes == link.delivered_bytes + link.dropped_bytes + link.queued_bytes
-    assert service.uplink.offered > 0
+    assert len(service.uplink.delays) + service.uplink.dropped == service.uplink.offered

@@ -26,6 +26,7 @@ _FIGURES = {
     "mean_usage": ("CPU used, millicores", ".0f", 1),
     "beta": ("β", ".3f", 1),
     "transfer_p50_ms": ("Transfer p50, ms", ".0f", 1),
+    "unfinished_share": ("Unfinished", ".1%", 1),
     "video_mbps": ("Video, Mbit/s", ".2f", 1),
     "stall_share": ("Stalled", ".2%", 1),
     "throttled_share": ("Throttled", ".0%", 1),

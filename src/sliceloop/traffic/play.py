@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
@@ -71,6 +72,12 @@ class Phase(Config):
         of_file = {"react", "rtt_ms", "flows"} if self.react and self.file else set()
         known = {"play", "start_s", "true_class", *_KEYS.get(self.play, of_file)}
         if extra := self.model_dump(exclude_defaults=True).keys() - known:
+            if (
+                self.file
+                and not self.file.suffix
+                and (meant := get_close_matches(self.play, _KEYS))
+            ):
+                raise ValueError(f"unknown play {self.play!r}; did you mean {meant[0]!r}?")
             takers = [play for play, keys in _KEYS.items() if min(extra) in keys] or ["files"]
             raise ValueError(f"{min(extra)} is only for {' and '.join(takers)}; leave it out")
         if (self.on_s is None) != (self.off_s is None) or (self.on_s and self.megabytes):

@@ -124,8 +124,10 @@ class SliceService(_Sum):
         violated_s: The seconds in which a clause of its SLA failed.
         traffic_s: The seconds in which it had traffic. Both are 0 for a slice with no SLA.
         clause_s: ``violated_s`` for each of ``CLAUSES``, with NaN for one that its SLA lacks.
-        transfers: Completion times, where it has sized transfers. Unfinished ones count as
-            packets do.
+        excused_s: The seconds in which it offered more than its ``mbps``, so that no delay was
+            owed. None unless its SLA has both clauses on a link.
+        transfers: Completion times, where it has sized transfers. The ``unfinished`` ones count
+            with the time that they have taken so far.
     """
 
     seconds: float
@@ -134,19 +136,22 @@ class SliceService(_Sum):
     violated_s: int = 0
     traffic_s: int = 0
     clause_s: Floats | None = None
+    excused_s: int | None = None
     transfers: Durations | None = None
+    unfinished: int = 0
     video: Video | None = None
 
     def figures(self) -> dict[str, float]:
         """Every figure of the slice. Rates are of delivered IP bytes."""
         down = self.downlink.summary()
         up = self.uplink.summary() if self.uplink else dict.fromkeys(down, math.nan)
-        found = {name: ratio(failed, self.traffic_s) for name, failed in self._violated().items()}
+        found = {name: ratio(failed, self.traffic_s) for name, failed in self._seconds().items()}
         found["downlink_mbps"] = ratio(down["delivered_bytes"] * 8e-6, self.seconds)
         found["uplink_mbps"] = ratio(up["delivered_bytes"] * 8e-6, self.seconds)
         found |= down | {f"uplink_{name}": value for name, value in up.items()}
         if self.transfers is not None:
-            found["transfers_per_s"] = ratio(len(self.transfers), self.seconds)
+            found["transfers_per_s"] = ratio(len(self.transfers) - self.unfinished, self.seconds)
+            found["unfinished_share"] = ratio(self.unfinished, len(self.transfers))
             found |= {f"transfer_p{rank}_ms": self.transfers.percentile(rank) for rank in (50, 95)}
         if video := self.video:
             found["video_mbps"] = ratio(video.mbps_sum, video.segments)
@@ -156,19 +161,23 @@ class SliceService(_Sum):
 
     def wholes(self) -> dict[str, float]:
         """What each figure that is a share is a share of, which weighs it among trials."""
-        found: dict[str, float] = dict.fromkeys(self._violated(), self.traffic_s)
+        found: dict[str, float] = dict.fromkeys(self._seconds(), self.traffic_s)
         for prefix, link in (("", self.downlink), ("uplink_", self.uplink)):
             found[f"{prefix}late_share"] = found[f"{prefix}drop_share"] = (
                 link.offered if link else 0
             )
+        if self.transfers is not None:
+            found["unfinished_share"] = len(self.transfers)
         return found | ({"stall_share": self.video.watched_s} if self.video else {})
 
-    def _violated(self) -> dict[str, float]:
+    def _seconds(self) -> dict[str, float]:
+        """The parts of ``traffic_s``, by the name of their share."""
         if self.clause_s is None:
             return {}
         each = zip(CLAUSES, self.clause_s.tolist(), strict=True)
         clauses = {f"{name}_violation_share": failed for name, failed in each if failed >= 0}
-        return {"violation_share": self.violated_s, **clauses}
+        excused = {} if self.excused_s is None else {"excused_share": self.excused_s}
+        return {"violation_share": self.violated_s, **clauses, **excused}
 
 
 def violations(seconds: Array, sla: Sla, per_s: int, now: int) -> Bools:
@@ -176,9 +185,10 @@ def violations(seconds: Array, sla: Sla, per_s: int, now: int) -> Bools:
 
     The rate clause fails when the slice was held back and, while it had packets waiting, was
     served at under 95% of ``mbps``. The delay clause fails when more than 1 - ``reliability`` of
-    the second's packets were late, unless the slice offered more than ``mbps``.
+    the second's packets were late, unless the slice offered more than ``mbps``. A third row marks
+    the seconds that this excused.
     """
-    failed = np.zeros((2, len(seconds)), bool)
+    failed = np.zeros((3, len(seconds)), bool)
     per_tick = sla.mbps * 125_000 / per_s if sla.mbps else math.inf
     if sla.mbps:
         slow = seconds["delivered_bytes"] < _RATE_TOLERANCE * per_tick * seconds["busy"]
@@ -187,4 +197,5 @@ def violations(seconds: Array, sla: Sla, per_s: int, now: int) -> Bools:
         ticks = np.minimum(now - per_s * np.arange(len(seconds)), per_s)
         owed = seconds["offered_bytes"] <= per_tick * ticks + 1e-6
         failed[1] = owed & (seconds["late"] > (1 - sla.reliability) * seconds["offered"] + 1e-9)
+        failed[2] = ~owed
     return failed

@@ -100,7 +100,7 @@ class Flows:
                 unfinished.append(end - starts[starts < end])
         if sized or done["completions"].any():
             times = Durations.of(done["completions"], np.concatenate(unfinished), self._per_ms)
-            service = replace(service, transfers=times)
+            service = replace(service, transfers=times, unfinished=sum(map(len, unfinished)))
         if watched:
             played = int(done["segments"]), float(done["mbps_sum"]), int(stalls)
             seconds = float(stalled / per_s), float(watched / per_s)

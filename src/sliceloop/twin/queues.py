@@ -39,12 +39,7 @@ def admit(state: Bearers, arrival: Record) -> None:
     while rest > 0:
         size, rest = (rest, 0) if rest <= MTU else (MTU, rest - MTU + _IP_HEADER)
         ue["offered"] += 1
-        totals["offered"] += 1
-        totals["offered_bytes"] += size
-        if totals["row"] >= 0:
-            second = _second(state, totals, born)
-            second["offered"] += 1
-            second["offered_bytes"] += size
+        _count_offer(state, totals, born, 1, size)
         if room > 0:
             packet = ring[np.uint32((ue["head"] + ue["held"] + ue["packets"]) & (len(ring) - 1))]
             packet["born"], packet["size"] = born, size
@@ -99,7 +94,7 @@ def deliver(state: Bearers, index: int, tick: int) -> None:
     if totals["row"] >= 0:
         _second(state, totals, born)["late"] += late
         _second(state, totals, tick - 1)["delivered_bytes"] += size
-        _count_busy(state, totals, tick)
+        count_busy(state, totals, tick)
         hold_back(state, totals, born + HELD_MS * state.link[0]["per_ms"], tick)
     _tell(state, index, born, size, packet["tag"], tick)
 
@@ -120,18 +115,36 @@ def hold_back(state: Bearers, totals: Record, start: int, stop: int) -> None:
 
 @kernel
 def flush(state: Bearers, index: int, tick: int) -> None:
-    """Drop all that is queued for a UE."""
+    """Empty the queue of a UE that leaves.
+
+    Packets that are late already count as dropped. The rest were never owed, so they are taken
+    back from what was offered.
+    """
     ue = state.ues[index]
     totals = state.totals[ue["home"]]
     ue["held"] += ue["packets"]
     ue["packets"] = ue["backlog"] = ue["begun"] = 0
     while ue["held"]:
         packet = _take(state, index)
-        if packet["tag"] != ORPHAN:
-            totals["queued"] -= 1
-            if totals["row"] >= 0:
-                _count_busy(state, totals, tick)
+        if packet["tag"] == ORPHAN:
+            continue
+        totals["queued"] -= 1
+        if totals["row"] >= 0:
+            count_busy(state, totals, tick)
+        if tick - packet["born"] > ue["late_ticks"]:
             _drop(state, index, packet["born"], packet["size"], packet["tag"], tick)
+        else:
+            _count_offer(state, totals, packet["born"], -1, -packet["size"])
+
+
+@inner
+def _count_offer(state: Bearers, totals: Record, born: int, packets: int, size: int) -> None:
+    totals["offered"] += packets
+    totals["offered_bytes"] += size
+    if totals["row"] >= 0:
+        second = _second(state, totals, born)
+        second["offered"] += packets
+        second["offered_bytes"] += size
 
 
 @inner
@@ -181,7 +194,8 @@ def _second(state: Bearers, totals: Record, tick: int) -> Record:
 
 
 @inner
-def _count_busy(state: Bearers, totals: Record, tick: int) -> None:
+def count_busy(state: Bearers, totals: Record, tick: int) -> None:
+    """Count the ticks since ``counted_to`` as ones in which the slice had a packet waiting."""
     per_s = 1000 * state.link[0]["per_ms"]
     while totals["counted_to"] < tick:
         start = totals["counted_to"]

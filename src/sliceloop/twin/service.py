@@ -31,16 +31,18 @@ def slice_service(radio: Radio, home: int, now: int) -> SliceService:
     if not tables:
         return service
     had_traffic = np.any([(table["offered"] > 0) | (table["busy"] > 0) for table in tables], axis=0)
-    failed, given = np.zeros((2, 2, len(had_traffic)), bool), np.zeros((2, 2), bool)
+    failed, given = np.zeros((2, 3, len(had_traffic)), bool), np.zeros((2, 2), bool)
     for k, table in enumerate(tables):
         if sla := part.sla(DIRECTIONS[k]):
             failed[k] = violations(table, sla, 1000 * per_ms, now)
             given[k] = bool(sla.mbps), bool(sla.delay_ms)
+    failed, excused = failed[:, :2], int(failed[:, 2].any(axis=0).sum())
     return replace(
         service,
         violated_s=int(failed.any(axis=(0, 1)).sum()),
         traffic_s=int(had_traffic.sum()),
         clause_s=np.where(given, failed.sum(axis=2), np.nan).ravel(),
+        excused_s=excused if given.all(axis=1).any() else None,
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from sliceloop.core.arrays import Array, Record, inner, kernel
 from sliceloop.traffic.transfers import TCP_HEADERS
 from sliceloop.twin.cubic import FIRST_WINDOW, MOST_WINDOW, back_off, grow, hystart
-from sliceloop.twin.queues import MTU, hold_back
+from sliceloop.twin.queues import HELD_MS, MTU, count_busy, hold_back
 from sliceloop.twin.state import (
     BORN,
     DURATION_BINS,
@@ -57,6 +57,7 @@ FLOW = record(
         ("wake", INT),  # when its timer runs out
         ("began", INT),  # when the present transfer was asked for
         ("hops", INT),  # trips over the radio that its request has still to make
+        ("asked_at", INT),  # when it began the present one
         ("alive", INT),  # its data and acknowledgements on their way
         # The sender. Its counts run on from one transfer to the next.
         ("total", INT),  # that the receiver must get to finish the present transfer
@@ -161,7 +162,7 @@ def offer(
 @inner
 def hear(state: Senders, link: Bearers, uplink: int, start: int, stop: int) -> None:
     """Take in what one link did to the flows' packets in ticks ``[start, stop)``."""
-    per_s = 1000 * link.link[0]["per_ms"]
+    per_ms = link.link[0]["per_ms"]
     for row in range(link.link[0]["answered"]):
         tag, tick = link.outcomes[row, 0], link.outcomes[row, 1]
         rtt = state.flows[np.uint32(tag) // np.uint32(TOKENS)]["rtt"]
@@ -171,8 +172,21 @@ def hear(state: Senders, link: Bearers, uplink: int, start: int, stop: int) -> N
     for f in range(len(state.flows)):
         flow = state.flows[f]
         ue = link.ues[flow["ue"]]
-        if flow["stage"] != IDLE and flow["uplink"] == uplink and ue["connected"]:
-            hold_back(link, link.totals[ue["home"]], max(flow["began"] + per_s, start), stop)
+        totals = link.totals[ue["home"]]
+        if (
+            flow["stage"] == IDLE
+            or flow["uplink"] != uplink
+            or not ue["connected"]
+            or totals["row"] < 0
+        ):
+            continue
+        hold_back(link, totals, max(flow["began"] + 1000 * per_ms, start), stop)
+        # While the other link holds up its handshake, its data is as good as waiting on this one.
+        if flow["stage"] == ASKING and start - flow["asked_at"] > flow["rtt"] + HELD_MS * per_ms:
+            if not totals["queued"]:
+                totals["counted_to"] = max(totals["counted_to"], start)
+            count_busy(link, totals, stop)
+            hold_back(link, totals, start, stop)
 
 
 @inner
@@ -217,7 +231,7 @@ def _step(
         flow["alive"] -= 1
     if flow["stage"] == ASKING and place >= _REQUEST:
         if flow["hops"]:
-            link = flow["uplink"] ^ (flow["hops"] & 1)
+            link, flow["asked_at"] = flow["uplink"] ^ (flow["hops"] & 1), now
             _emit(state, link, now, flow["ue"], TCP_HEADERS, base + _REQUEST)
         else:
             _open(flow, state.jobs[flow["job"]], now, per_ms)
