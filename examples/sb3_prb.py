@@ -1,51 +1,54 @@
-"""Train Stable-Baselines3's PPO on ``sliceloop/Prb-v0``, and enter it in a comparison.
+"""Train Stable-Baselines3's PPO on a scenario, and enter the agent in a comparison.
 
     python sb3_prb.py [STEPS]
 
-The agent is saved in the current folder, and then serves as ``--policy sb3_prb:Agent`` in any
-command that is run there. Stable-Baselines3's files hold pickles, so load only your own.
+The same object runs on a testbed: ``sl.run(SCENARIO.on(plant), agent, control=True)``. It reads
+only rates and buffers, and takes a KPI that a base station lacks as zero.
 """
 
 import sys
-from pathlib import Path
 
 import gymnasium
+import numpy as np
+import torch
 from stable_baselines3 import PPO
 
-from sliceloop.envs.prb import PrbTask
+import sliceloop as sl
 
-TASK = PrbTask(observation="kpi", action="split")
-FILE = Path("sb3_prb.zip")
+SCENARIO = sl.Scenario(seconds=60, cells=[{"users": (1, 3, 4)}], user_plane={"plant": "none"})
+
+
+def observe(observation):
+    """For each slice: its UEs, downlink Mbit/s and queued megabits, on a log scale."""
+    kpis = np.nan_to_num(observation.kpis)
+    members = observation.slices == np.arange(len(observation.cell.slices))[:, None]
+    by_ue = [np.ones(len(kpis)), kpis[:, sl.Kpi.TX_BRATE], kpis[:, sl.Kpi.DL_BUFFER] * 8e-6]
+    return np.log1p(members @ np.column_stack(by_ue)).ravel()
 
 
 class Agent:
     """A policy that sees what the environment showed, and answers as it was trained to."""
 
-    downlink_only = True
-
-    def __init__(self):
-        self.model = PPO.load(FILE, device="cpu")
+    def __init__(self, policy):
+        # Each trial gets a copy of the agent, and a policy's last training batch cannot be copied.
+        self.actor = torch.nn.Sequential(policy.mlp_extractor.policy_net, policy.action_net)
 
     def decide(self, observation, now):
-        action, _ = self.model.predict(TASK.view(observation), deterministic=True)
-        return TASK.split_for(observation, action)
+        with torch.no_grad():
+            weights = self.actor(torch.tensor(observe(observation), dtype=torch.float32))
+        return observation.cell.apportion(weights.clamp(-1, 1).numpy() + 1)
 
 
-def main(steps):
-    from sliceloop.cli.common import print_table
-    from sliceloop.experiment.prb.compare import Comparison, compare
-    from sliceloop.report.prb_tables import overall
-
-    if FILE.exists():
-        print(f"Using {FILE}; delete it to train again.")
-    else:
-        env = gymnasium.make("sliceloop/Prb-v0", **TASK.model_dump())
-        # A split is felt within a few periods, so a short horizon learns sooner.
-        model = PPO("MlpPolicy", env, gamma=0.5, n_steps=min(steps, 2048), seed=0, device="cpu")
-        model.learn(steps).save(FILE)
-    comparison = Comparison(policies=("sb3_prb:Agent", "expert", "default"), trials=1)
-    print_table(*overall(compare(comparison).summary))
+def train(steps):
+    env = gymnasium.make("sliceloop/Slicing-v0", scenario=SCENARIO, observe=observe)
+    # A split is felt within a few periods, so a short horizon learns sooner.
+    model = PPO("MlpPolicy", env, gamma=0.5, n_steps=min(steps, 2048), seed=0, device="cpu")
+    return Agent(model.learn(steps).policy)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 50_000)
+    agent = train(int(sys.argv[1]) if sys.argv[1:] else 50_000)
+    policies = {"none": "none", "priority": "priority", "default": "default", "agent": agent}
+    table = sl.compare(SCENARIO, policies, trials=5, seed=1000).table
+    print(table.filter(slice="urllc", figure="late_share"))
+    print(table.filter(slice="embb", figure="downlink_mbps"))

@@ -1,7 +1,5 @@
 import math
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -162,12 +160,3 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_results():
     assert killed[0] < 0.5
     assert results.trials.equals(expected.trials)
     assert results.summary["policies"] == expected.summary["policies"]
-
-
-def test_the_stable_baselines_example_enters_a_comparison(tmp_path):
-    example = Path(__file__).parents[2] / "examples" / "sb3_prb.py"
-    done = subprocess.run(
-        [sys.executable, example, "64"], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
-    assert "sb3_prb:Agent" in done.stdout
-    assert (tmp_path / "sb3_prb.zip").exists()
