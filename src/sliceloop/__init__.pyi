@@ -7,6 +7,7 @@ from .core.radio import Observation as Observation
 from .core.slices import Sla as Sla
 from .core.slices import Slice as Slice
 from .core.userplane import CpuObservation as CpuObservation
+from .experiment.classifier.training import train_classifier as train_classifier
 from .experiment.compare import Results as Results
 from .experiment.compare import compare as compare
 from .experiment.executor import Executor as Executor
@@ -23,6 +24,7 @@ from .experiment.scenario.schema import Scenario as Scenario
 from .experiment.scenario.scope import Scope as Scope
 from .hosts.host import Host as Host
 from .kpi.read import read_log as read_log
+from .kpi.replay import LogPlant as LogPlant
 from .kpi.schema import Kpi as Kpi
 from .loop.folder import Run as Run
 from .loop.kpm_bridge import KpmBridge as KpmBridge

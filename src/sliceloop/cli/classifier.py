@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -12,10 +12,6 @@ from sliceloop.cli.kpi import Log, LogPeriod
 from sliceloop.cli.options import Force, Json, Out, Seed, out_option
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import check_output, replacing
-
-if TYPE_CHECKING:
-    from sliceloop.experiment.classifier.corpus import Corpus
-
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -77,15 +73,23 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a classifier. Captures are replayed through the twin first."""
-    from sliceloop.classify.recipes import make_recipes
-    from sliceloop.experiment.classifier import training
+    from sliceloop.experiment.classifier.training import train_classifier
 
-    _check_output(out, _files_in(sources), force)
-    (recipe,) = make_recipes([model], [window], budget, seed)
-    corpus = _corpus(sources, ue, kpis, period_ms, seed)
     with progress("Training") as update:
-        trained = training.train(corpus, recipe, labels, update)
-    trained.save(out, recordings=len(corpus.recordings), rows=sum(map(len, corpus.recordings)))
+        train_classifier(
+            sources,
+            out,
+            model,
+            window=window,
+            ues=_classes(ue),
+            kpis=kpis,
+            period_ms=period_ms,
+            labels=labels,
+            budget=budget,
+            seed=seed,
+            force=force,
+            progress=update,
+        )
     _describe(out, json)
 
 
@@ -124,15 +128,18 @@ def evaluate(
 ) -> None:
     """Measure accuracy on recordings that training never saw."""
     from sliceloop.classify.recipes import PAPER_WINDOWS, make_recipes
+    from sliceloop.core.slices import parse_class
     from sliceloop.experiment.classifier import evaluation
+    from sliceloop.experiment.classifier.corpus import Corpus, read_recordings
 
     if trained and (model or window or split != "recordings"):
         raise UserError("--trained scores a model as it is; drop --model, --window and --split")
     if out:
         _check_output(out, [*_files_in(sources), *_code(trained or ())], force)
     recipes = make_recipes(model or [ModelKind.DEFAULT], window or PAPER_WINDOWS, budget, seed)
-    corpus = _corpus(sources, ue, kpis, period_ms, seed)
+    classes = {one: parse_class(name) for one, name in _classes(ue).items()}
     with progress("Evaluating") as update:
+        corpus = Corpus.of(read_recordings(sources, classes, seed, update), kpis, period_ms)
         if trained:
             results = evaluation.evaluate_trained(corpus, trained)
         else:
@@ -243,20 +250,14 @@ def _code(classifiers: Iterable[str]) -> list[Path]:
     return [file for name in classifiers for file in files_of(name)]
 
 
-def _corpus(
-    sources: list[Path], ues: list[str] | None, kpis: str | None, period_ms: int | None, seed: int
-) -> "Corpus":
-    from sliceloop.core.slices import parse_class
-    from sliceloop.experiment.classifier.corpus import Corpus, read_recordings
-
+def _classes(ues: list[str] | None) -> dict[int, str]:
     classes = {}
     for entry in ues or ():
         ue, _, label = entry.partition("=")
         if not ue.isdecimal() or not label:
             raise UserError(f"--ue {entry}: give a UE's id and class, as in 1010123456002=embb")
-        classes[int(ue)] = parse_class(label)
-    with progress("Reading") as update:
-        return Corpus.of(read_recordings(sources, classes, seed, update), kpis, period_ms)
+        classes[int(ue)] = label
+    return classes
 
 
 def _describe(path: Path, json: bool) -> None:

@@ -1,24 +1,75 @@
 """From labelled recordings to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from sliceloop.classify.load import KPI_SETS
 from sliceloop.classify.model import Model
-from sliceloop.classify.recipes import LEAST_STEPS, Recipe, StreamRecipe, WindowRecipe
+from sliceloop.classify.recipes import (
+    LEAST_STEPS,
+    Budget,
+    Recipe,
+    StreamRecipe,
+    WindowRecipe,
+    make_recipes,
+)
 from sliceloop.classify.recording import Examples, Labelling
 from sliceloop.classify.stream import StreamModel
 from sliceloop.core.arrays import Floats
-from sliceloop.core.errors import UserError
-from sliceloop.core.slices import CTRL, SLICE_OF_CLASS
-from sliceloop.experiment.classifier.corpus import Corpus
+from sliceloop.core.errors import UserError, unknown
+from sliceloop.core.slices import CTRL, SLICE_OF_CLASS, parse_class
+from sliceloop.experiment.classifier.corpus import Corpus, read_recordings
 from sliceloop.experiment.classifier.outcomes import Predictions, predict
 from sliceloop.experiment.classifier.splits import Fold, deal_groups, whole
+from sliceloop.files.labels import listed_files
+from sliceloop.files.output import check_output
 from sliceloop.system.signals import Progress, no_progress
 
 _TEMPERATURES = np.geomspace(0.5, 4, 43)
+
+
+def train_classifier(
+    sources: Sequence[Path | str] | Path | str,
+    out: Path | str,
+    model: str = "default",
+    *,
+    window: int = 16,
+    ues: Mapping[int, str] | None = None,
+    kpis: str | None = None,
+    period_ms: int | None = None,
+    labels: Labelling = "calls",
+    budget: Budget = "full",
+    seed: int = 0,
+    force: bool = False,
+    progress: Progress = no_progress,
+) -> Path:
+    """Train a classifier on labelled logs, captures or runs, and return the file that holds it.
+
+    Args:
+        model: ``default``, or ``cnn`` or ``transformer``, which read ``window`` rows.
+        ues: Each UE's class by its id, where the input has no labels.
+        kpis: ``scope``, ``ocudu``, ``kpm``, or names joined by commas. By default, all there are.
+        period_ms: Merge rows into reports of this period.
+        labels: ``calls`` trains on a URLLC log only during its calls, and ``files`` on every row.
+    """
+    paths = list(map(Path, [sources] if isinstance(sources, str | PathLike) else sources))
+    for what, value, kind in (("labelling", labels, Labelling), ("budget", budget, Budget)):
+        if value not in get_args(kind):
+            raise unknown(what, value, get_args(kind))
+    if (out := Path(out)).is_dir():
+        raise UserError(f"{out}: is a folder; give a file name")
+    check_output(out, [file for path in paths for file in (path, *listed_files(path))], force)
+    (recipe,) = make_recipes([model], [window], budget, seed)
+    classes = {ue: parse_class(name) for ue, name in (ues or {}).items()}
+    corpus = Corpus.of(read_recordings(paths, classes, seed, progress), kpis, period_ms)
+    trained = train(corpus, recipe, labels, progress)
+    trained.save(out, recordings=len(corpus.recordings), rows=sum(map(len, corpus.recordings)))
+    return out
 
 
 def train(
