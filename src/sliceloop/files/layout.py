@@ -193,7 +193,8 @@ def _later_headers(
     text: str, body: int, separator: str, first: Header, columns: Sequence[Column]
 ) -> Iterator[Header]:
     names = [first.cells[index].strip() for index in first.places.values()][:2]
-    names = [re.escape(name) for name in names if text.find(name, body) >= 0]  # this is quicker
+    # Most logs hold no letter at all, and looking for one is far quicker than for a word.
+    names = [re.escape(name) for name in names if all(text.find(c, body) >= 0 for c in name)]
     patterns = (re.compile(rf'{name}[" ]*[{separator}\n]') for name in names)
     hits = (hit.start() for pattern in patterns for hit in pattern.finditer(text, body))
     line, counted = first.line + 1, body
