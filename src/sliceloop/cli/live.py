@@ -74,7 +74,8 @@ def run_and_print(
     else:
         for table in closing_tables(live):
             print_table(*table)
-        print(f"Recorded in {out}")
+        if not live.folder.withdrawn:
+            print(f"Recorded in {out}")
     if live.summary["failures"] or any(loop.counts[UNRECORDED] for loop in live.loops):
         raise typer.Exit(1)
 

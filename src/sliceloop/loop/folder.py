@@ -64,12 +64,14 @@ class Run:
         inputs: The SHA-256 of each input file, by path.
         directory: The working folder, from which any relative path in ``config`` starts.
         format: The version of the folder's layout, and of ``config``.
+        withdrawn: Whether it gave the folder back to the run that it was to replace.
     """
 
     def __init__(self, path: "Path | str | Run") -> None:
         self.path = Path(path).absolute()
         self._held, self._claimed = ExitStack(), set[str]()
         self._undo: Callable[[], None] | None = None
+        self.withdrawn = False
         try:
             saved = self._manifest = json.loads((self.path / MANIFEST).read_bytes())
             self.format = int(saved["format"])
@@ -188,7 +190,8 @@ class Run:
             files = [name for name in self.files if name != CLAIMS]
             # After Ctrl-C an empty run stays, unless an earlier one would be lost for it.
             failed = error and (issubclass(error, Exception) or (self.path / REPLACED).exists())
-            if self._undo and failed and not any(layout.is_result(self.path / f) for f in files):
+            empty = failed and not any(layout.is_result(self.path / f) for f in files)
+            if self._undo and (empty or self.withdrawn):
                 layout.remove(self.path, [*files, CLAIMS])
                 self._undo()
                 return
@@ -197,6 +200,11 @@ class Run:
             write_json(self.path / MANIFEST, self._manifest)
             (self.path / CLAIMS).unlink(missing_ok=True)
             self._claimed.clear()
+
+    def withdraw(self) -> bool:
+        """For a run with nothing to record: keep the earlier run, and say whether there is one."""
+        self.withdrawn = (self.path / REPLACED).exists()
+        return self.withdrawn
 
     def file(self, name: str) -> Path:
         """Where to write one of the run's own files, or a folder for one recording.

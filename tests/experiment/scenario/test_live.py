@@ -136,6 +136,16 @@ def test_a_run_that_gets_no_report_fails(cli, tmp_path):
     assert cli(*command, "--stale-s", 0.1, "--force").code == 1
 
 
+@pytest.mark.parametrize(("stale_s", "code"), [(0.1, 1), (2, 0)])
+def test_a_run_that_gets_no_report_replaces_no_earlier_run(cli, tmp_path, stale_s, code):
+    cli("simulate", "--users", "1,1,1", "--seconds", 1, "-o", tmp_path)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    command = ["xapp", "scope", "--listen", "127.0.0.1:0", "--seconds", 0.1, "-o", tmp_path]
+    outcome = cli(*command, "--stale-s", stale_s, "--force")
+    assert (outcome.code, "Recorded in" in outcome.out) == (code, False)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
 @pytest.mark.parametrize(
     ("policy", "said"), [("9,9,9", "does not fit"), ("priority", "cannot run live"), ("expert", "")]
 )

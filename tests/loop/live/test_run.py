@@ -103,6 +103,13 @@ def test_service_that_a_base_station_reports_is_summed_by_slice(tmp_path):
     assert "drop_share" not in mmtc
 
 
+def test_a_ue_that_was_not_classified_has_no_class(tmp_path):
+    plant = Radio(slices=[Slice(name="video", classes=["embb"]), Slice(name="web")])
+    with running(tmp_path, plant, policy="none") as live:
+        plant.step(slices=(0, 1))
+    assert [ue["class"] for ue in live.summary["ues"].values()] == ["embb", None]
+
+
 @pytest.mark.parametrize("slices", [(0, 2), (0, UNKNOWN)])
 def test_guessed_slices_mark_the_summary(tmp_path, slices):
     with running(tmp_path, plant := Radio(), policy="expert") as live:

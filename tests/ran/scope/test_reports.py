@@ -9,12 +9,12 @@ from ran.scope.rig import EPOCH, IMSI, row
 
 from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.scope.periods import Periods
-from sliceloop.ran.scope.reports import ACK, MAX_LINE_BYTES, Lines, Rows, chunks
+from sliceloop.ran.scope.reports import ACK, MAX_LINE_BYTES, Lines, ReportRows, chunks
 
 
 def read(pieces, counts=None):
     counts = Counter() if counts is None else counts
-    lines, rows = Lines(counts), Rows(counts)
+    lines, rows = Lines(counts), ReportRows(counts)
     return [list(kpis) for piece in pieces for *_, kpis in rows.read(lines.feed(piece))]
 
 
@@ -33,7 +33,7 @@ def cut(stream, sizes):
 
 def periods_of(pieces):
     counts = Counter()
-    lines, rows, periods = Lines(counts), Rows(counts), Periods(250, counts)
+    lines, rows, periods = Lines(counts), ReportRows(counts), Periods(250, counts)
     for piece in pieces:
         for parsed in rows.read(lines.feed(piece)):
             periods.omits_idle = rows.omits_idle

@@ -180,7 +180,7 @@ class LiveCell(CellLoop):
                 "shares": seen.shares,
                 "asked_shares": sent.shares,
                 "pending": seen.pending,
-                "ues": {ue: {"class": CLASSES[label]} for ue, label in pairs},
+                "ues": {ue: {"class": (*CLASSES, None)[label]} for ue, label in pairs},
             }
         return summary
 

@@ -14,7 +14,7 @@ from sliceloop.kpi.schema import NAMES
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.live.base import LiveConfig
 from sliceloop.loop.live.guard import Guard
-from sliceloop.loop.live.worker import Part
+from sliceloop.loop.live.worker import ControllerPart
 from sliceloop.loop.tally import Tally
 from sliceloop.prb.base import Answer, Policy, command_of
 from sliceloop.prb.load import load_policy
@@ -26,8 +26,8 @@ _EVERYTHING = Capabilities(frozenset(NAMES), split=True, moves=True)
 def radio_guard(config: LiveConfig) -> Guard:
     return Guard(
         config.control,
-        policy=Part(config.policy, load_policy, _checked_answer),
-        classifier=Part(config.classifier, load_classifier, checked_verdict),
+        policy=ControllerPart(config.policy, load_policy, _checked_answer),
+        classifier=ControllerPart(config.classifier, load_classifier, checked_verdict),
     )
 
 

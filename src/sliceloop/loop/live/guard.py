@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
-from sliceloop.loop.live.worker import Part, Worker, WorkerError, explain
+from sliceloop.loop.live.worker import ControllerPart, Worker, WorkerError, explain
 from sliceloop.system.plugins import Spec, is_plugin
 from sliceloop.system.signals import Stop
 
@@ -35,7 +35,7 @@ class Guard:
         counts: Fallbacks by cause.
     """
 
-    def __init__(self, control: bool, **parts: Part) -> None:
+    def __init__(self, control: bool, **parts: ControllerPart) -> None:
         self._control, self._parts = control, parts
         self._workers: list[Worker] = []
         self._said: dict[str, float] = {}

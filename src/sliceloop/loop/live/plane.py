@@ -18,7 +18,7 @@ from sliceloop.loop.live.base import UserPlane
 from sliceloop.loop.live.events import HeldFile
 from sliceloop.loop.live.guard import Guard
 from sliceloop.loop.live.journal import UNRECORDED
-from sliceloop.loop.live.worker import Part
+from sliceloop.loop.live.worker import ControllerPart
 from sliceloop.loop.runner import run_loop
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def cpu_guard(plane: UserPlane, control: bool) -> Guard:
     load = partial(load_cpu_controller, spec=CpuSpec())
-    return Guard(control, cpu=Part(plane.controller, load, _checked_limit))
+    return Guard(control, cpu=ControllerPart(plane.controller, load, _checked_limit))
 
 
 class LivePlane:

@@ -119,6 +119,9 @@ class LiveRun:
                     self._supervise([])
                 finally:
                     self._finish()
+            if not any(loop.latest for loop in self.loops) and self.folder.withdraw():
+                events.path = None
+                log.warning("%s: nothing was recorded, so its earlier run stays", self.folder.path)
             if self._errors:
                 raise self._errors[0]
         return self.summary

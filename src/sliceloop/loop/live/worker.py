@@ -29,7 +29,7 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30.0
 _POLL_S, _EXIT_S = 0.05, 1.0
 
 
-class Part(NamedTuple):
+class ControllerPart(NamedTuple):
     """A policy, a classifier or a CPU controller.
 
     Attributes:
@@ -49,7 +49,7 @@ class WorkerError(Exception):
 class Worker:
     """One part's process. A thread does all the talking to it, so that only ``ask`` ever waits."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: ControllerPart) -> None:
         self.name, self._part = describe(part.spec), _pickled(part)
         self._process: subprocess.Popen[bytes] | None = None
         self._traces = tempfile.TemporaryFile()  # noqa: SIM115
@@ -180,7 +180,7 @@ class _Controller:
 
     def __init__(self, pickled: bytes, traces: int) -> None:
         self._pickled, self._traces = pickled, traces
-        self._part: Part | None = None
+        self._part: ControllerPart | None = None
         self._made: Any = None
 
     def load(self) -> None:
@@ -225,7 +225,7 @@ def _send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-def _pickled(part: Part) -> bytes:
+def _pickled(part: ControllerPart) -> bytes:
     """A notebook's code travels by value, and so must a module that no import would find."""
     code = part.spec.func if isinstance(part.spec, partial) else part.spec
     name = getattr(code, "__module__", None) or "builtins"

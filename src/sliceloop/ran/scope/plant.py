@@ -23,7 +23,7 @@ from sliceloop.ran.scope.controls import Control, masks_of
 from sliceloop.ran.scope.files import FileRoute
 from sliceloop.ran.scope.keeper import Keeper
 from sliceloop.ran.scope.periods import Period, Periods
-from sliceloop.ran.scope.reports import Rows, first_of
+from sliceloop.ran.scope.reports import ReportRows, first_of
 from sliceloop.ran.scope.steering import Steering
 from sliceloop.system.originals import Claim
 
@@ -163,7 +163,7 @@ class ScopePlant:
 
     def _start_afresh(self) -> None:
         config = self.config
-        self._rows = Rows(self.counts, stock=config.dialect == "stock" and not config.files)
+        self._rows = ReportRows(self.counts, stock=config.dialect == "stock" and not config.files)
         self._periods, self._time = Periods(self.cell.period_ms, self.counts), 0.0
         codes = tuple(SCHEDULERS.index(one.scheduler) for one in self.cell.slices)
         base = Control(config.by_id(codes), config.by_id(self.cell.start_split))

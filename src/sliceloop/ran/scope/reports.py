@@ -70,7 +70,7 @@ class Lines:
         self._rest, self._overlong = b"", False
 
 
-class Rows:
+class ReportRows:
     """Turns lines into rows, each (IMSI, timestamp) once, in the order of their first arrival.
 
     Args:
