@@ -113,6 +113,14 @@ def test_an_export_of_built_in_traffic_can_be_repeated(cli, tmp_path):
     assert again.json == {"same": True, "different": []}
 
 
+@pytest.mark.parametrize("name", ["cell", "alice"])
+def test_an_export_of_copied_cells_can_be_repeated(cli, tmp_path, name):
+    scenario = Scenario(seconds=2, cells=[{"name": name, "copies": 2, "users": (1, 1, 1)}])
+    copy = record_simulated(scenario).export(tmp_path / "shared")
+    assert "alice" not in everything(copy.path)
+    assert cli("rerun", copy.path, "-o", tmp_path / "again", "--json").json["different"] == []
+
+
 def test_a_comparison_exports_without_its_names(tmp_path):
     scenario = Scenario(
         seconds=2,

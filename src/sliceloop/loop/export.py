@@ -119,6 +119,9 @@ class _Pseudonyms:
             self._ue(ue)
         for arm in run.arms:
             self._add("arm", arm)
+        for plan in run.config.get("cells", ()):
+            if isinstance(plan, dict) and plan.get("copies", 1) > 1:
+                self._add_copies(plan["name"], plan["copies"])
         self._collect(run.summary)
         for (arm, cell), recording in recordings.items():
             self._add("arm", arm)
@@ -182,6 +185,11 @@ class _Pseudonyms:
         if name not in self._names and not _is_built_in(name):
             self._counts[stem] += 1
             self._names[name] = f"{stem}{self._counts[stem]}"
+
+    def _add_copies(self, name: str, copies: int) -> None:
+        """Copies of a cell are named after it, as a rerun of the export will name them."""
+        self._add("cell", name)
+        self._names |= {f"{name}-{n}": f"{self.text(name)}-{n}" for n in range(1, copies + 1)}
 
     def _collect(self, value: Any, under: str = "") -> None:
         """Find the user's names: the entries of ``_NAMED``, as keys or as a ``name`` in a list."""
