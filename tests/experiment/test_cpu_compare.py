@@ -17,6 +17,17 @@ def brief_tuning(monkeypatch):
     monkeypatch.setattr(api, "TUNING_SECONDS", 3600)
 
 
+@pytest.fixture
+def setup_files(released, tmp_path):
+    (workload := tmp_path / "workload.json").write_text('{"cost": 1.5}')
+    models = released / "models"
+    return {
+        "--workload": workload,
+        "--safe-range": models / "cpu-microopt.npz",
+        "--from": models / "cpu-ppo.npz",
+    }
+
+
 def compare(cli, *names, options=()):
     named = [part for name in names for part in ("--controller", name)]
     return cli("cpu", "compare", *named, "--beta", 0.1, "--workers", 1, "--json", *options)
@@ -134,3 +145,19 @@ def test_a_video_scenario_runs_reruns_and_compares_from_its_file(cli, tmp_path):
 def test_a_video_scenario_refuses_what_it_would_ignore(tables):
     with pytest.raises(sl.UserError, match="reach no cell"):
         sl.Scenario(user_plane={"plant": "video"}, **tables)
+
+
+@pytest.mark.parametrize("option", ["--workload", "--safe-range", "--from"])
+def test_training_never_replaces_a_file_that_it_reads(cli, setup_files, option):
+    file = setup_files[option]
+    before = file.read_bytes()
+    assert "being read" in cli("cpu", "train", option, file, "-o", file, "--force").err
+    assert file.read_bytes() == before
+
+
+def test_a_comparison_records_the_files_of_its_setup(cli, setup_files, tmp_path):
+    del setup_files["--from"]
+    options = ["--controller", "default", "--trials", 2, "--seconds", 20, "--workers", 1]
+    options += [word for pair in setup_files.items() for word in pair]
+    assert cli("cpu", "compare", *options, "-o", tmp_path / "run").code == 0
+    assert set(sl.Run(tmp_path / "run").inputs) == set(map(str, setup_files.values()))

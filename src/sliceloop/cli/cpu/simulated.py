@@ -30,16 +30,20 @@ def _setup(
     safe_range: options.SafeRange = None,
     step: options.Step = 0,
     delay: Annotated[int, typer.Option(help="Seconds before a new limit is in force.")] = 1,
-) -> "Setup":
+) -> "tuple[Setup, list[Path]]":
+    """The simulated host, and the files that it was read from."""
+    from sliceloop.loop.cpu_log import log_file
     from sliceloop.loop.cpu_setup import describe_setup
 
     limits = {**options.limit_range(low, high, safe_range)[0], "step": step, "delay": delay}
-    return describe_setup(workload, load, fit, limits, seconds=seconds)
+    setup = describe_setup(workload, load, fit, limits, seconds=seconds)
+    files = (workload.endswith(".json") and workload, safe_range, fit and log_file(fit))
+    return setup, [Path(file) for file in (*files, setup.workload.load) if file]
 
 
-@options_of("setup", _setup)
+@options_of("described", _setup)
 def compare(
-    setup: "Setup",
+    described: "tuple[Setup, list[Path]]",
     controller: Annotated[
         list[str] | None,
         typer.Option(
@@ -69,6 +73,7 @@ def compare(
     from sliceloop.experiment.executor import Executor
     from sliceloop.report.cpu import comparison_table
 
+    setup, files = described
     spec = setup.spec.changed(beta=beta, floor_mbps=floor)
     comparison = api.Comparison(
         controllers=tuple(controller or api.USUAL),
@@ -78,16 +83,16 @@ def compare(
         curves=out is not None,
     )
     with Executor(workers) as executor, progress("Tuning and testing") as update:
-        summary = api.compare(comparison, out, force, executor, update)
+        summary = api.compare(comparison, out, force, executor, update, files)
     if json:
         print_json(summary)
     else:
         print_table(*comparison_table(summary["controllers"]))
 
 
-@options_of("setup", _setup)
+@options_of("described", _setup)
 def train(
-    setup: "Setup",
+    described: "tuple[Setup, list[Path]]",
     out: options.ModelOut,
     log: Annotated[
         list[Path] | None,
@@ -110,12 +115,13 @@ def train(
     json: Json = False,
 ) -> None:
     """Train RL-Loop's PPO, offline from logs and online on the simulator."""
-    from sliceloop.cpu.load import load_ppo
+    from sliceloop.cpu.load import load_ppo, model_files
     from sliceloop.experiment.cpu.train import Training, train_ppo
     from sliceloop.files.output import check_output
     from sliceloop.system.signals import Stop, stopping_on_signals
 
-    check_output(out, [*(log or ()), setup.workload.load], force)
+    setup, files = described
+    check_output(out, [*(log or ()), *files, *model_files([start] if start else [])], force)
     policy = None if start is None else load_ppo(start)
     training = Training(log or (), offline_steps, steps, cost, policy, seed)
     with stopping_on_signals(stop := Stop()), progress("Training") as update:

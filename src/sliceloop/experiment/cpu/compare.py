@@ -61,8 +61,12 @@ def compare(
     force: bool = False,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
     """Tune each baseline to the spec's β on other seeds, then test all on the same loads.
+
+    Args:
+        inputs: Any files that the setup was read from, for the run folder to record.
 
     Returns:
         The summary of ``sliceloop.compare``, with ``beta_target`` and ``controllers``. Each of
@@ -102,7 +106,7 @@ def compare(
         return head | {"controllers": controllers, "figures": []} | plan.summary(next(iter(names)))
 
     config = comparison.model_dump(mode="json")
-    folder = start_run(out, "cpu compare", config, plan, force) if out else None
+    folder = start_run(out, "cpu compare", config, plan, force, inputs) if out else None
     done = conduct(plan, work, summary, folder, executor or Executor(1)).summary
     for name, figures in done["controllers"].items():
         if figures["beta"] > 2 * target + 0.01:
