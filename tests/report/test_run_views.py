@@ -121,11 +121,12 @@ def test_the_views_name_the_users_own_slices(tmp_path, count, policy):
     )
     run_simulated(scenario.changed(policy=policy), tmp_path)
     drawn = charts(history(CellRecording(tmp_path)))
-    rates = drawn["Downlink rate, Mbit/s"].data
+    rates = drawn["Downlink rate in the radio's KPIs, Mbit/s"].data
     assert [trace.name for trace in rates] == names
     assert len({trace.line.color for trace in rates}) == count
     state, *_, table = latest_state(CellRecording(tmp_path))
     assert [row[3] for row in table.rows] == names
+    assert "Each UE's class" not in drawn
     assert ("Each UE's slice" in drawn) == (policy != "none")
     assert ("No slicing" if policy == "none" else "tenant0 5% to 100%") in state
 
@@ -142,3 +143,12 @@ def test_user_planes_without_a_cell_differ_in_colour(released, tmp_path):
         shutil.copy(released / "run/bob/alice-home-1/cpu-embb.csv", tmp_path / f"cpu-{number}.csv")
     (figure,) = charts(history(CellRecording(tmp_path))).values()
     assert len({trace.line.color for trace in figure.data if trace.mode == "lines"}) == 2
+
+
+def test_uplink_traffic_has_a_chart(tmp_path):
+    traffic = [{"play": "constant", "mbps": 2, "direction": "uplink"}]
+    cell = {"radio": "nr30", "ues": [{"slice": "cameras", "traffic": traffic}]}
+    run_simulated(Scenario(seconds=3, slices={"cameras": {}}, cells=[cell]), tmp_path)
+    drawn = charts(history(CellRecording(tmp_path)))
+    (cameras,) = drawn["Uplink rate in the radio's KPIs, Mbit/s"].data
+    assert 2 <= sum(cameras.y[2:]) / len(cameras.y[2:]) < 3

@@ -93,11 +93,11 @@ def run(
 
 
 def print_results(summary: Mapping[str, Any], json: bool, closing: str) -> None:
-    from sliceloop.report.tables import result_tables
+    from sliceloop.report.tables import late_note, result_tables
 
     if json:
         print_json(summary)
     else:
-        for table in result_tables(summary):
+        for table in (tables := result_tables(summary)):
             print_table(*table)
-        print(closing)
+        print(*late_note(tables), closing, sep="\n")

@@ -81,6 +81,7 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
         "labels": gather(lambda seen, _: seen.labels, UNKNOWN),
         "scores": score_rows(kpis, scored, batch[0][0].cell.period_s).round(3),
         "mbps": kpis[:, Kpi.TX_BRATE].round(3),
+        "uplink_mbps": kpis[:, Kpi.RX_BRATE].round(3),
         "queue_bytes": kpis[:, Kpi.DL_BUFFER],
     }
     if any(seen.homes is not None for seen, _ in batch):

@@ -34,6 +34,7 @@ _PER_UE = {
     "confidence": ("confidence", _FLOATS),
     "scores": ("score", _FLOATS),
     "mbps": ("mbps", _FLOATS),
+    "uplink_mbps": ("uplink_mbps", _FLOATS),
     "queue_bytes": ("queue_bytes", _FLOATS),
     **{key: (key, _INTS) for key in SERVICE},
 }

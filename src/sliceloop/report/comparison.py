@@ -12,10 +12,10 @@ from sliceloop.experiment.trials import Key, column, flatten
 from sliceloop.loop.folder import Run
 from sliceloop.report import cpu, prb_tables
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, render, styled, write_page
-from sliceloop.report.tables import Rows, comparison_tables, figure_style, number
+from sliceloop.report.tables import Rows, comparison_tables, figure_style, late_note, number
 
 _CHARTED_TUPLES = 20
-_CHARTED = ("violation_share", "late_share", "downlink_mbps")
+_CHARTED = ("violation_share", "late_share", "downlink_mbps", "uplink_mbps")
 
 _LATEX_ESCAPES = str.maketrans(
     {
@@ -71,6 +71,7 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
     if tuples:
         blocks.append("The score can be gamed by dropping packets, so read it beside the service.")
     blocks += [Table(*table) for table in tables_of(summary).values() if table[1]]
+    blocks += late_note(tables_of(summary).values())
     if not tuples:
         blocks += [figure_chart(summary, column(key)) for key in _leading(summary)]
     elif len(summary["tuples"]) <= _CHARTED_TUPLES:
@@ -119,12 +120,23 @@ def _first(summary: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _leading(summary: Mapping[str, Any]) -> list[Key]:
-    """Violations where there are SLAs, and otherwise each slice's late share and rate, or CPU."""
-    figures = {key: value for key, value in flatten(_first(summary)) if key[1] in _CHARTED}
-    with_sla = {owner for owner, name in figures if name == "violation_share"}
-    keys = [key for key in figures if (key[0] in with_sla) == (key[1] == "violation_share")]
-    busy = [key for key in keys if key[0] in with_sla or figures[key[0], "downlink_mbps"]]
-    return busy or keys or [(None, "mean_millicores"), (None, "beta")]
+    """Violations where there are any, and otherwise each slice's late share and rate, or CPU.
+
+    A figure that is 0 under every policy is left out, and so is the uplink if it carries less.
+    Those on which the policies agree to within 1% come last.
+    """
+    arms = [dict(flatten(figures)) for figures in summary["policies"].values()]
+    values = {key: [arm.get(key) or 0 for arm in arms] for key in arms[0] if key[1] in _CHARTED}
+    most = {key: max(0, *by_arm) for key, by_arm in values.items()}  # This passes over NaN.
+    keys = [
+        (owner, name)
+        for (owner, name), value in most.items()
+        if value > (most.get((owner, "downlink_mbps"), 0) if name == "uplink_mbps" else 0)
+    ]
+    violated = {owner for owner, name in keys if name == "violation_share"}
+    leading = [key for key in keys if (key[0] in violated) == (key[1] == "violation_share")]
+    leading.sort(key=lambda key: min(values[key]) > 0.99 * most[key])
+    return leading or list(most)[:1] or [(None, "mean_millicores"), (None, "beta")]
 
 
 def _scores_chart(summary: Mapping[str, Any]) -> Chart:

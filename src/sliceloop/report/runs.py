@@ -9,7 +9,7 @@ from sliceloop.loop.folder import Run
 from sliceloop.loop.layout import REPORT
 from sliceloop.loop.recording import find_recordings
 from sliceloop.report.page import Block, Heading, Table, write_page
-from sliceloop.report.tables import by_slice, figure_table, headline_rows
+from sliceloop.report.tables import by_slice, figure_table, headline_rows, late_note
 from sliceloop.report.views import history
 
 _MOST_DRAWN = 6
@@ -37,6 +37,7 @@ def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block]
     for title, rows in (("Results", results), ("By slice", by_slice(results))):
         if len((table := figure_table("", rows))[0]) > 1:
             blocks += [Heading(title), Table(*table)]
+    blocks += late_note([table])
     for name, folder, summary in zip(names, folders, summaries, strict=True):
         blocks += _recordings(name if len(runs) > 1 else "", folder, summary)
     blocks += [Heading("Origin"), *origins]

@@ -1,8 +1,11 @@
 """Tables of results that the terminal and HTML reports share."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+from sliceloop.core.slices import LATE_MS
 
 #: A figure's title, format and scale, by its key in a summary.
 _FIGURES = {
@@ -14,10 +17,11 @@ _FIGURES = {
     "late_share": ("Late", ".1%", 1),
     "p50_ms": ("Delay p50, ms", ".1f", 1),
     "p99_ms": ("Delay p99, ms", ".1f", 1),
+    "delivered_bytes": ("Down, MB", ".1f", 1e-6),
+    "drop_share": ("Dropped", ".1%", 1),
     "uplink_late_share": ("Up late", ".1%", 1),
     "uplink_p99_ms": ("Up p99, ms", ".1f", 1),
-    "delivered_bytes": ("Delivered, MB", ".1f", 1e-6),
-    "drop_share": ("Dropped", ".1%", 1),
+    "uplink_drop_share": ("Up dropped", ".1%", 1),
     "urllc_late_share": ("URLLC late", ".1%", 1),
     "urllc_p99_ms": ("URLLC p99, ms", ".0f", 1),
     "embb_bytes": ("eMBB, MB", ".1f", 1e-6),
@@ -44,7 +48,12 @@ _FIGURES = {
 }
 
 #: The differences that a table shows for each slice. The summary has them all.
-_COMPARED = ("violation_share", "downlink_mbps", "uplink_mbps", "late_share", "p99_ms", "beta")
+_COMPARED = (
+    *("violation_share", "downlink_mbps", "uplink_mbps"),
+    *("late_share", "p99_ms", "uplink_late_share", "beta"),
+)
+#: These have a column only if some slice has uplink traffic.
+_UPLINK = ("uplink_late_share", "uplink_p99_ms", "uplink_drop_share")
 
 Rows = tuple[list[str], list[list[str]]]
 
@@ -58,6 +67,8 @@ def figure_table(
     """A row for each result, and a column for each known or ``own`` figure that any of them has."""
     cell = cell or show
     keys = [key for key in (*_FIGURES, *own) if any(key in row for row in results.values())]
+    if all(cell(key, row.get(key)) == "–" for key in _UPLINK for row in results.values()):
+        keys = [key for key in keys if key not in _UPLINK]
     rows = [[name, *(cell(key, row.get(key)) for key in keys)] for name, row in results.items()]
     return [corner, *(figure_style(key)[0] for key in keys)], rows
 
@@ -81,7 +92,18 @@ def show_difference(key: str, gap: Mapping[str, float | None] | None) -> str:
 
 def number(value: float | None, spec: str = ".3f", scale: float = 1) -> str:
     """A figure as a table shows it, or a dash if there is none."""
-    return "–" if value is None or not math.isfinite(value) else format(value * scale, spec)
+    if value is None or not math.isfinite(value):
+        return "–"
+    return format(value * scale, re.sub(r"^\+?(?=\.)", r"\g<0>z", spec))  # z prints -0 as 0
+
+
+def late_note(tables: Iterable[Rows]) -> list[str]:
+    """What late means, if any of the tables has a column for it."""
+    if not any(title.lower().endswith("late") for header, _ in tables for title in header):
+        return []
+    return [
+        f"Late: dropped, or later than the slice's delay_ms ({LATE_MS:g} unless its SLA sets it)."
+    ]
 
 
 def result_tables(summary: Mapping[str, Any]) -> list[Rows]:

@@ -141,10 +141,16 @@ def _radio(recording: CellRecording, periods: Sequence[Period]) -> Iterable[Bloc
     ues = sorted({ue for period in periods for ue in period["ues"]})
     if len(ues) > _MOST_UES:
         yield f"The first {_MOST_UES} of {len(ues)} UEs have a row of their own."
-    if any(label != UNKNOWN for period in periods for label in period["classes"]):
+
+    def known(key: str) -> bool:
+        return any(value != UNKNOWN for period in periods for value in period[key])
+
+    # Format 1 lists no classes, and each of its slices took one.
+    if known("classes") and any(one.get("classes", True) for one in recording.cell["slices"]):
         yield Chart(_CLASS_CAPTION, _by_ue(periods, times, ues, "classes", _colours(CLASSES)))
     if recording.cell["sliced"]:
-        yield Chart("Each UE's slice", _by_ue(periods, times, ues, "slices", colours))
+        if known("slices"):
+            yield Chart("Each UE's slice", _by_ue(periods, times, ues, "slices", colours))
         if any(period["split"] for period in periods):
             yield Chart("PRB split in force, RBGs", _splits(periods, times, colours))
         if any(period.get("shares") and not period["split"] for period in periods):
@@ -168,7 +174,10 @@ def _radio(recording: CellRecording, periods: Sequence[Period]) -> Iterable[Bloc
             figure.add_scatter(x=times, y=series, name=escape(name), line=line, mode="lines")
         return figure
 
-    yield Chart("Downlink rate, Mbit/s", by_slice("mbps", sum))
+    yield Chart("Downlink rate in the radio's KPIs, Mbit/s", by_slice("mbps", sum))
+    if any(any(period.get("uplink_mbps", ())) for period in periods):
+        yield Chart("Uplink rate in the radio's KPIs, Mbit/s", by_slice("uplink_mbps", sum))
+    yield "The radio's rates can count headers and padding, and so exceed the IP rates in tables."
     yield Chart("Downlink queues, kB", by_slice("queue_bytes", lambda queues: sum(queues) / 1000))
     if any("delay_max_ms" in period for period in periods):
         delays = by_slice("delay_max_ms", lambda ms: max(ms) or math.nan).update_yaxes(
