@@ -150,7 +150,8 @@ def test_one_scenario_and_seed_give_one_result_everywhere(cli, file, tmp_path, p
         cli("simulate", "--scenario", file, *options, tmp_path / "sim").json["slices"] == expected
     )
 
-    env, ended = gymnasium.make("sliceloop/Slicing-v0", scenario=file), False
+    task = {"action": "split", "reward": lambda observation: 0}
+    env, ended = gymnasium.make("sliceloop/Slicing-v0", scenario=file, **task), False
     env.reset(seed=5)
     while not ended:
         *_, ended, info = env.step(np.array(weights))

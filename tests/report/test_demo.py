@@ -3,11 +3,11 @@ import subprocess
 import sys
 
 
-def test_the_demo_needs_no_pytorch_and_the_defaults_serve_best(tmp_path):
+def test_the_demo_needs_no_pytorch_and_the_defaults_beat_the_papers(tmp_path):
     code = "import sys; sys.modules['torch'] = None; from sliceloop.cli.main import main; main()"
     line = [sys.executable, "-c", code, "demo", "--out", tmp_path]
     table = subprocess.run(line, check=True, capture_output=True, text=True).stdout
-    fixed, papers, default = json.loads((tmp_path / "summary.json").read_text())["arms"].values()
+    _, fixed, papers, default = json.loads((tmp_path / "summary.json").read_text())["arms"].values()
     assert f"{default['score']:.3f}" in table
     assert "Over time: default" in (tmp_path / "report.html").read_text()
     for other in (fixed, papers):

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, mod
 
 from sliceloop.core.errors import UserError
 
+_NUMBERS = (int, float, int | None, float | None)
+
 
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,63}", name):
@@ -31,6 +33,8 @@ class Config(BaseModel):
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))
             cause = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "tuple_type":
+                cause = f"needs a list, as in [{first['input']!r}]"
             raise UserError(f"{place}: {cause}" if place else cause) from None
 
     def changed(self, **values: Any) -> Self:
@@ -46,11 +50,13 @@ class Config(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _suggest_key(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
+    def _check_keys(cls, values: Any) -> Any:
+        for key, value in values.items() if isinstance(values, dict) else ():
             if key not in cls.model_fields:
                 close = difflib.get_close_matches(key, cls.model_fields, n=1)
                 known = ", ".join(cls.model_fields)
                 hint = f"did you mean {close[0]!r}?" if close else f"the keys are {known}"
                 raise ValueError(f"unknown key {key!r}; {hint}")
+            if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
+                raise ValueError(f"{key} needs a number, not {value}")
         return values

@@ -95,6 +95,8 @@ class Sla(Config):
     def _check(self) -> Self:
         if self.mbps is None and self.delay_ms is None:
             raise ValueError("an SLA needs mbps, delay_ms or both")
+        if self.delay_ms is None and self.reliability != Sla.model_fields["reliability"].default:
+            raise ValueError("reliability is the share of packets within delay_ms; give that too")
         return self
 
 

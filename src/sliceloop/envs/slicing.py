@@ -8,9 +8,17 @@ import gymnasium
 import numpy as np
 
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.joint import JointCommand
-from sliceloop.core.radio import Observation
-from sliceloop.envs.views import REWARDS, VIEWS, Vector, action_space, answer_for, view_space
+from sliceloop.core.radio import Command, Observation
+from sliceloop.envs.views import (
+    REWARDS,
+    VIEWS,
+    Vector,
+    action_space,
+    answer_for,
+    shares_for,
+    view_space,
+)
+from sliceloop.experiment.scenario.build import build_ues, library_of
 from sliceloop.experiment.scenario.outcome import SimulatedCell
 from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario, as_scenario
@@ -32,7 +40,8 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
             on its twin.
         observe: ``kpi``, ``paper``, or a function from an observation to an array.
         reward: ``on-time``, ``score``, or a function from an observation to a number.
-        action: ``split`` is a weight in [-1, 1] for each slice, and ``paper`` its seven moves.
+        action: ``shares`` is each slice's minimum, and the default on a cell with sharing.
+            ``split`` is a weight for each slice's RBGs, and ``paper`` the paper's seven moves.
     """
 
     def __init__(
@@ -40,10 +49,10 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         scenario: _Source | Sequence[_Source],
         observe: str | Callable[[Observation], Any] = "kpi",
         reward: str | Callable[[Observation], float] = "on-time",
-        action: Literal["paper", "split"] = "split",
+        action: Literal["shares", "split", "paper"] | None = None,
         render_mode: None = None,
     ) -> None:
-        self._agent, self._action = _Agent(), action
+        self._agent = _Agent()
         listed = [scenario] if isinstance(scenario, _Source) else scenario
         self.scenarios = [_for_agent(as_scenario(one)) for one in listed]
         if len({one.shape().names for one in self.scenarios}) != 1:
@@ -53,12 +62,16 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         cell = self.scenarios[0].shape()
         if "paper" in (observe, action) or reward == "score":
             need_paper_slices(cell, "the paper's task")
+        if reward == "on-time" and any(one.uplink for one in cell.slices):
+            raise UserError("on-time counts only the downlink; give your own for uplink SLAs")
+        self._action = action or ("shares" if cell.sharing else "split")
+        self._libraries = [library_of(one.cells[0]) for one in self.scenarios]
         self._observe, self._reward = (
             _named("view", observe, VIEWS),
             _named("reward", reward, REWARDS),
         )
-        self.action_space = action_space(action, cell)
-        shape = self._start(self.scenarios[0]).shape
+        self.action_space = action_space(self._action, cell)
+        shape = self._start(0, self.scenarios[0].seed).shape
         self.observation_space = view_space(observe, cell, shape)
         self._left = 0
 
@@ -67,27 +80,38 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
     ) -> tuple[Vector, dict[str, Any]]:
         seed = None if seed is None else int(seed)
         super().reset(seed=seed)
-        scenario = self.scenarios[self.np_random.integers(len(self.scenarios))]
+        drawn = int(self.np_random.integers(len(self.scenarios)))
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        return self._start(scenario.model_copy(update={"seed": seed})), {}
+        return self._start(drawn, seed), {}
 
     def step(self, action: Any) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         if self._left < 1:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset()")
-        self._agent.answer = answer_for(self._action, self.observation, action)
-        command: JointCommand = self._cell.controller.decide(self._seen, self._seen.time)
-        self._cell.plant.apply(command)
+        seen, cell = self.observation, self._cell
+        if self._action == "shares":
+            command = Command(shares=shares_for(seen.cell, action))
+        else:
+            command = Command(answer_for(self._action, seen, action))
+        if self._alone and seen.homes is not None and seen.homes.tolist() == seen.slices.tolist():
+            cell.twin.apply(command)  # the same, but quicker
+        else:
+            self._agent.answer = command.split or command.shares
+            cell.plant.apply(cell.controller.decide(self._seen, seen.time))
         view = self._advance()
         info = {} if self._left else self._cell.outcome().summary()
-        return view, float(self._reward(self.observation)), False, not self._left, info
+        if not isinstance(reward := self._reward(self.observation), float) and np.size(reward) != 1:
+            raise UserError(f"the reward function returned {reward!r}; return one number")
+        return view, float(reward), False, not self._left, info
 
     @property
     def observation(self) -> Observation:
         """The latest period, whole."""
         return self._seen.radio
 
-    def _start(self, scenario: Scenario) -> Vector:
-        self._cell = SimulatedCell(scenario)
+    def _start(self, index: int, seed: int) -> Vector:
+        scenario = self.scenarios[index].model_copy(update={"seed": seed})
+        self._cell = SimulatedCell(scenario, build_ues(scenario, self._libraries[index]))
+        self._alone = scenario.classifier == "none" and not self._cell.controller.cpu
         self._cell.controller.radio.policy = self._agent
         config = self._cell.twin.config
         self._left = config.end_ms // config.cell.period_ms

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from sliceloop.core.arrays import Floats, Ints, jit
-from sliceloop.core.cell import Cell, Split
+from sliceloop.core.cell import Cell, Shares, Split
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.radio import Observation, Service
 from sliceloop.kpi.schema import Kpi
@@ -21,6 +21,7 @@ from sliceloop.twin.settings import MAX_UES
 
 Vector = NDArray[np.float32]
 
+_ACTIONS = ("shares", "split", "paper")
 _PER_SLICE = 7
 _KPI_CEILING = 1e4
 
@@ -28,11 +29,14 @@ _KPI_CEILING = 1e4
 def kpi_view(observation: Observation) -> Vector:
     """Seven numbers for each slice. A KPI that the base station lacks adds nothing to them.
 
-    They are its UEs, share of RBGs, downlink Mbit/s, queued megabits, mean CQI over 15, and
+    They are its UEs, least share, downlink Mbit/s, queued megabits, mean CQI over 15, and
     requested and granted PRBs as shares of the cell's.
     """
     cell = observation.cell
-    shares = np.array(current_split(observation)) / cell.rbgs
+    if observation.split is None and observation.shares is not None:
+        shares = np.array([share.least for share in observation.shares])
+    else:
+        shares = np.array(current_split(observation)) / cell.rbgs
     period_prbs = cell.prbs * cell.period_ms * cell.slots_per_ms
     return _by_slice(observation.kpis, observation.slices, shares, period_prbs)
 
@@ -67,8 +71,10 @@ def view_space(view: object, cell: Cell, shape: tuple[int, ...]) -> spaces.Space
 
 
 def action_space(kind: str, cell: Cell) -> spaces.Space[Any]:
-    if kind not in ("paper", "split"):
-        raise unknown("action", kind, ("paper", "split"))
+    if kind not in _ACTIONS:
+        raise unknown("action", kind, _ACTIONS)
+    if kind != "shares":
+        cell.check_split(cell.start_split)
     return (
         spaces.Discrete(len(ACTIONS)) if kind == "paper" else spaces.Box(-1, 1, (len(cell.slices),))
     )
@@ -84,9 +90,22 @@ def answer_for(kind: str, observation: Observation, action: Any) -> Split:
             return observation.cell.apportion(weights)
     except (TypeError, UserError):
         pass
-    raise UserError(
-        f"{action!r} is not in the action space, {action_space(kind, observation.cell)}"
-    )
+    raise _outside(kind, observation.cell, action)
+
+
+def shares_for(cell: Cell, action: Any) -> Shares:
+    """The minimums that an action asks for, scaled down if they exceed the cell. 0 is none."""
+    try:
+        asked = np.asarray(action, float).reshape(len(cell.slices)).clip(0, 1)
+        leasts = (asked / max(asked.sum(), 1)).tolist()
+        pairs = zip(leasts, cell.configured, strict=True)
+        return cell.check_shares((min(least, most), most) for least, (_, most) in pairs)
+    except (TypeError, ValueError, UserError):
+        raise _outside("shares", cell, action) from None
+
+
+def _outside(kind: str, cell: Cell, action: Any) -> UserError:
+    return UserError(f"{action!r} is not in the action space, {action_space(kind, cell)}")
 
 
 @jit

@@ -69,6 +69,8 @@ class Results:
     ) -> Run:
         """Run one trial again, and record it."""
         arms = self._plan.arms
+        if trial not in self.trials["trial"]:
+            raise UserError(f"trial {trial} was not run; give 0 to {self.trials['trial'].max()!r}")
         if str(policy) not in arms:
             raise unknown("policy", str(policy), arms)
         names = arms[str(policy)]
@@ -273,6 +275,8 @@ def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
             name = one if isinstance(one, str) else describe(one).strip("<>")
             if policies.setdefault(name, one) != one:
                 raise UserError(f"two policies are called {name}; give a dict that names each")
+    if len(set(map(str, policies))) < len(policies):
+        raise UserError(f"two of the policies {list(policies)} have one name; rename one")
     if len(policies) == 1:
         policies = {plain: plain, **policies}
     return {

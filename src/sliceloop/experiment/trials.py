@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -70,8 +70,8 @@ class Trials:
     def check(self, trials: int) -> None:
         """Refuse what would fail, before any work."""
         scenarios = [one for arm in self.arms.values() for one in arm.values()]
-        if trials < 1 or trials * len(scenarios) > MAX_TRIALS:
-            raise UserError(f"trials: a comparison takes at least 1 and at most {MAX_TRIALS:,}")
+        if not (isinstance(trials, Integral) and 1 <= trials * len(scenarios) <= MAX_TRIALS):
+            raise UserError(f"trials: give a whole number; at least 1 and at most {MAX_TRIALS:,}")
         if len({one.shape().names for one in scenarios}) > 1:
             raise UserError("the scenarios' slices differ; compare each by itself")
         for one in scenarios:

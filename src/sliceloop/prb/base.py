@@ -30,6 +30,9 @@ def command_of(answer: Any, observation: Observation) -> Command:
         return Command()
     if isinstance(answer, Mapping):
         given = {cell.index(str(name)): value for name, value in answer.items()}
+        counts = not all(hasattr(value, "__len__") for value in given.values())
+        if counts and (missing := [n for i, n in enumerate(cell.names) if i not in given]):
+            raise UserError(f"the policy returned {answer!r}; give RBGs to {missing[0]} too")
         answer = [given.get(index, share) for index, share in enumerate(cell.configured)]
     try:
         pairs = hasattr(answer[0], "__len__") and not isinstance(answer, str)

@@ -14,6 +14,7 @@ from sliceloop.system.signals import Progress
 _ARMS = Table(
     ["", "UEs are placed by", "PRBs are split by", "CPU is sized by"],
     [
+        ["unsliced", "nothing: all share the cell", "nothing", "the default controller"],
         ["fixed", "their true class", "the expert's 3, 5, 9", "a limit that fills each slice"],
         ["papers", "TRACTOR+'s CNN", "TRACTOR+'s DQN", "RL-Loop's PPO, tuned to β = 0.1"],
         ["default", "the default classifier", "the default policy", "the default controller"],
@@ -33,7 +34,7 @@ def run_demo(
     scenario = demo_scenario().changed(seed=seed)
     summary = run_simulated(scenario, out, force, Resources(workers=1, progress=progress))
     introduction = (
-        f"One simulated 50-PRB cell runs for {scenario.seconds:g} s under three sets of "
+        f"One simulated 50-PRB cell runs for {scenario.seconds:g} s under four sets of "
         "controllers, which meet the same packets and channel. Each slice's user plane also serves "
         "199 like cells. The score is that of TRACTOR+. It can be gamed, so service stands beside "
         "it: a URLLC packet is late if it is dropped or waits over 50 ms."

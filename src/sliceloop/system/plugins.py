@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
+from numbers import Integral
 from pathlib import Path, PurePath
 from types import ModuleType, SimpleNamespace
 from typing import Annotated, Any, TypeVar, cast
@@ -24,7 +25,7 @@ _Made = TypeVar("_Made")
 
 Settings = dict[str, Any]
 
-_PLUGIN = re.compile(r"(?P<module>[^\W\d][\w.]*|.+\.py):(?P<attribute>[^\W\d]\w*)")
+_PLUGIN = re.compile(r"(?P<module>(.*/)?[^\W\d][\w.]*|.+\.py):(?P<attribute>[^\W\d]\w*)")
 _SETTINGS = re.compile(r"(.+?),\s*(\w+\s*=.*)")
 
 
@@ -41,10 +42,17 @@ def describe(spec: object) -> str:
     return f"<{type(spec).__name__ if plain else shown[:200]}>"
 
 
+def _as_name(spec: object) -> object:
+    """A path or a split, such as ``[3, 5, 9]``, as the name that stands for it."""
+    if isinstance(spec, list | tuple) and all(isinstance(part, Integral) for part in spec):
+        return ",".join(map(str, spec))
+    return str(spec) if isinstance(spec, PurePath) else spec
+
+
 #: A controller as a field of a ``Config``.
 Spec = Annotated[
     Any,
-    BeforeValidator(lambda spec: str(spec) if isinstance(spec, PurePath) else spec),
+    BeforeValidator(_as_name),
     PlainSerializer(describe, str),
 ]
 
@@ -118,25 +126,50 @@ def anchored(spec: str, folder: Path) -> str:
     if match := _PLUGIN.fullmatch(name):
         module = match["module"]
         file = folder / Path(module if module.endswith(".py") else f"{module}.py").expanduser()
-        return f"{file}{spec[len(module) :]}" if file.is_file() else spec
+        if file.is_file():
+            return f"{file}{spec[len(module) :]}"
+        return f"{folder}/{spec}" if _source_of(module, folder) else spec
     file = folder / Path(name).expanduser()
     return f"{file}{spec[len(name) :]}" if file.is_file() else spec
 
 
 def files_of(spec: object) -> list[Path]:
-    """The model or source file that a controller comes from, if it has one."""
+    """A controller's model or source, the modules beside it that it imports, and named files."""
     found: Any = spec.func if isinstance(spec, partial) else spec
+    files: list[Path] = []
     if isinstance(spec, str | PurePath):
-        name = split_settings(str(spec))[0]
+        name, settings = split_settings(str(spec))
+        words = [name, *(value for value in settings.values() if isinstance(value, str))]
+        with suppress(OSError):  # a setting may be too long for a file's name
+            files += (Path(word) for word in words if Path(word).is_file())
         if not is_plugin(name):
-            return [Path(name)] if Path(name).is_file() else []
+            return files
         found = _module(name)
     with suppress(TypeError, OSError):  # it was typed at a prompt, or is compiled
         named = inspect.ismodule(found) or inspect.isclass(found) or inspect.isroutine(found)
         file = Path(inspect.getfile(found if named else type(found)))
         if file.is_file() and not file.is_relative_to(Path(__file__).parents[1]):
-            return [file]
-    return []
+            depth = getattr(inspect.getmodule(found), "__name__", "").count(".")
+            files += _with_imports(file, file.parents[depth + (file.stem == "__init__")])
+    return files
+
+
+def _with_imports(file: Path, root: Path) -> list[Path]:
+    files = [file]
+    for one in files:
+        for node in ast.walk(ast.parse(one.read_bytes())) if one.suffix == ".py" else ():
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+                names = [package, *(f"{package}.{alias.name}" for alias in node.names)]
+                sources = (_source_of(n, one.parents[level - 1] if level else root) for n in names)
+                files += [new for new in dict.fromkeys(sources) if new and new not in files]
+    return files
+
+
+def _source_of(module: str, folder: Path) -> Path | None:
+    stem = folder.joinpath(*module.split("."))
+    places = (stem.with_name(f"{stem.name}.py"), stem / "__init__.py") if module else ()
+    return next(filter(Path.is_file, places), None)
 
 
 def _value(text: str) -> Any:
@@ -178,10 +211,14 @@ def _module(name: str) -> ModuleType:
         if module.endswith(".py"):
             file = Path(module).resolve()
             return _from_file(file, file.stat().st_mtime_ns)
-        with _searching(Path.cwd()):
-            return importlib.import_module(module)
+        folder, _, module = module.rpartition("/")
+        with _searching(Path(folder).absolute(), first=bool(folder)):
+            found = importlib.import_module(module)
     except (ModuleNotFoundError, FileNotFoundError) as error:
         raise UserError(f"{name}: {error}; run from its folder or set PYTHONPATH") from error
+    if folder and not Path(inspect.getfile(found)).is_relative_to(Path(folder).absolute()):
+        raise UserError(f"{name}: {module} is already imported from {found.__file__}; rename one")
+    return found
 
 
 @lru_cache(maxsize=64)
@@ -197,10 +234,11 @@ def _from_file(file: Path, modified: int) -> ModuleType:
 
 
 @contextmanager
-def _searching(folder: Path) -> Iterator[None]:
+def _searching(folder: Path, first: bool = False) -> Iterator[None]:
     """Let imports find ``folder``, which a console script, unlike ``python -m``, does not."""
-    sys.path.append(str(folder))
+    entry, place = str(folder), 0 if first else len(sys.path)
+    sys.path.insert(place, entry)
     try:
         yield
     finally:
-        sys.path.remove(str(folder))
+        del sys.path[sys.path.index(entry, place)]

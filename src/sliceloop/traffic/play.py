@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
@@ -12,6 +11,7 @@ from pydantic import Field, model_validator
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.config import Config
+from sliceloop.core.errors import unknown
 from sliceloop.core.slices import EMBB, Direction, parse_class
 from sliceloop.traffic.models import APPLICATIONS, Application
 from sliceloop.traffic.source import Source
@@ -69,15 +69,11 @@ class Phase(Config):
     def _check(self) -> Self:
         if self.true_class is not None:
             parse_class(self.true_class)
+        if self.file and not (self.file.suffix or len(self.file.parts) > 1 or self.file.exists()):
+            raise unknown("traffic or file", self.play, [*APPLICATIONS, *_KEYS])
         of_file = {"react", "rtt_ms", "flows"} if self.react and self.file else set()
         known = {"play", "start_s", "true_class", *_KEYS.get(self.play, of_file)}
         if extra := self.model_dump(exclude_defaults=True).keys() - known:
-            if (
-                self.file
-                and not self.file.suffix
-                and (meant := get_close_matches(self.play, _KEYS))
-            ):
-                raise ValueError(f"unknown play {self.play!r}; did you mean {meant[0]!r}?")
             takers = [play for play, keys in _KEYS.items() if min(extra) in keys] or ["files"]
             raise ValueError(f"{min(extra)} is only for {' and '.join(takers)}; leave it out")
         if (self.on_s is None) != (self.off_s is None) or (self.on_s and self.megabytes):

@@ -24,6 +24,7 @@ from sliceloop.prb.load import configure, load_policy
 from sliceloop.traffic.library import Library, TraceLibrary, draw_users, open_library
 from sliceloop.traffic.source import Part, Playlist, Source
 from sliceloop.twin.cell import Twin, TwinConfig, Ue
+from sliceloop.twin.channel import channel_files
 from sliceloop.twin.forwarding import UserPlanes
 from sliceloop.twin.joint import JointTwin
 from sliceloop.twin.settings import MAX_UES
@@ -62,7 +63,7 @@ def build_plant(scenario: Scenario, ues: Sequence[Ue] | None = None) -> JointTwi
     return JointTwin(build_ues(scenario) if ues is None else ues, config, planes)
 
 
-def build_ues(scenario: Scenario) -> list[Ue]:
+def build_ues(scenario: Scenario, library: Library | None = None) -> list[Ue]:
     """The first cell's UEs. Their traffic depends on the seed and never on a controller."""
     plan, cell, seed = scenario.cells[0], scenario.shape(), scenario.seed
     start, ues = first_slice(scenario), list[Ue]()
@@ -78,7 +79,7 @@ def build_ues(scenario: Scenario) -> list[Ue]:
             traffic = parts[0].source if len(parts) == 1 and not parts[0].start else Playlist(parts)
             begins = start if home is None else home
             ues.append(Ue(traffic, begins, member.channel, member.join_s, leave, home=home))
-    drawn = draw_users(library_of(plan), plan.users, scenario.seconds or 0, seed)
+    drawn = draw_users(library or library_of(plan), plan.users, scenario.seconds or 0, seed)
     ues += [Ue(source, start) for source in drawn]
     for ue in ues:
         if ue.home is None:
@@ -145,7 +146,7 @@ def traffic_files(plans: Sequence[CellPlan], channel: str) -> list[Path]:
         files += library_of(plan).files
         files += filter(None, (phase.file for ue in plan.ues for phase in ue.traffic))
     for name in dict.fromkeys([channel, *(ue.channel for plan in plans for ue in plan.ues)]):
-        files += [Path(name)] if name and Path(name).is_file() else []
+        files += [] if name is None else channel_files(name)
     return files
 
 

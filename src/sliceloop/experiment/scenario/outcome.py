@@ -85,6 +85,7 @@ class SimulatedCell:
         names = self.twin.cell.names[: len(self.controller.cpu)]
         self._specs = {name: scenario.cpu_spec(index) for index, name in enumerate(names)}
         self._cpu = {name: CpuTally(spec) for name, spec in self._specs.items()}
+        self._cpu_periods = 0
 
     def run(self, watchers: Sequence[Watcher] = (), folder: Path | None = None) -> Outcome:
         """Run to the end, recording in ``folder`` if there is one."""
@@ -114,8 +115,14 @@ class SimulatedCell:
     def count(self, seen: JointObservation) -> None:
         """Add a period to the totals."""
         self._tally(seen.radio)
-        for tally, plane in zip(self._cpu.values(), seen.planes, strict=False):
-            tally(plane)
+        if not seen.planes:
+            return
+        for (name, spec), plane in zip(self._specs.items(), seen.planes, strict=True):
+            # Until its first limit is in force, a plane runs at a limit that no controller chose.
+            if self._cpu_periods == spec.delay + 1:
+                self._cpu[name] = CpuTally(spec)
+            self._cpu[name](plane)
+        self._cpu_periods += 1
 
     def outcome(self) -> Outcome:
         """The totals so far."""

@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -26,7 +26,7 @@ from sliceloop.experiment.scenario.plants import (
     VideoPlanes,
 )
 from sliceloop.experiment.scenario.scope import Scope
-from sliceloop.experiment.scenario.tables import listed_slices, with_paths_from
+from sliceloop.experiment.scenario.tables import check_numbering, listed_slices, with_paths_from
 from sliceloop.system.plugins import Spec, files_of
 from sliceloop.traffic.models import APPLICATIONS
 from sliceloop.traffic.play import Phase
@@ -44,6 +44,12 @@ _PerSlice = tuple[float, ...] | dict[str, float]
 def _as_phases(traffic: Any) -> Any:
     listed = traffic if isinstance(traffic, list | tuple) else [traffic]
     return [{"play": str(one)} if isinstance(one, str | Path) else one for one in listed]
+
+
+def _three(users: Any) -> Any:
+    if isinstance(users, Sized) and len(users) != len(SLICES):
+        raise ValueError("count mMTC, URLLC and eMBB UEs, as in [1, 3, 4]")
+    return users
 
 
 class UePlan(Config):
@@ -65,7 +71,8 @@ class UePlan(Config):
     def _check_times(self) -> Self:
         if any(a.start_s >= b.start_s for a, b in pairwise(self.traffic)):
             raise ValueError(
-                "each part of a UE's traffic needs a later start_s than the one before"
+                "each part of a UE's traffic needs a later start_s than the one before; "
+                "for traffic on both links at once, give each link a UE"
             )
         if (math.inf if self.leave_s is None else self.leave_s) <= self.join_s:
             raise ValueError("leave_s must be after join_s")
@@ -82,7 +89,7 @@ class CellPlan(Carrier):
 
     name: Name = "cell"
     copies: int = Field(default=1, ge=1, le=MAX_CELLS)
-    users: tuple[_Count, _Count, _Count] = (0, 0, 0)
+    users: Annotated[tuple[_Count, _Count, _Count], BeforeValidator(_three)] = (0, 0, 0)
     traces: Path | None = None
     days: tuple[str, ...] = ()
     ues: tuple[UePlan, ...] = ()
@@ -157,6 +164,8 @@ class Scenario(Config):
         try:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
             scenario = cls(**with_paths_from(tables, path.resolve().parent))
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}") from None
         except UnicodeError:
             raise UserError(f"{path}: is not UTF-8; save it as UTF-8") from None
         except (UserError, tomllib.TOMLDecodeError) as error:
@@ -178,9 +187,12 @@ class Scenario(Config):
         ):
             tables = {"radio": {"plant": "none"}, "slices": {"all": {}}, "cells": [{}]} | tables
         for key in ("radio", "user_plane"):
+            if isinstance(tables.get(key), str):
+                raise ValueError(f'{key} is a table; write [{key}] and then, say, plant = "twin"')
             if isinstance(tables.get(key), dict):
                 tables[key] = {"plant": "twin", **tables[key]}
         if isinstance(tables.get("slices"), Mapping):
+            check_numbering(list(tables["slices"]), dict(tables.get("radio", {})))
             tables["slices"] = listed_slices(tables["slices"])
         return tables
 
@@ -349,6 +361,8 @@ read_scenario = Scenario.read
 
 def as_scenario(scenario: Scenario | Path | str) -> Scenario:
     """A scenario, or the one in a file."""
+    if not isinstance(scenario, Scenario | Path | str):
+        raise UserError("give a Scenario or its file; Scenario(**tables) makes one from a dict")
     return scenario if isinstance(scenario, Scenario) else Scenario.read(scenario)
 
 

@@ -1,6 +1,6 @@
 """Turns a scenario's tables, as a user writes them, into what ``Scenario`` checks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,22 @@ def listed_slices(tables: Mapping[str, Any]) -> list[Slice]:
         table = tables.get(name, {})
         try:
             given = table.given() if isinstance(table, Slice) else dict(table)
+            if not isinstance(table, Slice) and given.get("name", name) != name:
+                raise UserError("takes its name from its heading; leave name out")
             slices.append(Slice(**paper.get(name, {}) | given | {"name": name}))
         except (ValueError, TypeError) as error:
             raise UserError(f"slices.{name}: {error}") from None
     return slices
+
+
+def check_numbering(names: Sequence[str], radio: Mapping[str, Any]) -> None:
+    """SCOPE knows a slice by its place, and the paper's names always take the paper's places."""
+    reordered = set(names) <= set(SLICES) and list(names) != sorted(names, key=SLICES.index)
+    if reordered and radio.get("plant") == "scope" and not radio.get("numbering"):
+        raise UserError(
+            f"the slices are written as {', '.join(names)}, but are numbered {', '.join(SLICES)}; "
+            'write them in that order, or give radio.numbering, such as "coloran"'
+        )
 
 
 def with_paths_from(value: Any, folder: Path, key: str = "") -> Any:
@@ -33,7 +45,7 @@ def with_paths_from(value: Any, folder: Path, key: str = "") -> Any:
         return {name: with_paths_from(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
         return [with_paths_from(item, folder, key) for item in value]
-    if not isinstance(value, str):
+    if not (value and isinstance(value, str)):
         return value
     if key in _CONTROLLER_KEYS:
         return anchored(value, folder)
@@ -41,7 +53,7 @@ def with_paths_from(value: Any, folder: Path, key: str = "") -> Any:
     if key == "workload":
         named = not value.endswith(".json")
     elif key in ("play", "traffic"):
-        named = not Phase.model_construct(play=value).file
+        named = not Phase.model_construct(play=value).file or not (place.suffix or place.exists())
     else:
         # A folder named like a built-in, such as a run called `fading`, must not stand in for it.
         named = key != "channel" or value in ("testbed", "fading") or not place.exists()
