@@ -1,9 +1,8 @@
-import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from hypothesis import given
+from hypothesis import strategies as st
 
-import sliceloop  # noqa: F401
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuCommand, CpuSpec
 from sliceloop.cpu.baselines import Static
@@ -12,7 +11,7 @@ from sliceloop.loop.cpu_log import logging_to, read_cpu_log
 from sliceloop.loop.cpu_setup import describe_setup
 from sliceloop.loop.runner import run_loop
 from sliceloop.twin.load_file import read_load
-from sliceloop.twin.userplane import SimulatedUserPlane
+from sliceloop.twin.userplane import SimulatedUserPlane, share_budget
 from sliceloop.twin.workload import WORKLOADS, Load, Workload, draw_load
 
 
@@ -93,18 +92,16 @@ def test_a_bad_load_file_names_its_fault(tmp_path, text, cause):
         read_load(tmp_path / "load.csv", 15)
 
 
-@pytest.mark.parametrize("options", [{}, {"slices": 3, "budget": 3000, "spec": CpuSpec(step=500)}])
-def test_the_environment_keeps_gymnasiums_rules(options):
-    check_env(gymnasium.make("sliceloop/Cpu-v0", **options).unwrapped)
-
-
-def test_an_episode_pays_equation_1_and_keeps_to_the_budget():
-    env = gymnasium.make("sliceloop/Cpu-v0", slices=2, budget=3000, seconds=20)
-    first, info = env.reset(seed=1)
-    assert info["limit"] == (500, 500)
-    assert not np.array_equal(first, env.reset(seed=2)[0])
-    for step in range(1, 21):
-        state, reward, _, truncated, info = env.step(np.array([0.25, 0.75], np.float32))
-        assert reward == pytest.approx(1 - np.abs(state[::2] - [0.25, 0.75]).mean())
-        assert truncated == (step == 20)
-    assert info["limit"] == pytest.approx((500 + 2000 / 6, 500 + 10_000 / 6))
+@given(
+    st.lists(st.floats(0, 5000), min_size=1, max_size=6),
+    st.floats(0, 20_000),
+    st.sampled_from([0, 300, 500]),
+)
+def test_shared_limits_fit_the_budget_and_never_exceed_the_request(asked, spare, step):
+    spec = CpuSpec(step=step)
+    budget = spec.low * len(asked) + spare
+    granted = share_budget(asked, spec, budget)
+    assert sum(granted) <= budget + 1e-6
+    assert sum(granted) >= min(budget, sum(map(spec.snap, asked))) - 2 * step - 1e-6
+    for wish, limit in zip(asked, granted, strict=True):
+        assert spec.snap(limit) == limit <= spec.snap(wish)

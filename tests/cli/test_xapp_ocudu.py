@@ -18,7 +18,7 @@ from sliceloop.twin.cell import TwinConfig
 from sliceloop.twin.ue import Ue
 
 SLICELOOP = [sys.executable, "-m", "sliceloop"]
-BENCHMARK = Path(__file__).parents[3] / "benchmarks" / "ocudu_closed_loop.py"
+BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "ocudu_closed_loop.py"
 
 
 @pytest.mark.parametrize("pause", [0, 0.3])

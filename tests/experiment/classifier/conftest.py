@@ -1,0 +1,3 @@
+from classify.fixtures import recording
+
+__all__ = ["recording"]
