@@ -93,6 +93,20 @@ def is_idle(rows: Floats) -> bool:
     return True
 
 
+@jit
+def catch_up(values: Floats, rows: Floats, prbs: Floats, deadlines: Floats, pay: Floats) -> None:
+    """Add to ``values`` the worth of clearing a queue that is past its deadline.
+
+    The model looks one period ahead, where such a slice's packets are late at any size. It would
+    leave the queue standing. A load that no size carries earns nothing.
+    """
+    for s, row in enumerate(rows):
+        queued = math.expm1(row[QUEUED]) * row[SCALE]
+        load = math.expm1(row[_MEAN_6S]) * row[SCALE]
+        if queued * STEP_MS > deadlines[s] * max(load, _IDLE_PRBS) and load < prbs[s, -len(rows)]:
+            values[s] += pay[s] * np.minimum(prbs[s], load + queued)
+
+
 class LoadTracker:
     """Follows one cell's UEs, whose history goes with them when they change slice.
 

@@ -10,7 +10,16 @@ from sliceloop.core.cell import Cell, Split
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import MMTC, URLLC
 from sliceloop.files.models import StoredModel
-from sliceloop.prb.features import ACTIVE, FEATURES, SCALE, USERS, LoadTracker, is_idle, kinds_of
+from sliceloop.prb.features import (
+    ACTIVE,
+    FEATURES,
+    SCALE,
+    USERS,
+    LoadTracker,
+    catch_up,
+    is_idle,
+    kinds_of,
+)
 from sliceloop.prb.goals import PACKET_PRICES, TRAINED_BUDGET_MS, Goals
 from sliceloop.prb.needs import Needs, NeedsTracker, promises
 from sliceloop.prb.network import Network
@@ -30,6 +39,7 @@ _BURST_SHARE = 0.4  # of URLLC's need at the trained budget; the rest is its mea
 # No history foretells a call that starts. This cost, over a URLLC slice's PRBs, stands for it, so
 # that the slice gets what the others have little use for.
 _STANDBY_COST = 0.3
+_QUEUE_PACKETS = 3.0  # made late by each PRB that an overdue queue lacks
 _SLA_COST = 1000.0  # of a failed guarantee; each step of priority outweighs all below it
 _DUE_COST, _AMPLE_COST = 100.0, 5.0  # of a whole cell that is missing from those needs
 _MOST_RANKS = 8  # lower priorities count alike, or the model's losses would be lost in rounding
@@ -74,6 +84,8 @@ class Planner:
         self._standby = weights * (kinds == URLLC)[:, None] * _STANDBY_COST / self._tracker.prbs
 
         budgets = np.array([goals.delay_budget_ms or one.late_ms() for one in cell.slices])
+        self._deadlines = np.where(kinds == URLLC, budgets, np.inf)
+        self._queue_costs = self._costs[:, 1] * _QUEUE_PACKETS
         needs = 1 + (kinds == URLLC) * _BURST_SHARE * (TRAINED_BUDGET_MS / budgets - 1)
         # A tight deadline makes a slice's PRBs count for less. That loss comes on top of the one
         # at their true count, or a load that barely fits would look hopeless and be given up.
@@ -98,6 +110,7 @@ class Planner:
             values = _values(
                 rows, outputs, self._places, self._costs, self._idle_pay, self._standby
             )
+            catch_up(values, rows, self._tracker.prbs, self._deadlines, self._queue_costs)
             split = best_split(values if needs is None else values + self._guarantees(needs))
         self._tracker.asked(split)
         return split
