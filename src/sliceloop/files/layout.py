@@ -16,7 +16,7 @@ from sliceloop.files.values import PERCENT
 
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 100
-_HEADER_CHARS = 1 << 16
+_HEADER_BYTES = 1 << 16
 _ENOUGH_PROOFS = 50
 _UNIT_ENDS = (")", "]", *PERCENT)
 _WITH_UNIT = (
@@ -82,41 +82,40 @@ class Header:
 
 @dataclass(frozen=True)
 class Layout:
-    """``body`` is the offset after the first of ``headers``. Appended tables bring the others.
-
-    ``numeric`` has the places that should hold numbers as Polars reads them, all the way down.
-    """
+    """``body`` is the offset after the first of ``headers``. Appended tables bring the others."""
 
     separator: str
     decimal: str
     headers: list[Header]
     body: int
-    numeric: Sequence[int]
+    numeric: Sequence[int]  # the places that Polars may parse as numbers
 
 
-def settle_layout(path: Path, text: str, columns: Sequence[Column]) -> Layout:
+def settle_layout(path: Path, text: bytes, columns: Sequence[Column]) -> Layout:
     """Find the header, the separator and the decimal mark, or refuse the file with the cause."""
+    try:
+        text.isascii() or text.decode()
+    except UnicodeDecodeError as error:
+        cause = f"is not UTF-8 text (line {len(text[: error.start + 1].splitlines())})"
+        raise NoHeaderError(path, cause, "save it as CSV in UTF-8") from None
     header, separator, body = _first_header(path, text, columns)
     headers = [header, *_later_headers(text, body, separator, header, columns)]
-    numeric = [
-        header.places[c.name] for c in columns if c.kind != "text" and c.name in header.places
-    ]
-    decimal = "."
+    places, decimal = header.places, "."
+    numeric = [places[c.name] for c in columns if c.kind != "text" and c.name in places]
     # Where semicolons part the cells, points often group thousands, so they too need proof.
     doubted = ",." if separator == ";" else ","
-    if any(text.find(mark, body) >= 0 for mark in ('"' if separator == "," else doubted)):
-        lines = re.compile(".+").finditer(text, body)
+    if any(text.find(ord(mark), body) >= 0 for mark in ('"' if separator == "," else doubted)):
+        lines = re.compile(b".+").finditer(text, body)
         rows = (split_line(line[0], separator) for line in lines)
         cells = (row[index] for row in rows for index in numeric if index < len(row))
         decimal = _decimal_mark(path, cells, doubted)
-    return Layout(
-        separator, decimal, headers, body, numeric * (decimal == "." and len(headers) == 1)
-    )
+    plain = decimal == "." and len(headers) == 1
+    return Layout(separator, decimal, headers, body, numeric if plain else ())
 
 
-def split_line(line: str, separator: str) -> list[str]:
-    line = line[:_HEADER_CHARS].strip("\ufeff\n")
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+def split_line(line: bytes, separator: str) -> list[str]:
+    text = line[:_HEADER_BYTES].decode(errors="ignore").strip("\ufeff\n")
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
 
 
 @lru_cache(maxsize=1024)
@@ -152,12 +151,12 @@ def _with_units(cells: list[str], column: Column) -> dict[str, tuple[int, str]]:
     return found
 
 
-def _first_header(path: Path, text: str, columns: Sequence[Column]) -> tuple[Header, str, int]:
+def _first_header(path: Path, text: bytes, columns: Sequence[Column]) -> tuple[Header, str, int]:
     """The line near the top, and the separator, that name the most wanted columns."""
     best, end = (Header([], 0, {}, {}), ",", 0), 0
-    for number, line in enumerate(islice(io.StringIO(text[:_HEADER_CHARS]), _HEADER_LINES), 1):
+    for number, line in enumerate(islice(io.BytesIO(text[:_HEADER_BYTES]), _HEADER_LINES), 1):
         end += len(line)
-        for separator in [mark for mark in _SEPARATORS if mark in line] or ",":
+        for separator in [mark for mark in _SEPARATORS if ord(mark) in line] or ",":
             header = _header(split_line(line, separator), number, columns)
             if len(header.places) > len(best[0].places):
                 best = header, separator, end
@@ -178,8 +177,8 @@ def _first_header(path: Path, text: str, columns: Sequence[Column]) -> tuple[Hea
     return best
 
 
-def _no_header(text: str) -> str:
-    start = text[:_HEADER_CHARS].lstrip().partition("\n")[0]
+def _no_header(text: bytes) -> str:
+    start = text[:_HEADER_BYTES].decode(errors="ignore").lstrip().partition("\n")[0]
     if not start:
         return "is empty"
     if "\0" in start:
@@ -190,17 +189,18 @@ def _no_header(text: str) -> str:
 
 
 def _later_headers(
-    text: str, body: int, separator: str, first: Header, columns: Sequence[Column]
+    text: bytes, body: int, separator: str, first: Header, columns: Sequence[Column]
 ) -> Iterator[Header]:
-    names = [first.cells[index].strip() for index in first.places.values()][:2]
+    names = [first.cells[index].strip().encode() for index in first.places.values()][:2]
     # Most logs hold no letter at all, and looking for one is far quicker than for a word.
     names = [re.escape(name) for name in names if all(text.find(c, body) >= 0 for c in name)]
-    patterns = (re.compile(rf'{name}[" ]*[{separator}\n]') for name in names)
+    patterns = (re.compile(b'%s[" ]*[%c\n]' % (name, ord(separator))) for name in names)
     hits = (hit.start() for pattern in patterns for hit in pattern.finditer(text, body))
     line, counted = first.line + 1, body
-    for start in sorted({text.rfind("\n", 0, hit) + 1 for hit in hits}):
-        line, counted = line + text.count("\n", counted, start), start
-        header = _header(split_line(text[start : text.find("\n", start)], separator), line, columns)
+    for start in sorted({text.rfind(b"\n", 0, hit) + 1 for hit in hits}):
+        line, counted = line + text.count(b"\n", counted, start), start
+        cells = split_line(text[start : text.find(b"\n", start)], separator)
+        header = _header(cells, line, columns)
         if len(header.places) >= min(3, len(first.places)):
             yield header
 

@@ -5,8 +5,10 @@ repeated headers, decimal commas and gzip all give the clean file's table.
 """
 
 import io
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -90,8 +92,7 @@ def read_table(
     layout, body, cut = _open(path, columns, short_rows)
     cells, lines, fields = _split(path, body, layout)
     del body
-    first = layout.headers[0]
-    heads = [header.line for header in layout.headers]
+    first, heads = layout.headers[0], [header.line for header in layout.headers]
     section = np.searchsorted(heads, lines, "right") - 1
     widths = np.array([header.width for header in layout.headers])[section]
 
@@ -112,8 +113,7 @@ def read_table(
         "wrong number of fields": len(damaged),
         "cut last line": int(cut),
     }
-    if cut:
-        damaged.append(int(lines[-1] if len(lines) else first.line) + 1)
+    damaged += [int(lines.max(initial=first.line)) + 1] * cut
 
     kept = data & ~wrong
     frame, with_unit = _typed(path, _wanted(cells, layout, section, kept), layout, columns)
@@ -122,37 +122,26 @@ def read_table(
 
 def _open(path: Path, columns: Sequence[Column], short_rows: bool) -> tuple[Layout, bytes, bool]:
     """The layout, the whole lines after the header, and whether a cut one followed them."""
-    blocks, data = Blocks(path), bytearray()
+    blocks, content = Blocks(path), io.BytesIO()
     for block in blocks:
-        data += block
-        if len(data) > MAX_BYTES:
+        content.write(block)
+        if content.tell() > MAX_BYTES:
             raise UserError(f"{path}: over {MAX_BYTES >> 30} GiB of text; split the file")
+    data = content.getvalue().removeprefix(BOM_UTF8)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if cut := blocks.cut and not data.endswith(b"\n"):
-        del data[data.rfind(b"\n") + 1 :]
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        cause = f"is not UTF-8 text (line {line})"
-        raise NoHeaderError(path, cause, "save it as CSV in UTF-8") from None
-    del data
-    layout = settle_layout(path, text, columns)
-    last = text[max(text.rfind("\n") + 1, layout.body) :]
+        data = data[: data.rfind(b"\n") + 1]
+    layout = settle_layout(path, data, columns)
+    last = data[max(data.rfind(b"\n") + 1, layout.body) :]
     short = len(split_line(last, layout.separator)) < layout.headers[-1].width and not short_rows
-    if last.strip() and (short or last.count('"') % 2):
-        cut, text = True, text.removesuffix(last)
-    elif last:
-        text += "\n"
-    return layout, text[layout.body :].encode(), cut
+    if last.strip() and (short or last.count(b'"') % 2):
+        return layout, data[layout.body : -len(last)], True
+    return layout, data[layout.body :] + b"\n" * bool(last), cut
 
 
 def _split(path: Path, body: bytes, layout: Layout) -> tuple[list[pl.Series], Ints, Ints]:
-    """The columns, each row's line number, and its count of fields.
-
-    A column is text unless it should hold numbers and has a plain one in every row.
-    """
+    """The columns, as text unless all plain numbers, and each row's line and count of fields."""
     separator, first = layout.separator.encode(), layout.headers[0].line + 1
     quoted = b'"' in body and (body[:1] == b'"' or b'\n"' in body or separator + b'"' in body)
     lines, fields = _count_fields(body, separator, quoted)
@@ -173,17 +162,17 @@ def _split(path: Path, body: bytes, layout: Layout) -> tuple[list[pl.Series], In
             raise_if_empty=False,
         ).get_columns()
 
-    try:
+    with suppress(pl.exceptions.ComputeError):
         # Ignoring errors would let a stray quote pass too.
         cells = parse(numeric := () if quoted else layout.numeric)
         if gapped := sorted({place for place in numeric if cells[place].has_nulls()}):
-            for text in parse((), gapped):
-                cells[int(text.name)] = text
-    except pl.exceptions.ComputeError as error:
-        raise _stray_quote(path, body, first) from error
-    if len(cells[0]) != len(lines):
-        raise _stray_quote(path, body, first)
-    return cells, lines + first, fields
+            for place, text in zip(gapped, parse((), gapped), strict=True):
+                cells[place] = text
+        if len(cells[0]) == len(lines):
+            return cells, lines + first, fields
+    odd = (number for number, line in enumerate(io.BytesIO(body), first) if line.count(b'"') % 2)
+    where = next((f"line {number}" for number in odd), "a line")
+    raise UserError(f"{path}: {where} has a quote that does not enclose a whole cell; remove it")
 
 
 def _count_fields(body: bytes, separator: bytes, quoted: bool) -> tuple[Ints, Ints]:
@@ -195,19 +184,13 @@ def _count_fields(body: bytes, separator: bytes, quoted: bool) -> tuple[Ints, In
         quotes = np.flatnonzero(chars == ord('"')) if quoted else ends[:0]
         if quoted:
             spans = np.diff(quotes, prepend=0, append=len(chars))
-            marks &= np.repeat(np.arange(len(spans)) % 2 == inside, spans)
+            marks &= np.repeat((np.arange(len(spans)) & 1) == inside, spans)
         counts = before + np.add.reduceat(marks, np.append(0, ends), dtype=np.int32).cumsum()
         row_ends.append(np.searchsorted(quotes, ends) % 2 == inside)
         separators.append(counts[:-1])
         inside, before = inside ^ bool(len(quotes) % 2), counts[-1]
     lines = np.flatnonzero(np.concatenate(row_ends))
     return lines, np.diff(np.concatenate(separators)[lines], prepend=0) + 1
-
-
-def _stray_quote(path: Path, body: bytes, first: int) -> UserError:
-    odd = (number for number, line in enumerate(io.BytesIO(body), first) if line.count(b'"') % 2)
-    place = next((f"line {number}" for number in odd), "a line")
-    return UserError(f"{path}: {place} has a quote that does not enclose a whole cell; remove it")
 
 
 def _blank_and_total_rows(cells: list[pl.Series]) -> tuple[Bools, Bools]:
@@ -279,16 +262,11 @@ def _scaled(
     if suffixes is not None and not (unit.startswith("%") and column.factor(unit)):
         units = suffixes.fill_null(unit)
     named = units.filter(values.is_finite() & (values != 0)).unique(maintain_order=True)
-    factors = {name: _factor(path, column, name) for name in named}
-    return values * units.replace_strict(factors, default=1.0, return_dtype=pl.Float64)
-
-
-def _factor(path: Path, column: Column, unit: str) -> float:
-    if (factor := column.factor(unit)) is not None:
-        return float(factor)
-    cause = f"is in {unit!r}, which is no known unit" if unit else "lacks a unit in places"
-    if unit.lower() in PERCENT and column.units is MILLICORES:
-        cause = "is in percent, of one core or of all"
-    raise UserError(
-        f"{path}: {column.name} {cause}; end its header with {usual_units(column.units)}"
-    )
+    factors = {name: float(column.factor(name) or 0) for name in named}
+    for odd in (name for name, factor in factors.items() if not factor):
+        cause = f"is in {odd!r}, which is no known unit" if odd else "lacks a unit in places"
+        if odd.lower() in PERCENT and column.units is MILLICORES:
+            cause = "is in percent, of one core or of all"
+        fix = f"end its header with {usual_units(column.units)}"
+        raise UserError(f"{path}: {column.name} {cause}; {fix}")
+    return values * units.replace_strict(factors, default=1.0, return_dtype=_FLOAT)

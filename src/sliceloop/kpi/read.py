@@ -168,7 +168,7 @@ def _values(table: CsvTable, period_ms: int | None) -> tuple[Floats, Counter[str
     for column in table.frame.get_columns():
         row = values[NAMES.index(column.name)]
         row[:] = (column.dt.epoch("ms") if column.dtype == pl.Datetime else column).to_numpy()
-        unreadable[column.name] = int(np.isnan(row).sum()) - column.null_count()
+        unreadable[column.name] = int(np.count_nonzero(np.isnan(row))) - column.null_count()
     if period_ms is None and 2 * unreadable[NAMES[Kpi.TIMESTAMP]] > len(table):
         raise UserError(
             f"{path}: cannot read the times in {table.heading(NAMES[Kpi.TIMESTAMP])!r}; write Unix "
