@@ -76,6 +76,20 @@ def test_a_deadline_alone_has_no_headroom_and_a_short_run_is_remarked(file):
     assert "too few to support a reliability of 0.99999" in found.notes[1]
 
 
+def test_a_minimum_that_caps_is_remarked(file):
+    slices = {"video": {"downlink": {"delay_ms": 50}}, "web": {"min_share": 0.1}}
+    found = planned(sl.Scenario.read(file).changed(slices=slices), "configured")
+    assert "web's min_share of 10% is also its cap" in found.notes[0]
+
+
+def test_the_configuration_never_replaces_the_policys_source(file, tmp_path, capsys):
+    source = tmp_path / "mine.py"
+    source.write_text("def decide(observation, now):\n    return None\n")
+    with pytest.raises(SystemExit, match="2"):
+        main(["plan", str(file), "--policy", f"{source}:decide", "--yaml", str(source), "--force"])
+    assert source.read_text().startswith("def decide")
+
+
 def test_static_is_an_arm_of_a_comparison_and_a_policy_of_a_run(file):
     results = sl.compare(file, ["configured", "static"], trials=2, executor=sl.Executor(1))
     shares = {name: one["violation_share"] for name, one in results.summary["policies"].items()}

@@ -123,10 +123,19 @@ def test_a_urllc_load_that_fits_is_carried_beside_a_download():
 
 def test_configured_limits_of_best_effort_and_maximums_stand():
     slices = {"weak": rate(4, max_share=0.65), "strong": rate(9), "web": {"min_share": 0.1}}
-    _, steps = run(slices, WEAK_UES)
+    figures, steps = run(slices, WEAK_UES)
     commands = [command.shares for _, command in steps if command.shares]
     assert commands
-    assert all(weak.most <= 0.65 and web.least == 0.1 for weak, _, web in commands)
+    assert all(weak.most <= 0.65 and web.most >= 0.1 for weak, _, web in commands)
+    assert figures["web"]["downlink_mbps"] > 0.09 * cell_mbps(Cell(**NR))[10]
+
+
+def test_a_configured_minimum_that_only_caps_is_lifted():
+    slices = {"robots": {"downlink": {"delay_ms": 15}}, "web": {"min_share": 0.1}}
+    ues = [ue("robots", 9, 0.2, count=2, packet_bytes=200), ue("web", 9, 30)]
+    capped, lifted = (run(slices, ues, policy)[0] for policy in ("configured", "default"))
+    assert capped["web"]["downlink_mbps"] < 4 < 16 < lifted["web"]["downlink_mbps"]
+    assert kept(lifted["robots"])
 
 
 def test_the_capacity_is_learnt_from_a_full_link():

@@ -36,10 +36,11 @@ def command(
     from sliceloop.experiment.plan import ocudu_yaml, plan
     from sliceloop.experiment.scenario.schema import Scenario
     from sliceloop.files.output import check_output, replacing
+    from sliceloop.system.plugins import files_of
 
     scenario = Scenario.read(file).changed(**given(seed=seed))
     if yaml:
-        check_output(yaml, scenario.inputs(), force)
+        check_output(yaml, [*scenario.inputs(), *files_of(policy or "")], force)
         ocudu_yaml(scenario.shape())  # refuses now what it could not write later
     with Executor(workers, dask) as pool:
         found = plan(scenario, policy, trials, tuple(more or ()), pool)

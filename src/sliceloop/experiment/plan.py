@@ -275,8 +275,14 @@ def _best_effort_mbps(scenario: Scenario, figures: _Figures) -> float:
 
 
 def _notes(scenario: Scenario, outcome: Outcome) -> list[str]:
-    """What the trials were too short to show."""
-    notes = []
+    """What the verdicts do not show."""
+    cell = scenario.shape()
+    notes = [
+        f"as on OCUDU, {one.name}'s min_share of {one.min_share:.0%} is also its cap while it has "
+        "one busy UE; the policy default lifts it then, and a constant configuration cannot"
+        for one in cell.slices
+        if cell.sharing and cell.radio != "lte" and 0 < one.min_share < one.max_share
+    ]
     for one in (one for one in scenario.slices if one.has_sla):
         service = outcome.service[one.name]
         if service.traffic_s * scenario.tolerance < _EVENTS:

@@ -30,7 +30,8 @@ _LEFT_TO_OTHERS = 0.5  # of an equal share, which margins must leave to slices w
 class SlaKeeper:
     """Leaves one cell as it is configured for as long as that keeps every SLA with a margin.
 
-    No slice is given more than its configured maximum, and one with no SLA keeps its minimum.
+    No slice is given more than its configured maximum. One with no SLA keeps its minimum, unless
+    that only caps it, and it then gets at least as much by its turns.
     """
 
     def __init__(self, cell: Cell, delay_budget_ms: float | None = None) -> None:
@@ -39,6 +40,11 @@ class SlaKeeper:
         self._promised = np.array([any(links) for links in zip(*slas, strict=True)])
         self._leasts, self._mosts = np.array(cell.configured, float).T.copy()
         self._floors = self._leasts * ~self._promised
+        # A command would erase a dedicated share, so such a minimum is never lifted.
+        self._liftable = [
+            0 < s.min_share < s.max_share and not s.dedicated_share for s in cell.slices
+        ]
+        self._lifted = np.zeros(len(cell.slices), bool)
         self._tiers = np.array([one.scheduler_priority for one in cell.slices])
         self._ranks = np.array([one.priority or math.inf for one in cell.slices])
         self._minimums = max(grants_per_slot(cell) - 1, 1)  # one grant is for the other slices
@@ -46,13 +52,24 @@ class SlaKeeper:
 
     def decide(self, observation: Observation, now: float) -> Shares | None:
         shares = self._cell.configured
-        if self._promised.any() and not self._is_safe(needs := self._tracker.update(observation)):
-            shares = tuple(map(Share, *(side.round(6).tolist() for side in self._plan(needs))))
+        if self._promised.any():
+            needs = self._tracker.update(observation)
+            for index in np.flatnonzero(self._liftable):
+                self._lifted[index] = self._only_caps(index, needs.wanted)
+            if self._lifted.any() or not self._is_safe(needs):
+                shares = tuple(map(Share, *(side.round(6).tolist() for side in self._plan(needs))))
         sent, self._sent = self._sent, shares
         in_force = observation.shares or sent
         if shares == sent and (in_force == shares or percentages(in_force) == percentages(shares)):
             return None
         return shares
+
+    def _only_caps(self, index: int, wanted: Floats) -> bool:
+        """Whether a slice wants more than its configured minimum, and would get more with none."""
+        own = np.arange(len(self._leasts)) == index
+        levels = (self._leasts + _BUSY) * own * np.ones_like(wanted)
+        short = _neediest(wanted, levels, self._leasts * ~own, self._mosts, self._tiers) >= 0
+        return bool(wanted[:, index].max() > self._leasts[index] and not short)
 
     def _is_safe(self, needs: Needs) -> bool:
         """Whether the configuration gives each slice an ample share, or all that it could get."""
@@ -120,8 +137,9 @@ class SlaKeeper:
 
     def _fit(self, wanted: Floats, aim: Floats, mosts: Floats) -> Floats | None:
         """As few minimums as meet an aim, or None if none do."""
-        leasts, cell = self._floors.copy(), (self._tiers, self._minimums, self._cell.prbs)
-        return leasts if _fit(wanted, aim[0], aim[1], leasts, mosts, *cell) else None
+        leasts, cell = self._floors * ~self._lifted, (self._tiers, self._minimums, self._cell.prbs)
+        sizes, levels = np.maximum(aim, self._floors - leasts)
+        return leasts if _fit(wanted, sizes, levels, leasts, mosts, *cell) else None
 
     def _raised(
         self, needs: Needs, levels: Floats, helped: Bools, leasts: Floats, mosts: Floats
