@@ -76,6 +76,13 @@ def test_a_deadline_alone_has_no_headroom_and_a_short_run_is_remarked(file):
     assert "too few to support a reliability of 0.99999" in found.notes[1]
 
 
+def test_a_deadline_that_was_seldom_judged_is_remarked(file):
+    slices = {"video": {"downlink": {"mbps": 11, "delay_ms": 0.1}}, "web": {}}
+    found = planned(sl.Scenario.read(file).changed(slices=slices), "priority")
+    assert found.met
+    assert "video offered more than its mbps in 100% of its seconds" in found.notes[1]
+
+
 def test_a_minimum_that_caps_is_remarked(file):
     slices = {"video": {"downlink": {"delay_ms": 50}}, "web": {"min_share": 0.1}}
     found = planned(sl.Scenario.read(file).changed(slices=slices), "configured")

@@ -290,6 +290,11 @@ def _notes(scenario: Scenario, outcome: Outcome) -> list[str]:
                 f"{one.name} had traffic in {service.traffic_s} s, too few to support a violation "
                 f"share of {100 * scenario.tolerance:g}%; raise seconds or trials"
             )
+        if (excused := service.figures().get("excused_share", 0)) > scenario.tolerance:
+            notes.append(
+                f"{one.name} offered more than its mbps in {excused:.0%} of its seconds, in which "
+                "its deadline was not judged; raise mbps to cover what it sends"
+            )
         for link, sent in zip(LINKS, (service.downlink, service.uplink), strict=True):
             sla = one.sla(link)
             if sent and sla and sla.delay_ms and sent.offered * (1 - sla.reliability) < _EVENTS:
