@@ -12,6 +12,8 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import EMBB, MMTC, URLLC, Sla, Slice
 from sliceloop.experiment.prb.trials import Trial, TwinTestbed, run_trial
+from sliceloop.experiment.scenario.outcome import SimulatedCell
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.runner import run_loop
@@ -166,6 +168,8 @@ def test_the_delay_budget_is_the_slices_own_unless_it_is_given():
     tight, loose = (settled("default", with_deadline(ms)) for ms in (10, 150))
     assert tight[1] > loose[1]
     assert settled("default,delay_budget_ms=10", with_deadline(150)) == tight
+    with pytest.raises(UserError, match="over robots's delay_ms"):
+        configure(with_deadline(10).cell, "default,delay_budget_ms=150")
 
 
 @pytest.mark.parametrize("name", ["default", "default,delay_budget_ms=5"])
@@ -175,6 +179,21 @@ def test_a_urllc_load_that_only_just_fits_is_carried(cell, name):
     twin = Twin(ues, TwinConfig(cell=cell, seconds=40, channel="cqi7", uplink=False))
     run_loop(twin, SliceController.named(name, "none", twin.capabilities))
     assert twin.deliveries()["urllc"].late_share < 0.05
+
+
+def test_calls_that_nearly_fill_the_cell_keep_it_when_commands_are_late():
+    def late_share(policy):
+        calls = {"slice": "urllc", "count": 3, "traffic": [{"play": "poisson", "mbps": 2.7}]}
+        download = {"slice": "embb", "traffic": [{"play": "constant", "mbps": 30}]}
+        scenario = Scenario(
+            seconds=60,
+            cells=[{"ues": [calls, download]}],
+            radio={"channel": "cqi7", "command_delay_ms": 200, "uplink": False},
+            controllers={"policy": policy, "classifier": "none"},
+        )
+        return SimulatedCell(scenario).run().service["urllc"].downlink.late_share
+
+    assert late_share("default") < late_share("1,15,1") + 0.1
 
 
 @pytest.mark.parametrize("name", ["default", "expert", "proportional"])

@@ -11,6 +11,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Bools, Floats
 from sliceloop.core.cell import Cell
+from sliceloop.core.errors import UserError
 from sliceloop.core.link import cell_mbps, cqi_of_mcs
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import LATE_MS, URLLC, Direction, Sla
@@ -63,6 +64,10 @@ def promises(cell: Cell, delay_budget_ms: float | None = None) -> list[list[Sla 
     for index, one in enumerate(cell.slices):
         if index == cell.slice_of_class[URLLC] and not one.has_sla:
             slas[0][index] = Sla(delay_ms=LATE_MS)
+    for one in cell.slices:
+        deadlines = [s.delay_ms for s in (one.downlink, one.uplink) if s and s.delay_ms]
+        if (delay_budget_ms or 0) > min(deadlines, default=math.inf):
+            raise UserError(f"delay_budget_ms is over {one.name}'s delay_ms; leave the setting off")
     for row in slas if delay_budget_ms else ():
         row[:] = [s.changed(delay_ms=delay_budget_ms) if s and s.delay_ms else s for s in row]
     return slas
