@@ -54,7 +54,7 @@ class SlaKeeper:
         shares = self._cell.configured
         if self._promised.any():
             needs = self._tracker.update(observation)
-            for index in np.flatnonzero(self._liftable):
+            for index in np.flatnonzero(self._liftable).tolist():
                 self._lifted[index] = self._only_caps(index, needs.wanted)
             if self._lifted.any() or not self._is_safe(needs):
                 shares = tuple(map(Share, *(side.round(6).tolist() for side in self._plan(needs))))
