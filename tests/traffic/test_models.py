@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sliceloop import Scenario, run
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import EMBB, MMTC, URLLC
 from sliceloop.traffic.library import draw_users, open_library
@@ -53,3 +54,10 @@ def test_a_long_run_keeps_drawing(folder):
 def test_a_missing_class_is_named(folder):
     with pytest.raises(UserError, match="holds no mmtc trace"):
         open_library(folder).draw(MMTC, 120, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(("radio", "prbs"), [("lte", 50), ("nr30", 51)])
+def test_the_default_classifier_knows_a_built_in_call(radio, prbs):
+    cell = {"radio": radio, "prbs": prbs, "ues": [{"traffic": "call", "count": 6}]}
+    scenario = Scenario(seconds=120, cells=[cell], user_plane={"plant": "none"})
+    assert run(scenario).summary["slices"]["urllc"]["placed_share"] > 0.8

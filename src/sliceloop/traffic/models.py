@@ -35,6 +35,8 @@ PARAMETER_FILE = "models.json"
 _SLOT_US = round(SLOT_S * 1e6)
 _BLOCK_S = 120
 _SLOTS = round(_BLOCK_S / SLOT_S)
+# A call's codec holds its rate. Drawn anew in each slot, it would look like a download.
+_HELD_SLOTS = {"call": 8}
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ def _block(name: str, seed: int, index: int) -> Trace:
     rng = np.random.default_rng([seed, index])
     states = _walk(model, rng)
     (down_times, down_sizes), (up_times, up_sizes) = (
-        _packets(model, direction, states, rng) for direction in range(2)
+        _packets(model, direction, states, _HELD_SLOTS.get(name, 1), rng) for direction in range(2)
     )
     # Sorting times with their places in the low bits is several times as fast as argsort.
     keys = np.concatenate([down_times, up_times]) << 32
@@ -125,10 +127,10 @@ def _walk(model: dict[str, Any], rng: np.random.Generator) -> Ints:
 
 
 def _packets(
-    model: dict[str, Any], direction: int, states: Ints, rng: np.random.Generator
+    model: dict[str, Any], direction: int, states: Ints, held: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
     """Microseconds and sizes."""
-    counts = _sample(model["count"][direction], states, rng)
+    counts = _sample(model["count"][direction], states, rng, held)
     owners = np.repeat(states, counts)
     sizes = _sample(model["size"][direction], owners, rng)
     elapsed = np.cumsum(_sample(model["gap_us"][direction], owners, rng))
@@ -138,8 +140,9 @@ def _packets(
     return starts + elapsed - elapsed // _SLOT_US * _SLOT_US, sizes
 
 
-def _sample(values: Ints, states: Ints, rng: np.random.Generator) -> Ints:
-    """For each of ``states``, one of its equally likely values."""
+def _sample(values: Ints, states: Ints, rng: np.random.Generator, held: int = 1) -> Ints:
+    """For each of ``states``, one of its equally likely values. ``held`` in a row share a rank."""
     choices = values.shape[1]
-    picks = rng.integers(choices, size=len(states), dtype=np.uint8)
+    picks = rng.integers(choices, size=len(states) // held, dtype=np.uint8)
+    picks = picks.repeat(held) if held > 1 else picks
     return np.asarray(values.take(states * choices + picks))
