@@ -1,6 +1,6 @@
 """Times every command that ends by itself, at a usual size and at ten times that.
 
-Each runs twice in a new process. The first time is the command line's, start-up included. The
+Each runs twice in a new process. The first CPU time is the command line's, start-up included. The
 second is the API call's, with modules and compiled code loaded and only arguments left to parse.
 Commands that follow the wall clock or a network (xapp, gnb, replay, cpu run, ipsec, data fetch)
 have benchmarks of their own; reproduce and the classifier study have no size.
@@ -13,7 +13,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from capture_import import write_capture
@@ -26,6 +25,7 @@ COMMANDS = {
     "simulate": "simulate --users 1,3,4 --seconds {120} -o out",
     "simulate, more UEs": "simulate --users {3},{3},{4} -o out",
     "run": "run scenario.toml --workers 1 -o out",
+    "compare": "compare --users 1,3,4 --trials {2} --workers 1",
     "rerun": "rerun run -o out",
     "report": "report run -o out.html",
     "export": "export run -o out",
@@ -66,18 +66,18 @@ from sliceloop.cli.main import main
 def timed(began):
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            main(sys.argv[2:])
+            main(sys.argv[1:])
     except SystemExit as stop:
         if stop.code:
             raise
-    took = time.time() - began
+    took = time.process_time() - began
     for made in pathlib.Path().glob("out*"):
         shutil.rmtree(made) if made.is_dir() else made.unlink()
     return took
 
-first = timed(float(sys.argv[1]))
+first = timed(0)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-print(json.dumps([first, timed(time.time()), peak]))
+print(json.dumps([first, timed(time.process_time()), peak]))
 """
 
 
@@ -106,7 +106,7 @@ def prepare(folder, scale):
 
 
 def measure(folder, command, scale):
-    line = [sys.executable, "-c", TWICE, str(time.time()), *scaled(command, scale)]
+    line = [sys.executable, "-c", TWICE, *scaled(command, scale)]
     ran = subprocess.run(line, cwd=folder, capture_output=True, text=True)
     if ran.returncode:
         sys.exit(f"{command}: {ran.stderr}")

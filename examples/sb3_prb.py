@@ -10,7 +10,6 @@ import sys
 
 import gymnasium
 import numpy as np
-import torch
 from stable_baselines3 import PPO
 
 import sliceloop as sl
@@ -30,13 +29,11 @@ class Agent:
     """A policy that sees what the environment showed, and answers as it was trained to."""
 
     def __init__(self, policy):
-        # Each trial gets a copy of the agent, and a policy's last training batch cannot be copied.
-        self.actor = torch.nn.Sequential(policy.mlp_extractor.policy_net, policy.action_net)
+        self.policy = policy
 
     def decide(self, observation, now):
-        with torch.no_grad():
-            weights = self.actor(torch.tensor(observe(observation), dtype=torch.float32))
-        return observation.cell.apportion(weights.clamp(-1, 1).numpy() + 1)
+        weights, _ = self.policy.predict(observe(observation), deterministic=True)
+        return observation.cell.apportion(weights + 1)
 
 
 def train(steps):
