@@ -11,7 +11,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 #: Another copy of the manual to run, such as the last release's.
-RUN = sorted(Path(os.environ.get("SLICELOOP_MANUAL", ROOT / "docs")).glob("*.md"))
+OTHER = os.environ.get("SLICELOOP_MANUAL")
+RUN = sorted(Path(OTHER).glob("*.md")) if OTHER else [ROOT / "README.md", *PAGES]
 
 
 def blocks(page):
