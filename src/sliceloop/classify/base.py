@@ -46,6 +46,8 @@ class TrueClasses:
 
 def checked_verdict(classifier: Classifier, observation: Observation, now: float) -> Verdict:
     """A copy of a classifier's answer, once it is known to have a class for every UE."""
+    if isinstance(classifier, TrueClasses):
+        return classifier.classify(observation, now)
     answer: Any = classifier.classify(observation, now)
     try:
         classes, confidence = np.array(answer[0]), np.array(answer[1], float)

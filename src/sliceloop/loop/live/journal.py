@@ -61,7 +61,7 @@ class Journal:
             self._append(entries)
         except OSError as error:
             self.counts[UNRECORDED] += sum(len(entry.observation.ues) for entry in entries)
-            self._mend({ue for entry in entries for ue in entry.observation.ues.tolist()})
+            self._repair({ue for entry in entries for ue in entry.observation.ues.tolist()})
             if not self._failing:
                 message = "%s: %s; the loop goes on, but rows are lost until it can be written"
                 log.error(message, self._folder, error.strerror, extra={"event": "unrecorded"})
@@ -81,6 +81,6 @@ class Journal:
                 else:
                     recorder(observation, command)
 
-    def _mend(self, ues: set[int]) -> None:
+    def _repair(self, ues: set[int]) -> None:
         for name in (PERIODS, *(f"{ue}_metrics.csv" for ue in ues)):
             cut_to_whole_lines(self._folder / name)
