@@ -67,7 +67,7 @@ class Flags:
     ] = None
     traces: Traces = None
     days: Annotated[
-        str | None, _option("A,B", "Only these recording days, or groups of the manifest.")
+        list[str] | None, _option("A,B", "Only these recording days, or groups of the manifest.")
     ] = None
     channel: Annotated[
         str | None,
@@ -117,7 +117,7 @@ class Flags:
             plan |= {"users": parse_users(counts) if counts else (0, 0, 0)}
             plan |= {"ues": ue_plans(self.ue or ())}
         if self.days:
-            plan["days"] = [day.strip() for day in self.days.split(",")]
+            plan["days"] = [day.strip() for day in ",".join(self.days).split(",")]
         radio = self._given("channel", "command_delay_ms")
         if self.interference:
             radio["interferers"] = list(map(Interferer.parse, self.interference))

@@ -126,7 +126,7 @@ class CpuSpec(Config):
             return self.served_share * offered
         return math.nextafter(self.floor_mbps * users, math.inf) if users else 0.0
 
-    def degraded(self, seen: CpuObservation) -> bool:
+    def degraded(self, obs: CpuObservation) -> bool:
         """The indicator in β (RL-Loop IV-B2). Where demand is hidden, throttling stands in."""
-        shortfall = self.required_mbps(seen.offered, seen.users) - seen.served
-        return seen.throttled >= SATURATED if math.isnan(shortfall) else shortfall > 0
+        shortfall = self.required_mbps(obs.offered, obs.users) - obs.served
+        return obs.throttled >= SATURATED if math.isnan(shortfall) else shortfall > 0

@@ -86,20 +86,20 @@ class CpuEnv(gymnasium.Env[_State, Any]):
         if len(shares) != self.setup.slices or math.isnan(sum(shares)):
             raise UserError(f"an action is {self.setup.slices} numbers in [0, 1], not {action!r}")
         asked = [paper_limit(spec, share) for share in shares]
-        seen = self._advance(asked)
-        earned = sum(map(partial(reward, spec), asked, seen.slices)) / len(asked)
-        state, info = self._describe(seen)
-        return state, earned, False, seen.time > self.setup.seconds, info
+        obs = self._advance(asked)
+        earned = sum(map(partial(reward, spec), asked, obs.slices)) / len(asked)
+        state, info = self._describe(obs)
+        return state, earned, False, obs.time > self.setup.seconds, info
 
     def _advance(self, limits: list[float]) -> SlicesObservation:
         if self._host is not None and limits:
             self._host.apply([CpuCommand(limit) for limit in limits])
-        if self._host is None or (seen := self._host.observe()) is None:
+        if self._host is None or (obs := self._host.observe()) is None:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset")
-        return seen
+        return obs
 
-    def _describe(self, seen: SlicesObservation) -> tuple[_State, dict[str, Any]]:
-        spec, slices = self.setup.spec, seen.slices
+    def _describe(self, obs: SlicesObservation) -> tuple[_State, dict[str, Any]]:
+        spec, slices = self.setup.spec, obs.slices
         names = ("limit", "usage", "offered", "served", "users", "stalled")
         info = {name: tuple(getattr(one, name) for one in slices) for name in names}
         info["degraded"] = tuple(map(spec.degraded, slices))

@@ -87,16 +87,16 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
     def step(self, action: Any) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         if self._left < 1:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset()")
-        seen, cell = self.observation, self._cell
+        obs, cell = self.observation, self._cell
         if self._action == "shares":
-            command = Command(shares=shares_for(seen.cell, action))
+            command = Command(shares=shares_for(obs.cell, action))
         else:
-            command = Command(answer_for(self._action, seen, action))
-        if self._alone and seen.homes is not None and seen.homes.tolist() == seen.slices.tolist():
+            command = Command(answer_for(self._action, obs, action))
+        if self._alone and obs.homes is not None and obs.homes.tolist() == obs.slices.tolist():
             cell.twin.apply(command)  # the same, but quicker
         else:
             self._agent.answer = command.split or command.shares
-            cell.plant.apply(cell.controller.decide(self._seen, seen.time))
+            cell.plant.apply(cell.controller.decide(self._obs, obs.time))
         view = self._advance()
         info = {} if self._left else self._cell.outcome().summary()
         if not isinstance(reward := self._reward(self.observation), float) and np.size(reward) != 1:
@@ -106,7 +106,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
     @property
     def observation(self) -> Observation:
         """The latest period, whole."""
-        return self._seen.radio
+        return self._obs.radio
 
     def _start(self, index: int, seed: int) -> Vector:
         scenario = self.scenarios[index].model_copy(update={"seed": seed})
@@ -120,11 +120,11 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         return self._advance()
 
     def _advance(self) -> Vector:
-        seen = self._cell.plant.observe()
-        assert seen is not None
-        self._seen, self._left = seen, self._left - 1
-        self._cell.count(seen)
-        return np.asarray(self._observe(seen.radio), np.float32)
+        obs = self._cell.plant.observe()
+        assert obs is not None
+        self._obs, self._left = obs, self._left - 1
+        self._cell.count(obs)
+        return np.asarray(self._observe(obs.radio), np.float32)
 
 
 def _for_agent(scenario: Scenario) -> Scenario:

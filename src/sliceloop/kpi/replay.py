@@ -125,7 +125,7 @@ def _recordings(log: KpiLog) -> list[Ints]:
 
 def _split(cell: Cell, slices: Ints, prbs: Floats, last: Split | None) -> Split | None:
     """The split that the UEs' ``slice_prb`` reveals. One slice without UEs has what is left."""
-    seen = rbgs_seen(cell, slices, prbs)
-    if seen and last and all(last[index] == rbgs for index, rbgs in seen.items()):
+    obs = rbgs_seen(cell, slices, prbs)
+    if obs and last and all(last[index] == rbgs for index, rbgs in obs.items()):
         return last
-    return whole_split(cell, seen)
+    return whole_split(cell, obs)

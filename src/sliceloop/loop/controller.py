@@ -58,8 +58,8 @@ class SliceController:
             command = Command()
         elif UNKNOWN in placed:
             guessed = np.where(observation.slices == UNKNOWN, wanted, observation.slices)
-            seen = replace(observation, slices=guessed.astype(np.int64))
-            command = command_of(self.policy.decide(seen, now), observation)
+            obs = replace(observation, slices=guessed.astype(np.int64))
+            command = command_of(self.policy.decide(obs, now), observation)
         else:
             command = command_of(self.policy.decide(observation, now), observation)
         command.classes, command.confidence = classes, confidence

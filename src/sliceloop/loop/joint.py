@@ -67,4 +67,4 @@ class JointController:
         if self.cpu:
             self.occupancy(observation.radio, command)
         pairs = zip(self.cpu, observation.planes, strict=False)
-        return JointCommand(command, [controller.decide(seen, now) for controller, seen in pairs])
+        return JointCommand(command, [controller.decide(obs, now) for controller, obs in pairs])

@@ -51,8 +51,8 @@ class Recorder:
         self._rows, self._flushed = 0, time.monotonic()
         if not batch:
             return
-        ues = np.concatenate([seen.ues for seen, _ in batch])
-        kpis = np.concatenate([seen.kpis.reshape(-1, len(NAMES)) for seen, _ in batch])
+        ues = np.concatenate([obs.ues for obs, _ in batch])
+        kpis = np.concatenate([obs.kpis.reshape(-1, len(NAMES)) for obs, _ in batch])
         if not (self._folder / CELL).exists():
             write_json(self._folder / CELL, batch[0][0].cell.model_dump(mode="json"))
         with naming(self._folder):
@@ -64,7 +64,7 @@ class Recorder:
 
 def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) -> Iterator[bytes]:
     """A line per period, with a list for each per-UE value. ``docs/formats.md`` has the keys."""
-    counts = [len(seen.ues) for seen, _ in batch]
+    counts = [len(obs.ues) for obs, _ in batch]
 
     def gather(
         pick: Callable[[Observation, Command], Array | None], absent: float, *width: int
@@ -72,37 +72,37 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
         picked = zip((pick(*pair) for pair in batch), counts, strict=True)
         return np.concatenate([np.full((n, *width), absent) if a is None else a for a, n in picked])
 
-    scored = gather(lambda seen, _: scored_classes(seen), UNKNOWN)
+    scored = gather(lambda obs, _: scored_classes(obs), UNKNOWN)
     per_ue = {
         "ues": ues,
-        "slices": gather(lambda seen, _: seen.slices, UNKNOWN),
+        "slices": gather(lambda obs, _: obs.slices, UNKNOWN),
         "classes": gather(lambda _, sent: sent.classes, UNKNOWN),
         "confidence": gather(lambda _, sent: sent.confidence, np.nan).astype(float).round(2),
-        "labels": gather(lambda seen, _: seen.labels, UNKNOWN),
+        "labels": gather(lambda obs, _: obs.labels, UNKNOWN),
         "scores": score_rows(kpis, scored, batch[0][0].cell.period_s).round(3),
         "mbps": kpis[:, Kpi.TX_BRATE].round(3),
         "uplink_mbps": kpis[:, Kpi.RX_BRATE].round(3),
         "queue_bytes": kpis[:, Kpi.DL_BUFFER],
     }
-    if any(seen.homes is not None for seen, _ in batch):
-        per_ue["homes"] = gather(lambda seen, _: seen.homes, UNKNOWN)
-    service = gather(lambda seen, _: seen.service, np.nan, len(Service))
+    if any(obs.homes is not None for obs, _ in batch):
+        per_ue["homes"] = gather(lambda obs, _: obs.homes, UNKNOWN)
+    service = gather(lambda obs, _: obs.service, np.nan, len(Service))
     for key in SERVICE:
         values = service[:, Service[key.upper()]].round()
         if (known := np.isfinite(values)).any():
             per_ue[key] = whole = np.where(known, values, 0).astype(np.int64).astype(object)
             whole[~known] = None
     lists, end = {key: values.tolist() for key, values in per_ue.items()}, 0
-    shared = any(seen.shares or sent.shares for seen, sent in batch)
-    for (seen, sent), count in zip(batch, counts, strict=True):
+    shared = any(obs.shares or sent.shares for obs, sent in batch)
+    for (obs, sent), count in zip(batch, counts, strict=True):
         start, end = end, end + count
         line: dict[str, Any] = {
-            "time": float(seen.time),
-            "split": seen.split,
-            "status": seen.status,
+            "time": float(obs.time),
+            "split": obs.split,
+            "status": obs.status,
             "asked": sent.split,
-            "pending": seen.pending,
-            **({"shares": seen.shares, "asked_shares": sent.shares} if shared else {}),
+            "pending": obs.pending,
+            **({"shares": obs.shares, "asked_shares": sent.shares} if shared else {}),
             **{key: values[start:end] for key, values in lists.items()},
         }
         yield to_json(line, inf_nan_mode="null", fallback=np.generic.item) + b"\n"

@@ -101,7 +101,7 @@ class SimulatedHost:
         ]
 
     def observe(self) -> SlicesObservation | None:
-        slices = [seen for plane in self._planes if (seen := plane.observe())]
+        slices = [obs for plane in self._planes if (obs := plane.observe())]
         return SlicesObservation(slices[0].time, slices) if slices else None
 
     def apply(self, commands: Sequence[CpuCommand]) -> None:

@@ -35,9 +35,9 @@ class Clairvoyant:
         return best_split(values)
 
 
-def _values(seen: Observation) -> Floats:
-    losses = slice_losses(seen)
+def _values(obs: Observation) -> Floats:
+    losses = slice_losses(obs)
     values: Floats = -losses[:, 0] - losses[:, 1] * PACKET_PRICES
-    idle = (seen.slices == MMTC) & (seen.kpis[:, Kpi.SUM_REQUESTED_PRBS] == 0)
-    values[MMTC] += (1 / seen.kpis[idle, Kpi.SLICE_PRB]).sum()
+    idle = (obs.slices == MMTC) & (obs.kpis[:, Kpi.SUM_REQUESTED_PRBS] == 0)
+    values[MMTC] += (1 / obs.kpis[idle, Kpi.SLICE_PRB]).sum()
     return values

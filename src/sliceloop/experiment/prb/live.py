@@ -181,20 +181,20 @@ class _TrialCell:
         config, split = self._config, self._plant.cell.start_split
         end, ready_at = time.monotonic() + config.patience_s, None
         while True:
-            while (seen := self._poll(_POLL_S)) is None:
+            while (obs := self._poll(_POLL_S)) is None:
                 pass
-            slices = dict(zip(seen.ues.tolist(), seen.slices.tolist(), strict=True))
+            slices = dict(zip(obs.ues.tolist(), obs.slices.tolist(), strict=True))
             placed = self._labels if config.classifier == "none" else slices
             moves = {ue: placed[ue] for ue in slices if slices[ue] != placed[ue]}
             self.apply(Command(split, moves))
             waiting = [f"UE {ue} does not report" for ue in self._labels if ue not in slices]
             waiting += [f"UE {ue} is not in its slice" for ue in moves]
-            waiting += ["the first split is not in force"] * (seen.split != split)
-            if moves or seen.split != split:  # earlier rows may have been the last trial's
+            waiting += ["the first split is not in force"] * (obs.split != split)
+            if moves or obs.split != split:  # earlier rows may have been the last trial's
                 ready_at = None
             elif ready_at is None and not waiting:
-                ready_at = seen.time + config.settle_s
-            if ready_at is not None and seen.time >= ready_at:
+                ready_at = obs.time + config.settle_s
+            if ready_at is not None and obs.time >= ready_at:
                 return
             if ready_at is None and time.monotonic() > end:
                 raise UserError(f"the trial could not start: {'; '.join(waiting)}")
@@ -212,14 +212,14 @@ class _TrialCell:
 
     def _poll(self, seconds: float) -> Observation | None:
         self._check_traffic()
-        seen = self._plant.observe() if self._plant.wait(seconds) else None
-        if seen is not None and seen.time > self._time:
-            self._time, rows = seen.time, np.isin(seen.ues, list(self._labels))
+        obs = self._plant.observe() if self._plant.wait(seconds) else None
+        if obs is not None and obs.time > self._time:
+            self._time, rows = obs.time, np.isin(obs.ues, list(self._labels))
             if rows.any():
                 self._heard_at = time.monotonic()
-                ues, kpis, slices = seen.ues[rows], seen.kpis[rows], seen.slices[rows]
+                ues, kpis, slices = obs.ues[rows], obs.kpis[rows], obs.slices[rows]
                 labels = np.array([self._labels[ue] for ue in ues.tolist()])
-                return replace(seen, ues=ues, kpis=kpis, slices=slices, labels=labels)
+                return replace(obs, ues=ues, kpis=kpis, slices=slices, labels=labels)
         if time.monotonic() > self._heard_at + self._config.patience_s:
             raise UserError(
                 f"{self._plant.route.address}: no KPI of the trial's UEs for "

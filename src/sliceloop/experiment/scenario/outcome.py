@@ -98,12 +98,12 @@ class SimulatedCell:
                 if self.twin.config.record_packets:
                     files.callback(self._write_packets, folder / PACKETS)
 
-            def watch(seen: JointObservation, sent: JointCommand) -> None:
-                self.count(seen)
+            def watch(obs: JointObservation, sent: JointCommand) -> None:
+                self.count(obs)
                 for watcher in watchers:
-                    watcher(seen.radio, sent.radio)
-                if seen.planes:
-                    for log, plane, limit in zip(logs, seen.planes, sent.limits, strict=False):
+                    watcher(obs.radio, sent.radio)
+                if obs.planes:
+                    for log, plane, limit in zip(logs, obs.planes, sent.limits, strict=False):
                         log(plane, limit)
 
             if self._specs:
@@ -112,12 +112,12 @@ class SimulatedCell:
                 run_loop(self.twin, self.controller.radio, self._tally, *watchers)
         return self.outcome()
 
-    def count(self, seen: JointObservation) -> None:
+    def count(self, obs: JointObservation) -> None:
         """Add a period to the totals."""
-        self._tally(seen.radio)
-        if not seen.planes:
+        self._tally(obs.radio)
+        if not obs.planes:
             return
-        for (name, spec), plane in zip(self._specs.items(), seen.planes, strict=True):
+        for (name, spec), plane in zip(self._specs.items(), obs.planes, strict=True):
             # Until its first limit is in force, a plane runs at a limit that no controller chose.
             if self._cpu_periods == spec.delay + 1:
                 self._cpu[name] = CpuTally(spec)

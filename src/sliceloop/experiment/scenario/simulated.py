@@ -136,9 +136,9 @@ def _run_here(jobs: Sequence[_Job], arms: dict[str, "_Arm"], resources: Resource
 
 
 def _show_progress(
-    progress: Progress, done: int, total: int, scenario: Scenario, seen: Observation, _: Command
+    progress: Progress, done: int, total: int, scenario: Scenario, obs: Observation, _: Command
 ) -> None:
-    progress(done + seen.time / (scenario.seconds or 1), total)
+    progress(done + obs.time / (scenario.seconds or 1), total)
 
 
 @dataclass

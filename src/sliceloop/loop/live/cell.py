@@ -60,17 +60,17 @@ class CellLoop:
             if time.monotonic() >= self.stale_at:
                 self._go_stale()
             return True
-        seen, self._seen_at = self.plant.observe(), time.perf_counter()
-        if seen and self.latest and seen.time <= self.latest[0].time:
-            self._keep(seen, None)
+        obs, self._seen_at = self.plant.observe(), time.perf_counter()
+        if obs and self.latest and obs.time <= self.latest[0].time:
+            self._keep(obs, None)
         else:
-            self._next = seen
+            self._next = obs
             run_loop(self, self, self._note, *watchers)
-        return seen is not None
+        return obs is not None
 
     def observe(self) -> Observation | None:
-        seen, self._next = self._next, None
-        return seen
+        obs, self._next = self._next, None
+        return obs
 
     def decide(self, observation: Observation, now: float, /) -> Command:
         """After a gap in the reports, a fresh controller takes over."""
@@ -170,16 +170,16 @@ class LiveCell(CellLoop):
                 figures["drop_share"] = ratio(dropped, offered)
                 figures["mean_delay_ms"] = ratio(sums[Service.DELAY_SUM_MS], offered - dropped)
         if self.latest:
-            seen, sent = self.latest
+            obs, sent = self.latest
             classes = [] if sent.classes is None else sent.classes.tolist()
-            pairs = zip(seen.ues.tolist(), classes, strict=False)
+            pairs = zip(obs.ues.tolist(), classes, strict=False)
             summary |= {
-                "split": seen.split,
-                "status": seen.status,
+                "split": obs.split,
+                "status": obs.status,
                 "asked": sent.split,
-                "shares": seen.shares,
+                "shares": obs.shares,
                 "asked_shares": sent.shares,
-                "pending": seen.pending,
+                "pending": obs.pending,
                 "ues": {ue: {"class": (*CLASSES, None)[label]} for ue, label in pairs},
             }
         return summary
@@ -187,12 +187,12 @@ class LiveCell(CellLoop):
     def _keep(self, observation: Observation, command: Command | None) -> None:
         self.journal.put(observation, command, self._decision_s)
 
-    def _remark(self, seen: Observation) -> None:
-        for stall in self._stalls.update(seen.ues, seen.kpis, seen.cell.period_s):
+    def _remark(self, obs: Observation) -> None:
+        for stall in self._stalls.update(obs.ues, obs.kpis, obs.cell.period_s):
             self._counts["stalled UEs"] += 1
             log.warning("%s: %s", self.name, stall, extra={"event": "stalled"})
-        self._guessed |= self._config.policy != "none" and UNKNOWN in seen.slices.tolist()
+        self._guessed |= self._config.policy != "none" and UNKNOWN in obs.slices.tolist()
 
 
-def slice_name(seen: Observation, index: int) -> str:
-    return "unknown" if index == UNKNOWN else seen.cell.names[index]
+def slice_name(obs: Observation, index: int) -> str:
+    return "unknown" if index == UNKNOWN else obs.cell.names[index]

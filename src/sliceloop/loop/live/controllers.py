@@ -55,10 +55,10 @@ def warm_up(config: LiveConfig, cell: Cell | None = None) -> None:
         cell.check_split(config.safe_split)
     controller = SliceController.named(policy, classifier, _EVERYTHING, trial.period_ms)
     ues = np.arange(len(trial.slices))
-    seen = Observation(1.0, trial, ues, np.ones((len(ues), len(NAMES))), ues, None)
+    obs = Observation(1.0, trial, ues, np.ones((len(ues), len(NAMES))), ues, None)
     with nullcontext() if cell else suppress(UserError):
-        controller.decide(seen, seen.time)
-    Tally(trial)(seen)
+        controller.decide(obs, obs.time)
+    Tally(trial)(obs)
 
 
 def _checked_answer(policy: Policy, observation: Observation, now: float) -> Answer:

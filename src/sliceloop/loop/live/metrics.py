@@ -58,8 +58,8 @@ class _Loops(Collector):
             for event, count in loop.counts.items():
                 events.add_metric([loop.name, event.replace(" ", "_")], count)
         for plane in self._planes:
-            for seen, sent in filter(None, [plane.latest]):
-                limits = {"used": seen.usage, "applied": seen.limit, "asked": sent.millicores}
+            for obs, sent in filter(None, [plane.latest]):
+                limits = {"used": obs.usage, "applied": obs.limit, "asked": sent.millicores}
                 for state, millicores in limits.items():
                     gauges["cpu_millicores"].add_metric([plane.name, state], millicores)
         for cell in self._cells:
@@ -73,24 +73,24 @@ class _Loops(Collector):
         yield from (*gauges.values(), rows, events, decisions)
 
 
-def _readings(seen: Observation, sent: Command) -> Iterator[tuple[str, list[str], float]]:
-    yield "pending_commands", [], len(seen.pending)
+def _readings(obs: Observation, sent: Command) -> Iterator[tuple[str, list[str], float]]:
+    yield "pending_commands", [], len(obs.pending)
     for label, name in enumerate(CLASSES):
         yield "class_ues", [name], 0 if sent.classes is None else (sent.classes == label).sum()
-    for state, split in (("applied", seen.split), ("asked", sent.split)):
+    for state, split in (("applied", obs.split), ("asked", sent.split)):
         for index, rbgs in enumerate(split or ()):
-            yield "split_rbgs", [slice_name(seen, index), state], rbgs
-    for state, shares in (("applied", seen.shares), ("asked", sent.shares)):
-        for name, share in zip(seen.cell.names, shares or (), strict=False):
+            yield "split_rbgs", [slice_name(obs, index), state], rbgs
+    for state, shares in (("applied", obs.shares), ("asked", sent.shares)):
+        for name, share in zip(obs.cell.names, shares or (), strict=False):
             yield "share", [name, "least", state], share.least
             yield "share", [name, "most", state], share.most
-    for index in range(UNKNOWN, len(seen.cell.slices)):
-        members = seen.kpis[seen.slices == index]
-        yield "slice_ues", [slice_name(seen, index)], len(members)
+    for index in range(UNKNOWN, len(obs.cell.slices)):
+        members = obs.kpis[obs.slices == index]
+        yield "slice_ues", [slice_name(obs, index)], len(members)
         known, sums = np.isfinite(members).sum(axis=0), np.nansum(members, axis=0)
         for kpi in range(Kpi.DL_MCS, len(Kpi)):
             if known[kpi]:
-                yield "kpi_mean", [slice_name(seen, index), NAMES[kpi]], sums[kpi] / known[kpi]
+                yield "kpi_mean", [slice_name(obs, index), NAMES[kpi]], sums[kpi] / known[kpi]
 
 
 @contextmanager
