@@ -7,17 +7,14 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.cell import Cell
+from sliceloop.kpi.fields import DOWNLINK, KPM_FIELDS, UPLINK
+from sliceloop.kpi.fields import PRBS_PER_SLOT as PRBS_PER_SLOT
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.ran.ratios import downlink_slots
 from sliceloop.ran.rows import IDENTITY
 
-DOWNLINK, UPLINK = "DRB.UEThpDl", "DRB.UEThpUl"
-#: ``RRU.PrbTotDl`` is never used, because OAI's builds send a count or a percentage under it.
-PRBS_PER_SLOT = "RRU.PrbUsedDl"
 RATES = (DOWNLINK, UPLINK)
-
-_KPI_OF = {DOWNLINK: Kpi.TX_BRATE, UPLINK: Kpi.RX_BRATE, PRBS_PER_SLOT: Kpi.SUM_GRANTED_PRBS}
-KNOWN = tuple(_KPI_OF)
+KNOWN = tuple(KPM_FIELDS)
 
 
 def choose(offered: Collection[str]) -> tuple[str, ...]:
@@ -27,7 +24,7 @@ def choose(offered: Collection[str]) -> tuple[str, ...]:
 
 def kpis_of(names: Collection[str]) -> frozenset[str]:
     """The KPIs that rows hold when these are measured."""
-    return IDENTITY | {NAMES[_KPI_OF[name]] for name in choose(names)}
+    return IDENTITY | {NAMES[KPM_FIELDS[name]] for name in choose(names)}
 
 
 def mean(records: Iterable[float | None]) -> float:
@@ -46,12 +43,12 @@ def fill_kpis(
         # After a detach or with two cells, the last UE has no value and others have wrong ones.
         if name == PRBS_PER_SLOT and np.isnan(values).any():
             continue
-        kpis[:, _KPI_OF[name]] = values * _unit(name, cell)
+        kpis[:, KPM_FIELDS[name]] = values * _unit(name, cell)
 
 
 def measure(row: Floats, cell: Cell) -> dict[str, float]:
     """A row of KPIs as OCUDU would report it: whole kbit/s, and PRBs rounded down."""
-    values = {name: float(row[kpi]) / _unit(name, cell) for name, kpi in _KPI_OF.items()}
+    values = {name: float(row[kpi]) / _unit(name, cell) for name, kpi in KPM_FIELDS.items()}
     whole = {name: int(value + 1e-9) for name, value in values.items() if not math.isnan(value)}
     return values | whole
 

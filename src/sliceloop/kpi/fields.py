@@ -1,0 +1,75 @@
+"""What 5G stacks call our KPIs. Live routes and log readers share these maps."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from sliceloop.core.arrays import Floats
+from sliceloop.kpi.schema import Kpi
+
+#: A KPI's key in srsRAN's and OCUDU's ``ue_list``, and how many of their units make one of ours.
+UE_FIELDS = {
+    Kpi.RNTI: ("rnti", 1),
+    Kpi.DL_MCS: ("dl_mcs", 1),
+    Kpi.DL_BUFFER: ("dl_bs", 1),
+    Kpi.TX_BRATE: ("dl_brate", 1e6),
+    Kpi.DL_CQI: ("cqi", 1),
+    Kpi.DL_RI: ("dl_ri", 1),
+    Kpi.UL_MCS: ("ul_mcs", 1),
+    Kpi.UL_BUFFER: ("bsr", 1),
+    Kpi.RX_BRATE: ("ul_brate", 1e6),
+    Kpi.UL_SINR: ("pusch_snr_db", 1),
+    Kpi.PHR: ("last_phr", 1),
+}
+#: The KPIs that come from each direction's counts of good and bad transport blocks.
+BLOCK_FIELDS = {
+    "dl": (Kpi.DL_N_SAMPLES, Kpi.TX_PKTS, Kpi.TX_ERRORS),
+    "ul": (Kpi.UL_N_SAMPLES, Kpi.RX_PKTS, Kpi.RX_ERRORS),
+}
+NO_CQI = -1
+SLOT_PRBS = "pdsch_prbs_used_per_tdd_slot_idx"
+SET_RATIO = "rrm_policy_ratio_set"
+RATIO_KEYS = ("min_prb_policy_ratio", "max_prb_policy_ratio")
+
+#: KPM's measurements by their 3GPP names. Rates are kbit/s.
+DOWNLINK, UPLINK = "DRB.UEThpDl", "DRB.UEThpUl"
+#: ``RRU.PrbTotDl`` is never used, because OAI's builds send a count or a percentage under it.
+PRBS_PER_SLOT = "RRU.PrbUsedDl"
+KPM_FIELDS = {DOWNLINK: Kpi.TX_BRATE, UPLINK: Kpi.RX_BRATE, PRBS_PER_SLOT: Kpi.SUM_GRANTED_PRBS}
+
+
+def fill_from_fields(kpis: Floats, column: Callable[[str], Floats]) -> None:
+    """Fill rows of KPIs from ``column(key)``, which is NaN where a key of ``ue_list`` is absent."""
+    for kpi, (key, units) in UE_FIELDS.items():
+        kpis[:, kpi] = column(key) / units
+    kpis[kpis[:, Kpi.DL_CQI] == NO_CQI, Kpi.DL_CQI] = np.nan
+    for link, (samples, packets, errors) in BLOCK_FIELDS.items():
+        bad = column(f"{link}_nof_nok")
+        with np.errstate(invalid="ignore", over="ignore"):
+            kpis[:, samples] = kpis[:, packets] = blocks = column(f"{link}_nof_ok") + bad
+            kpis[:, errors] = 100 * bad / np.maximum(blocks, 1)
+
+
+def json_objects(value: Any) -> list[dict[str, Any]]:
+    """The objects in a JSON list. Anything else holds none."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def json_number(value: Any) -> float:
+    """NaN for an absent value, and infinity for one that is no number."""
+    if value is None:
+        return math.nan
+    return float(value) if type(value) in (int, float) and abs(value) < 1e300 else math.inf
+
+
+def json_time(stamp: Any) -> float | None:
+    """A frame's ISO timestamp in Unix seconds."""
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except (TypeError, ValueError):
+        return None
+    moment = moment.replace(tzinfo=moment.tzinfo or UTC)
+    return moment.timestamp() if 1970 <= moment.year < 2200 else None
