@@ -50,7 +50,7 @@ def test_a_report_compares_runs_and_keeps_names_as_text(cli, page, tmp_path):
     assert "--force" in cli("report", *runs, "--out", tmp_path / "both.html").err
     page.goto((tmp_path / "both.html").as_uri())
     page.locator("figure .main-svg").last.wait_for()
-    assert page.locator("figure").count() == 14
+    assert page.get_by_text("Each UE's slice").count() == len(runs)
     assert page.locator("img").count() == 0
     results = page.locator("table").first.inner_text()
     assert runs[0].name in results

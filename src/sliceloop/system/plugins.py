@@ -17,6 +17,7 @@ from pathlib import Path, PurePath
 from types import ModuleType, SimpleNamespace
 from typing import Annotated, Any, TypeVar, cast
 
+import cloudpickle
 from pydantic import BeforeValidator, PlainSerializer
 
 from sliceloop.core.errors import UserError
@@ -191,7 +192,7 @@ def _copy(controller: _Made, shown: str) -> _Made:
     try:
         with suppress(RuntimeError):  # PyTorch lets a network that has learned be only pickled.
             return copy.deepcopy(controller)
-        return cast(_Made, pickle.loads(pickle.dumps(controller)))
+        return cast(_Made, pickle.loads(cloudpickle.dumps(controller)))
     except (TypeError, RuntimeError, AttributeError, pickle.PicklingError) as error:
         raise UserError(
             f"{shown}: cannot be copied for each cell and trial ({error}); give its class"
