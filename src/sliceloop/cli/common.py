@@ -29,6 +29,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     (console if console.is_terminal else Console(width=240)).print(table)
 
 
+def print_blocks(blocks: Iterable[str | tuple[Sequence[str], Sequence[Sequence[object]]]]) -> None:
+    """Print sentences, and tables given as a header and rows."""
+    for block in blocks:
+        print(block) if isinstance(block, str) else print_table(*block)
+
+
 @contextmanager
 def progress(description: str) -> Iterator[Progress]:
     """Yield ``update(done, total)``, which draws a bar on standard error if it is a terminal."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import print_json, print_table, progress
+from sliceloop.cli.common import print_blocks, print_json, progress
 from sliceloop.cli.options import Force, Json, given, options_of, out_option
 from sliceloop.cli.twin_options import POLICIES, Classifier, Dask, Flags, Workers
 from sliceloop.core.errors import UserError
@@ -71,8 +71,7 @@ def print_comparison(summary: Mapping[str, Any], json: bool) -> None:
     if json:
         print_json(summary)
         return
+    from sliceloop.report.answer import answer
     from sliceloop.report.comparison import tables_of
 
-    for header, rows in tables_of(summary).values():
-        if rows:
-            print_table(header, rows)
+    print_blocks([*answer(summary), *(table for table in tables_of(summary).values() if table[1])])

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sliceloop.cli.common import print_json, print_table, progress
+from sliceloop.cli.common import print_blocks, print_json, progress
 from sliceloop.cli.live import Dashboard, DashboardAt, dashboard_for, run_and_print
 from sliceloop.cli.options import Force, Json, Out, Seed, given, options_of, out_option
 from sliceloop.cli.twin_options import Classifier, Dask, Flags, Policy, Speed, Workers
@@ -93,11 +93,11 @@ def run(
 
 
 def print_results(summary: Mapping[str, Any], json: bool, closing: str) -> None:
+    from sliceloop.report.answer import answer
     from sliceloop.report.tables import late_note, result_tables
 
     if json:
         print_json(summary)
     else:
-        for table in (tables := result_tables(summary)):
-            print_table(*table)
-        print(*late_note(tables), closing, sep="\n")
+        tables = result_tables(summary)
+        print_blocks([*answer(summary), *tables, *late_note(tables), closing])

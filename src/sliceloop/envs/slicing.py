@@ -22,6 +22,7 @@ from sliceloop.experiment.scenario.build import build_ues, library_of
 from sliceloop.experiment.scenario.outcome import SimulatedCell
 from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario, as_scenario
+from sliceloop.loop.verdicts import judged
 from sliceloop.prb.base import Answer
 from sliceloop.prb.mdp import need_paper_slices
 
@@ -98,7 +99,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
             self._agent.answer = command.split or command.shares
             cell.plant.apply(cell.controller.decide(self._obs, obs.time))
         view = self._advance()
-        info = {} if self._left else self._cell.outcome().summary()
+        info = {} if self._left else judged(cell.outcome().summary(), cell.tolerance)
         if not isinstance(reward := self._reward(self.observation), float) and np.size(reward) != 1:
             raise UserError(f"the reward function returned {reward!r}; return one number")
         return view, float(reward), False, not self._left, info

@@ -16,7 +16,9 @@ from sliceloop.core.slices import Slice
 from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated
 from sliceloop.experiment.scenario.schema import Scenario, as_scenario
-from sliceloop.experiment.static import STATIC, best_static, outcomes, with_slas
+from sliceloop.experiment.static import best_static, outcomes, with_slas
+from sliceloop.loop.verdicts import judged
+from sliceloop.prb.load import STATIC
 from sliceloop.prb.needs import LINKS
 from sliceloop.system.plugins import Spec, describe
 from sliceloop.twin.settings import MAX_UES
@@ -250,19 +252,14 @@ def _more_ues(
 
 
 def _verdicts(scenario: Scenario, figures: _Figures) -> dict[str, SliceVerdict]:
-    verdicts = {}
-    for name in (one.name for one in scenario.slices if one.has_sla):
-        own = figures["slices"][name]
-        share = own["violation_share"] if own["violation_share"] > 0 else 0.0
-        clauses = {
-            f"{link} {clause}": own.get(f"{link}_{clause}_violation_share", 0)
-            for link in LINKS
-            for clause in ("rate", "delay")
-        }
-        failed = [clause for clause in clauses if clauses[clause] > 0]
-        cause = max(failed, key=clauses.__getitem__, default=None)
-        verdicts[name] = SliceVerdict(share <= scenario.tolerance, share, cause)
-    return verdicts
+    """A slice that had no traffic was owed nothing."""
+    return {
+        name: SliceVerdict(
+            one["met"] is not False, float(np.nan_to_num(one["violation_share"])), one["cause"]
+        )
+        for name, one in judged(figures, scenario.tolerance)["slices"].items()
+        if "met" in one
+    }
 
 
 def _is_met(scenario: Scenario, figures: _Figures) -> bool:

@@ -18,9 +18,7 @@ from sliceloop.experiment.scenario.outcome import Outcome
 from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.trials import Trials
-from sliceloop.prb.load import configure
-
-STATIC = "static"
+from sliceloop.prb.load import STATIC, configure
 
 _OWN_SEEDS = (0, 0, 1)  # no cell and no trial has these keys
 _STEPS = (30, 12, 5)  # in percent of the cell

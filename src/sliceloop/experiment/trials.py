@@ -19,6 +19,7 @@ from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_o
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.stats import contributions, estimate
 from sliceloop.loop.tally import PAPER_HEADLINE
+from sliceloop.loop.verdicts import judged
 from sliceloop.system.signals import Progress
 
 MAX_TRIALS = 1_000_000
@@ -29,7 +30,8 @@ Key = tuple[str | None, str]
 
 _PERCENTILE = re.compile(r"(\w+_)?p\d+_ms")
 _WHOLE = "whole of "
-_RESERVED = ("policy", "scenario", "trial", "seed", "slices", "delay_ms")
+_RESERVED = ("policy", "scenario", "trial", "seed", "slices", "delay_ms", "met", "cause")
+_VIOLATED = (None, "violation_share")
 _CHUNK_ROWS = 2000
 _DELAY_RANKS = (1, *range(5, 100, 5), 96, 97, 98, 99, 99.5, 99.8, 99.9)
 
@@ -130,13 +132,15 @@ class Trials:
         interval and the difference of a percentile are those of each trial's own.
         """
         parts = {arm: self._parts(arm) for arm in self.totals}
-        summary: dict[str, Any] = {"baseline": baseline}
+        tolerance = min(one.tolerance for one in self.arms[baseline].values())
+        summary: dict[str, Any] = {"baseline": baseline, "tolerance": tolerance}
         summary |= {name: {} for name in ("policies", "intervals", "differences")}
         for arm, ours in parts.items():
             total, found = self.totals[arm], {key: estimate(ours[key]) for key in ours}
             means = {key: one.mean for key, one in found.items()}
             means |= {k: v for k, v in flatten(total.summary()) if _PERCENTILE.fullmatch(k[1])}
-            summary["policies"][arm] = _nested(means) | {"delay_ms": _delays(total)}
+            figures = judged(_nested(means), tolerance)
+            summary["policies"][arm] = figures | {"delay_ms": _delays(total)}
             summary["intervals"][arm] = _nested({key: one.ci95 for key, one in found.items()})
             if arm != baseline:
                 theirs = parts[baseline]
@@ -144,6 +148,10 @@ class Trials:
                 summary["differences"][arm] = _nested(
                     {key: {"mean": gap.mean, "ci95": gap.ci95} for key, gap in gaps.items()}
                 )
+        violated = [one[_VIOLATED] for one in parts.values() if _VIOLATED in one]
+        if len(violated) > 1:
+            first, second = sorted(violated, key=lambda one: estimate(one).mean)[:2]
+            summary["lead_ci95"] = estimate(first - second).ci95
         return summary
 
     def _figures_of(self, outcome: Outcome, own: Mapping[Key, float]) -> dict[str, float]:

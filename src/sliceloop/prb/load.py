@@ -35,6 +35,8 @@ _RULES: dict[str, type[Policy]] = {
 
 #: These leave the base station as it is configured; ``configure`` says how that is.
 STANDING = ("none", "configured", "priority")
+#: The best constant configuration, which is searched before a run.
+STATIC = "static"
 
 
 def load_policy(name: Spec, seed: int = 0) -> Policy:
@@ -93,7 +95,7 @@ def _built_in(name: str, settings: Settings, seed: int) -> Policy:
         raise UserError(f"policy {name} takes no settings; leave them off")
     if (split := _split(name)) or name in STANDING:
         return Fixed(split)
-    if name == "static":
+    if name == STATIC:
         raise UserError(
             "static is a configuration, which `sliceloop plan --yaml` finds and writes; put that "
             "in the scenario or the gNB, and use the policy configured"

@@ -11,7 +11,18 @@ from sliceloop.core.errors import unknown
 from sliceloop.experiment.trials import Key, column, flatten
 from sliceloop.loop.folder import Run
 from sliceloop.report import cpu, prb_tables
-from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, render, styled, write_page
+from sliceloop.report.answer import answer
+from sliceloop.report.page import (
+    PALETTE,
+    Block,
+    Chart,
+    Heading,
+    Table,
+    as_blocks,
+    render,
+    styled,
+    write_page,
+)
 from sliceloop.report.tables import Rows, comparison_tables, figure_style, late_note, number
 
 _CHARTED_TUPLES = 20
@@ -55,7 +66,8 @@ def tables_of(summary: Mapping[str, Any]) -> dict[str, Rows]:
 
 
 def tables_html(summary: Mapping[str, Any]) -> str:
-    return "".join(render(Table(*table)) for table in tables_of(summary).values() if table[1])
+    tables = [table for table in tables_of(summary).values() if table[1]]
+    return "".join(map(render, as_blocks([*answer(summary), *tables])))
 
 
 def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
@@ -63,8 +75,9 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
         return cpu.comparison_blocks(summary)
     tuples = f" on each of {len(summary['tuples'])} user tuples" if "tuples" in summary else ""
     blocks: list[Block] = [
+        *as_blocks(answer(summary)),
         f"Simulated: {summary['trials']} paired trials of each policy{tuples}. ± is half a 95% "
-        "interval, so a difference smaller than it is within the noise."
+        "interval, so a difference smaller than it is within the noise.",
     ]
     if not summary.get("complete", True):
         blocks.append("The comparison was stopped early, so it holds fewer trials than that.")

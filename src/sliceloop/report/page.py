@@ -53,6 +53,11 @@ class Chart:
 Block = str | Heading | Table | Chart
 
 
+def as_blocks(parts: Iterable[str | tuple[Sequence[str], Sequence[Sequence[str]]]]) -> list[Block]:
+    """Sentences, and tables given as a header and rows."""
+    return [part if isinstance(part, str) else Table(*part) for part in parts]
+
+
 def write_page(path: Path, title: str, blocks: Iterable[Block]) -> None:
     """Write one file that needs no network."""
     body = "\n".join(map(render, blocks))

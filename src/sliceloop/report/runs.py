@@ -8,7 +8,8 @@ from sliceloop.core.errors import UserError
 from sliceloop.loop.folder import Run
 from sliceloop.loop.layout import REPORT
 from sliceloop.loop.recording import find_recordings
-from sliceloop.report.page import Block, Heading, Table, write_page
+from sliceloop.report.answer import answer
+from sliceloop.report.page import Block, Heading, Table, as_blocks, write_page
 from sliceloop.report.tables import by_slice, figure_table, headline_rows, late_note
 from sliceloop.report.views import history
 
@@ -33,7 +34,9 @@ def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block]
         for part, result in headline_rows(summary).items():
             results[_join(name if len(runs) > 1 or not part else "", part)] = result
 
-    blocks: list[Block] = [*introduction]
+    tolerances = {summary.get("tolerance") for summary in summaries}
+    shared = {"tolerance": tolerances.pop() if len(tolerances) == 1 else None}
+    blocks: list[Block] = [*as_blocks(answer({"arms": results} | shared)), *introduction]
     for title, rows in (("Results", results), ("By slice", by_slice(results))):
         if len((table := figure_table("", rows))[0]) > 1:
             blocks += [Heading(title), Table(*table)]

@@ -14,7 +14,17 @@ from sliceloop.core.arrays import Floats
 from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES, UNKNOWN
 from sliceloop.loop.folder import Run
 from sliceloop.loop.recording import CellRecording, Period
-from sliceloop.report.page import CLASS_COLOURS, PALETTE, Block, Chart, Table, render, styled
+from sliceloop.report.answer import answer
+from sliceloop.report.page import (
+    CLASS_COLOURS,
+    PALETTE,
+    Block,
+    Chart,
+    Table,
+    as_blocks,
+    render,
+    styled,
+)
 from sliceloop.report.tables import figure_table, number
 
 #: Each slice's or class's colour, in the order of their indices.
@@ -131,7 +141,8 @@ def notebook_html(run: Run) -> str:
     tables = [Table(*figure_table("", arms)), Table(*figure_table("Slice", slices))]
     state = "" if run.summary.get("complete", bool(run.summary)) else ", not finished"
     title = f"Run of `{run.kind}` in {run.path}{state}"
-    return render(title) + "".join(render(table) for table in tables if len(table.header) > 1)
+    shown = [table for table in tables if len(table.header) > 1]
+    return "".join(map(render, [title, *as_blocks(answer(run.summary)), *shown]))
 
 
 def _radio(recording: CellRecording, periods: Sequence[Period]) -> Iterable[Block]:

@@ -23,6 +23,7 @@ from sliceloop.loop.cpu_log import logging_to
 from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import Tally, headline_wholes
+from sliceloop.prb.load import STATIC
 from sliceloop.system.signals import Progress
 from sliceloop.twin.delivery import SliceService
 from sliceloop.twin.state import LOG_COLUMNS
@@ -79,7 +80,7 @@ class SimulatedCell:
 
     def __init__(self, scenario: Scenario, ues: Sequence[Ue] | None = None) -> None:
         self.plant = build_plant(scenario, ues)
-        self.twin = self.plant.twin
+        self.twin, self.tolerance = self.plant.twin, scenario.tolerance
         self.controller = build_controller(scenario, self.twin)
         self._tally = Tally(self.twin.cell)
         names = self.twin.cell.names[: len(self.controller.cpu)]
@@ -196,6 +197,8 @@ def check_simulated(scenario: Scenario) -> None:
     """Meet any wrong name, file or answer in one period, before a folder is made."""
     for plan in scenario.cells:
         for controllers in scenario.arms.values():
+            if controllers.policy == STATIC:  # a configuration that is still to be searched
+                controllers = controllers.changed(policy="configured")
             seconds = scenario.shape(plan).period_s
             brief = {"cells": (plan,), "controllers": controllers, "seconds": seconds}
             simulator(scenario.model_copy(update=brief)).run()

@@ -1,7 +1,6 @@
 """Runs a scenario on the twin: every cell under every set of controllers."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,11 +10,12 @@ from sliceloop.core.radio import Command, Observation, Watcher
 from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.build import single_cells
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
-from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.experiment.scenario.schema import Controllers, Scenario
 from sliceloop.experiment.static import with_static
 from sliceloop.experiment.stats import estimate
 from sliceloop.loop.folder import Run
 from sliceloop.loop.runner import Pace
+from sliceloop.loop.verdicts import judged
 from sliceloop.system.plugins import describe
 from sliceloop.system.signals import Progress
 
@@ -56,7 +56,7 @@ def run_simulated(
     """Return the summary. With ``out``, record the run there, as far as it gets."""
     if out is not None:
         return dict(record_simulated(scenario, out, force, resources, kind).summary)
-    return _simulate(with_static(scenario), None, resources or Resources())
+    return _simulate(scenario, None, resources or Resources())
 
 
 def record_simulated(
@@ -67,24 +67,25 @@ def record_simulated(
     kind: str = "run",
 ) -> Run:
     """Record a run in ``out``, or else in a temporary folder."""
-    scenario, resources = with_static(scenario), resources or Resources()
+    resources = resources or Resources()
     check_simulated(scenario)
     if resources.speed is not None:
         Pace(resources.speed)
-    Executor(resources.workers, resources.dask)
+    with Executor(resources.workers, resources.dask) as pool:
+        scenario = with_static(scenario, pool)  # so that the record holds what was found
     with Run.create(out, kind, scenario.record_of(), scenario.inputs(), force) as run:
         _simulate(scenario, run, resources)
     return run
 
 
 def _simulate(scenario: Scenario, run: Run | None, resources: Resources) -> dict[str, Any]:
-    jobs = list(_jobs(scenario, run))
+    jobs: list[_Job] = []
     arms = {name: _Arm() for name in scenario.arms}
-    here = len(jobs) == 1 or resources.watchers or resources.speed is not None
     complete = False
     try:
-        with nullcontext() if here else Executor(resources.workers, resources.dask) as pool:
-            if pool is None:
+        with Executor(resources.workers, resources.dask) as pool:
+            jobs += _jobs(scenario, run, pool)
+            if len(jobs) == 1 or resources.watchers or resources.speed is not None:
                 _run_here(jobs, arms, resources)
             else:
                 outcomes = in_order(pool.completed(_run_job, jobs), len(jobs), resources.progress)
@@ -92,12 +93,18 @@ def _simulate(scenario: Scenario, run: Run | None, resources: Resources) -> dict
                     arms[job.arm].add(job.cell, outcome)
         complete = True
     finally:
-        found = {name: arm.summary() for name, arm in arms.items() if arm.total}
+        found = {
+            name: judged(arm.summary(), scenario.tolerance)
+            for name, arm in arms.items()
+            if arm.total
+        }
         chosen = {"policy": scenario.controllers.policy, "classifier": scenario.classifier}
         chosen = {"cpu": scenario.controllers.cpu} if scenario.video else chosen
         named = {key: describe(spec) for key, spec in chosen.items()}
         results = {"arms": found} if scenario.compare else named | found.get("", {})
         summary: dict[str, Any] = {"seconds": scenario.seconds, "complete": complete, **results}
+        if any("met" in one for one in found.values()):
+            summary["tolerance"] = scenario.tolerance
         if len(jobs) == 1 and "periods" in summary:
             summary["seconds"] = summary["periods"] * scenario.shape().period_ms / 1000
         if run:
@@ -105,14 +112,17 @@ def _simulate(scenario: Scenario, run: Run | None, resources: Resources) -> dict
     return summary
 
 
-def _jobs(scenario: Scenario, run: Run | None) -> Iterator[_Job]:
-    cells = list(single_cells(scenario))
-    for index, (name, alone) in enumerate(cells):
-        for arm, controllers in scenario.arms.items():
+def _jobs(scenario: Scenario, run: Run | None, pool: Executor) -> Iterator[_Job]:
+    def cells_under(chosen: Controllers) -> Iterator[tuple[str, Scenario]]:
+        alone = scenario.model_copy(update={"controllers": chosen, "compare": {}})
+        return single_cells(with_static(alone, pool))
+
+    cells = list(zip(*map(cells_under, scenario.arms.values()), strict=True))
+    for index, each_arm in enumerate(cells):
+        for arm, (name, alone) in zip(scenario.arms, each_arm, strict=True):
             place = Path(arm, name if len(cells) > 1 else "").as_posix()
             folder = run.file(place).resolve() if run and index < scenario.record else None
-            chosen = {"controllers": controllers, "compare": {}}
-            yield _Job(arm, name, alone.model_copy(update=chosen), folder)
+            yield _Job(arm, name, alone, folder)
 
 
 def _run_job(job: _Job) -> Outcome:

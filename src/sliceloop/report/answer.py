@@ -1,0 +1,98 @@
+"""What a run or a comparison leads with: which SLAs were met, and which arm did best."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sliceloop.report.tables import Rows, headline_rows, number
+
+_Results = Mapping[str, Mapping[str, Any]]
+_WORDS = {True: "met", False: "NOT met", None: "not judged"}
+
+
+def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
+    """A few sentences, and a table of each slice's verdict. With no SLA there is nothing."""
+    results = {name: one for name, one in headline_rows(summary).items() if "met" in one}
+    if not results:
+        return []
+    if len(results) == 1:
+        (result,) = results.values()
+        return [_of_one(result) + _rule(summary), _verdicts(result)]
+    return [_of_several(results) + _lead(summary, results) + _rule(summary), _side_by_side(results)]
+
+
+def _of_one(result: Mapping[str, Any]) -> str:
+    failed, unjudged = (
+        [name for name, one in _promised(result).items() if one["met"] is state]
+        for state in (False, None)
+    )
+    if failed:
+        plural, verb = ("s", "are") if len(failed) > 1 else ("", "is")
+        return f"The SLA{plural} of {_listed(failed)} {verb} NOT met."
+    if result["met"] is None:
+        return "No SLA could be judged."
+    return "Every SLA that could be judged is met." if unjudged else "Every SLA is met."
+
+
+def _of_several(results: _Results) -> str:
+    if all(one["met"] is None for one in results.values()):
+        return "No SLA could be judged."
+    met = [name for name, one in results.items() if one["met"]]
+    if not met:
+        return f"None of the {len(results)} meets every SLA."
+    if len(met) == len(results):
+        return f"All {len(results)} meet every SLA."
+    return f"Only {_listed(met)} meet{'s' * (len(met) == 1)} every SLA."
+
+
+def _lead(summary: Mapping[str, Any], results: _Results) -> str:
+    """The arm with the fewest violations, against the next."""
+    shares = {
+        name: one["violation_share"] for name, one in results.items() if one["met"] is not None
+    }
+    if len(shares) < 2:
+        return ""
+    first, second = sorted(shares, key=shares.__getitem__)[:2]
+    if shares[first] == shares[second]:
+        return f" The fewest seconds are violated under {first} and {second} alike."
+    said = (
+        f" The fewest seconds are violated under {first}: {shares[first]:.2%}, against "
+        f"{shares[second]:.2%} under {second}."
+    )
+    if (noise := summary.get("lead_ci95")) is None or not noise >= 0:
+        return f"{said} One trial cannot tell that from noise."
+    side = "beyond" if shares[second] - shares[first] > noise else "within"
+    return f"{said} That is {side} the noise of ±{100 * noise:.2f} points."
+
+
+def _rule(summary: Mapping[str, Any]) -> str:
+    if summary.get("tolerance") is None:
+        return ""
+    return f" An SLA is met if at most {100 * summary['tolerance']:g}% of its seconds violate it."
+
+
+def _verdicts(result: Mapping[str, Any]) -> Rows:
+    return ["Slice", "SLA", "Seconds violated", "Mostly by"], [
+        [name, _WORDS[one["met"]], number(one["violation_share"], ".1%"), one["cause"] or "–"]
+        for name, one in _promised(result).items()
+    ]
+
+
+def _side_by_side(results: _Results) -> Rows:
+    def cell(one: Mapping[str, Any] | None) -> str:
+        if one is None or one["met"] is None:
+            return _WORDS[None]
+        return f"{_WORDS[one['met']]} ({one['violation_share']:.1%})"
+
+    arms = [_promised(result) for result in results.values()]
+    names = dict.fromkeys(name for arm in arms for name in arm)
+    rows = [[name, *(cell(arm.get(name)) for arm in arms)] for name in names]
+    return ["SLA (seconds violated)", *results], rows
+
+
+def _promised(result: Mapping[str, Any]) -> _Results:
+    return {name: one for name, one in result["slices"].items() if "met" in one}
+
+
+def _listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,60 @@
+import math
+
+import sliceloop as sl
+from sliceloop.loop.verdicts import judged
+from sliceloop.report.answer import answer
+
+
+def result(**shares):
+    slices = {
+        name: {"violation_share": share, "downlink_delay_violation_share": share}
+        for name, share in shares.items()
+    }
+    pooled = sum(shares.values()) / len(shares)
+    return judged({"violation_share": pooled, "slices": slices | {"internet": {}}}, 0.01)
+
+
+def test_one_result_names_the_slices_that_failed():
+    said, (_, rows) = answer(result(a=0.01, b=0.5, c=math.nan) | {"tolerance": 0.01})
+    assert said.startswith("The SLA of b is NOT met. An SLA is met if at most 1% ")
+    assert [row[1:] for row in rows] == [
+        ["met", "1.0%", "downlink delay"],
+        ["NOT met", "50.0%", "downlink delay"],
+        ["not judged", "–", "–"],
+    ]
+
+
+def test_a_slice_with_no_traffic_is_not_called_met():
+    assert answer(result(a=math.nan))[0] == "No SLA could be judged."
+    assert answer(result(a=math.nan, b=0))[0] == "Every SLA that could be judged is met."
+    assert answer({"slices": {"a": {"downlink_mbps": 1}}}) == []
+
+
+def test_the_best_arm_is_set_against_the_next_and_the_noise():
+    arms = {"policies": {"far": result(a=0.5), "best": result(a=0), "next": result(a=0.02)}}
+    said = answer(arms)[0]
+    assert "Only best meets every SLA" in said
+    assert "under best: 0.00%, against 2.00% under next. One trial cannot" in said
+    assert "within the noise of ±3.00" in answer(arms | {"lead_ci95": 0.03})[0]
+    assert "beyond the noise" in answer(arms | {"lead_ci95": 0.01})[0]
+
+
+def test_runs_comparisons_and_their_pages_lead_with_the_verdict(tmp_path):
+    flood = {"play": "constant", "mbps": 30}
+    ues = [{"slice": "gold", "traffic": flood}, {"slice": "rest", "traffic": flood, "count": 3}]
+    scenario = sl.Scenario(
+        seconds=4,
+        slices={"gold": {"downlink": {"mbps": 20}}, "rest": {}},
+        radio={"channel": "cqi9"},
+        cells=[{"radio": "nr30", "prbs": 51, "ues": ues}],
+        compare={"none": {"policy": "none"}, "best": {"policy": "static"}},
+    )
+    run = sl.run(scenario)
+    assert [arm["met"] for arm in run.summary["arms"].values()] == [False, True]
+    assert run.summary["arms"]["none"]["slices"]["gold"]["cause"] == "downlink rate"
+    results = sl.compare(scenario, ["none", "priority"], trials=2)
+    assert results.summary["lead_ci95"] == 0
+    for shown, winner in ((run, "best"), (results, "priority")):
+        shown.report(page := tmp_path / f"{winner}.html")
+        assert f"</h1>\n<p>Only {winner} meets every SLA." in page.read_text()
+        assert f"Only {winner} meets" in shown._repr_html_()
