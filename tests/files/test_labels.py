@@ -43,7 +43,7 @@ def test_a_group_is_one_in_any_letter_case(tmp_path):
     ("lines", "cause"),
     [
         ("b.csv,embb", "line 2: there is no file"),
-        ("a.csv,video", "line 2: unknown class"),
+        ("a.csv,emmb", "line 2: unknown class"),
         ("a.csv,embb\na.csv,mmtc", "line 3: a.csv is listed twice"),
         ("", "lists no file"),
         (None, "no file's class is known"),

@@ -7,16 +7,14 @@ import numpy as np
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import CLASSES, UNKNOWN
-
-_VALID = frozenset(range(UNKNOWN, len(CLASSES)))
+from sliceloop.core.slices import UNKNOWN
 
 
 class Verdict(NamedTuple):
     """One entry per row of the observation.
 
     Attributes:
-        classes: Indices into ``sliceloop.core.slices.CLASSES``.
+        classes: Indices into the cell's ``classes``, or ``UNKNOWN`` to leave a UE where it is.
         confidence: The probability that the class's slice is the right one.
     """
 
@@ -49,14 +47,15 @@ def checked_verdict(classifier: Classifier, observation: Observation, now: float
     if isinstance(classifier, TrueClasses):
         return classifier.classify(observation, now)
     answer: Any = classifier.classify(observation, now)
+    names = observation.cell.classes
     try:
         classes, confidence = np.array(answer[0]), np.array(answer[1], float)
         sound = classes.shape == confidence.shape == observation.ues.shape
-        if sound and _VALID.issuperset(classes.tolist()):
+        if sound and set(classes.tolist()) <= set(range(UNKNOWN, len(names))):
             return Verdict(classes.astype(np.int64, copy=False), confidence)
     except (TypeError, ValueError, LookupError):
         pass
     raise UserError(
         f"{type(classifier).__name__} gave {answer!r} for {len(observation.ues)} UEs; give each UE "
-        f"an index into {CLASSES} and a confidence"
+        f"an index into {names} and a confidence"
     )

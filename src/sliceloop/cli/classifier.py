@@ -137,7 +137,7 @@ def evaluate(
     if out:
         _check_output(out, [*_files_in(sources), *_code(trained or ())], force)
     recipes = make_recipes(model or [ModelKind.DEFAULT], window or PAPER_WINDOWS, budget, seed)
-    classes = {one: parse_class(name) for one, name in _classes(ue).items()}
+    classes = {one: int(parse_class(name)) for one, name in _classes(ue).items()}
     with progress("Evaluating") as update:
         corpus = Corpus.of(read_recordings(sources, classes, seed, update), kpis, period_ms)
         if trained:

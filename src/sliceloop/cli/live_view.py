@@ -17,7 +17,7 @@ from rich.text import Text
 
 from sliceloop.core.cell import Cell, Shares, Split, percentages
 from sliceloop.core.radio import Command, Observation
-from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.live.cell import LiveCell, slice_name
 from sliceloop.loop.live.plane import LivePlane
@@ -102,14 +102,14 @@ def closing_tables(live: LiveRun) -> list[Rows]:
 def _ues_of(obs: Observation, sent: Command) -> str:
     """The UEs by class, or by slice in a cell whose slices take no class."""
     if sent.classes is not None and any(one.classes for one in obs.cell.slices):
-        names = [_class_name(label) for label in sorted(sent.classes.tolist())]
+        names = [_class_name(obs, label) for label in sorted(sent.classes.tolist())]
     else:
         names = [slice_name(obs, index) for index in sorted(obs.slices.tolist())]
     return ", ".join(f"{count} {name}" for name, count in Counter(names).items()) or "no UE"
 
 
-def _class_name(label: int) -> str:
-    return "unknown" if label == UNKNOWN else CLASSES[label]
+def _class_name(obs: Observation, label: int) -> str:
+    return "unknown" if label == UNKNOWN else obs.cell.classes[label]
 
 
 def _division(cell: Cell, split: Split | None, shares: Shares | None) -> str:
@@ -137,7 +137,7 @@ def _ue_table(obs: Observation, sent: Command) -> Table:
     for row, ue in enumerate(obs.ues[:_MOST_UES].tolist()):
         verdict, place = "–", slice_name(obs, obs.slices[row])
         if sent.classes is not None and sent.confidence is not None and sent.confidence[row]:
-            verdict = f"{_class_name(sent.classes[row])} {sent.confidence[row]:.0%}"
+            verdict = f"{_class_name(obs, sent.classes[row])} {sent.confidence[row]:.0%}"
         place += f" → {slice_name(obs, sent.moves[ue])}" if ue in sent.moves else ""
         figures = (number(obs.kpis[row, kpi], spec) for kpi, spec in _UE_COLUMNS.values())
         table.add_row(str(ue), verdict, place, *figures)

@@ -10,8 +10,8 @@ import typer
 from sliceloop.cli.common import print_json, print_table
 from sliceloop.cli.options import Force, Json, Seed, given, out_option
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import CLASSES, parse_class
-from sliceloop.files.labels import label_of
+from sliceloop.core.slices import class_name, parse_class
+from sliceloop.files.labels import shows
 from sliceloop.files.output import check_output
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ LinkHeader = Annotated[
 ]
 Class = Annotated[
     str | None,
-    typer.Option("--class", help="mmtc, urllc, embb or ctrl: starts file names in a folder."),
+    typer.Option("--class", help="mmtc, urllc, embb, ctrl or your own: starts file names."),
 ]
 Format = Annotated[
     Literal["sliceloop", "tractor"],
@@ -203,7 +203,7 @@ def plot(
 
 def _check_target(out: Path, inputs: Inputs, label: str | None, force: bool) -> None:
     check_output(out, inputs, force)
-    if label and out.suffix and not out.is_dir() and label_of(out) != parse_class(label):
+    if label and out.suffix and not out.is_dir() and not shows(out, parse_class(label)):
         raise UserError(f"{out}: a file's name carries its class; start it with {label}")
 
 
@@ -218,7 +218,7 @@ def _write(
 
     write_traces(files, layout, force, inputs)
     written = [
-        {"file": str(path), "class": None if trace.label is None else CLASSES[trace.label]}
+        {"file": str(path), "class": None if trace.label is None else class_name(trace.label)}
         | {"packets": len(trace), "duration_s": trace.duration}
         for path, trace in files.items()
     ]

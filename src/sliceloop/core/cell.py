@@ -11,7 +11,6 @@ from pydantic import model_validator
 from sliceloop.core.carrier import Carrier
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import (
-    CLASSES,
     MAX_SLICES,
     MMTC,
     PAPER_SLICES,
@@ -19,7 +18,7 @@ from sliceloop.core.slices import (
     UNKNOWN,
     Share,
     Slice,
-    parse_class,
+    class_table,
 )
 
 #: Resource block groups (RBGs) per slice.
@@ -52,8 +51,7 @@ class Cell(Carrier):
             raise ValueError(f"a cell has 1 to {MAX_SLICES} slices, not {len(self.slices)}")
         _refuse_repeats("the name", (one.name.lower() for one in self.slices))
         _refuse_repeats("the S-NSSAI", (one.snssai for one in self.slices if one.snssai))
-        classes = (CLASSES[parse_class(name)] for one in self.slices for name in one.classes)
-        _refuse_repeats("the class", classes)
+        _refuse_repeats("the class", (name for one in self.slices for name in one.classes))
         if sum(one.min_share for one in self.slices) > 1 + _SLACK:
             raise ValueError("the slices' min_share add up to more than 1; lower them")
         if self.sliced and not self.sharing:
@@ -78,15 +76,20 @@ class Cell(Carrier):
         return self.names == SLICES
 
     @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The four built-in classes, then the slices' own, in the order of every class index."""
+        return class_table(name for one in self.slices for name in one.classes)
+
+    @cached_property
     def slice_of_class(self) -> tuple[int, ...]:
-        """For each of ``CLASSES``, the slice that it belongs in, or ``UNKNOWN``."""
-        homes = {parse_class(name): i for i, one in enumerate(self.slices) for name in one.classes}
-        return tuple(homes.get(label, UNKNOWN) for label in range(len(CLASSES)))
+        """For each of ``classes``, the slice that it belongs in, or ``UNKNOWN``."""
+        homes = {name: i for i, one in enumerate(self.slices) for name in one.classes}
+        return tuple(homes.get(name, UNKNOWN) for name in self.classes)
 
     @cached_property
     def class_of_slice(self) -> tuple[int, ...]:
         """Each slice's first class or ``UNKNOWN``, and last the class of a UE in no known slice."""
-        firsts = [parse_class(one.classes[0]) if one.classes else UNKNOWN for one in self.slices]
+        firsts = [self.classes.index(s.classes[0]) if s.classes else UNKNOWN for s in self.slices]
         return (*firsts, MMTC if self.is_paper else UNKNOWN)
 
     @cached_property

@@ -25,7 +25,7 @@ class Observation:
         slices: The index in ``cell.slices`` of the slice that each UE is in, or ``UNKNOWN``.
         split: The RBGs per slice now in force, or None if they are unknown or make no split.
         status: How ``split`` and ``shares`` are known.
-        labels: Each UE's true class, where the plant knows it. For scoring, not deciding.
+        labels: Each UE's true class in ``cell.classes``, if known. For scoring, not deciding.
         service: Shape (UEs, fields of ``Service``): what KPIs hide. A base station has
             NaN for what it does not report, or None.
         pending: Commands sent but not yet seen in effect, in words.
@@ -74,8 +74,8 @@ class Command:
     Attributes:
         split: RBGs per slice, or None to leave them.
         moves: The wanted slice of each UE that is not in it yet, by id.
-        classes: The class of each UE in the observation. Plants that cannot move UEs use it
-            for per-UE bounds, or only record it.
+        classes: Each UE's index in ``cell.classes``, or ``UNKNOWN``. Plants that cannot move UEs
+            use it for per-UE bounds, or only record it.
         confidence: The probability of each of ``classes``.
         shares: In place of ``split``, a least and a greatest share for each slice.
     """

@@ -1,23 +1,27 @@
 """Slices, their service-level agreements (SLAs), and the traffic classes that belong in them."""
 
+import difflib
 import re
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sliceloop.core.config import Config, Name
-from sliceloop.core.errors import UserError, unknown
+from sliceloop.core.errors import UserError
 
 Direction = Literal["downlink", "uplink"]
 Scheduler = Literal["round-robin", "water-filling", "proportional"]
 #: In the order of SCOPE's ``scheduling_policy`` codes.
 SCHEDULERS: tuple[Scheduler, ...] = ("round-robin", "water-filling", "proportional")
 
-#: The traffic classes. The first three are also the indices of ``PAPER_SLICES``.
+#: The built-in traffic classes. The first three are also the indices of ``PAPER_SLICES``.
 CLASSES = ("mmtc", "urllc", "embb", "ctrl")
 MMTC, URLLC, EMBB, CTRL = range(4)
 #: The index of a class or slice that is not known.
 UNKNOWN = -1
+#: A class outside any cell: its index in ``CLASSES``, or the name of one of the user's own.
+Label = int | str
 MAX_SLICES = 16
 #: A packet is late after this long, unless its slice's SLA says otherwise.
 LATE_MS = 50.0
@@ -71,6 +75,10 @@ def _as_snssai(value: Any) -> Any:
     return Snssai.parse(str(value)) if isinstance(value, str | int) else value
 
 
+def _as_class(name: str) -> str:
+    return class_name(parse_class(name))
+
+
 class Share(NamedTuple):
     """The least and the greatest part of a cell's PRBs that a slice gets, each from 0 to 1."""
 
@@ -107,7 +115,8 @@ class Slice(Config):
     15.0
 
     Attributes:
-        classes: The traffic classes whose UEs a classifier moves here.
+        classes: The traffic classes whose UEs a classifier moves here. Any name but those
+            in ``CLASSES`` is a class of the user's own.
         priority: When not all SLAs fit, 1 yields last.
         min_share: Its minimum as configured in the base station, and likewise ``max_share``.
         dedicated_share: The part of its minimum that is never lent to another slice.
@@ -119,7 +128,7 @@ class Slice(Config):
 
     name: Name
     snssai: Annotated[Snssai | None, BeforeValidator(_as_snssai)] = None
-    classes: tuple[str, ...] = ()
+    classes: tuple[Annotated[str, AfterValidator(_as_class)], ...] = ()
     downlink: Sla | None = None
     uplink: Sla | None = None
     priority: int | None = Field(default=None, ge=1, le=254)
@@ -137,8 +146,6 @@ class Slice(Config):
             raise ValueError(f"{self.name} needs dedicated_share <= min_share <= max_share")
         if self.snssai and not (0 <= self.snssai.sst < 256 and 0 <= (self.snssai.sd or 0) < _NO_SD):
             raise ValueError(f"{self.name} has {self.snssai}; an SST is 0-255, an SD 0-0xfffffe")
-        for name in self.classes:
-            parse_class(name)
         return self
 
     @property
@@ -179,20 +186,51 @@ _PREFIXES = {"mmtc": MMTC, "urll": URLLC, "embb": EMBB}
 _PREFIXES |= dict.fromkeys(("ctrl", "cntrl", "null", "silent"), CTRL)
 
 
-def class_from_prefix(name: str) -> int | None:
-    """The class that a file or folder name starts with, if any."""
-    lowered = name.lower()
+def class_from_prefix(name: str, own: Iterable[str] = ()) -> Label | None:
+    """The class that a file or folder name starts with, if any: one of ``own``, or a built-in."""
+    lowered = "_".join(name.lower().split())
+    if found := [one for one in own if re.match(rf"{re.escape(one)}(?![^\W\d_])", lowered)]:
+        return max(found, key=len)
     return next((label for key, label in _PREFIXES.items() if lowered.startswith(key)), None)
 
 
-def parse_class(name: str) -> int:
-    """The index in ``CLASSES`` of a name that the user typed."""
-    lowered = name.strip().lower()
+def parse_class(name: str) -> Label:
+    """The class that the user typed, in any letter case.
+
+    >>> parse_class("eMBB"), parse_class("Cloud gaming")
+    (2, 'cloud_gaming')
+    """
+    lowered = "_".join(name.lower().split())
     if lowered in CLASSES:
         return CLASSES.index(lowered)
     if lowered in _PREFIXES:
         return _PREFIXES[lowered]
-    raise unknown("class", name, CLASSES)
+    if len(lowered) in (4, 5) and (close := difflib.get_close_matches(lowered, SLICES, 1, 0.75)):
+        raise UserError(
+            f"unknown class {name!r}; did you mean {close[0]!r}? Give your own a less similar name"
+        )
+    if lowered == "unknown" or not re.fullmatch(r"(?!\d+$)\w[\w-]{0,63}", lowered):
+        raise UserError(
+            f"{name!r} cannot name a class; use {', '.join(CLASSES)}, or a word of your own with "
+            "up to 64 letters, digits, _ and -"
+        )
+    return lowered
+
+
+def class_name(label: Label) -> str:
+    return label if isinstance(label, str) else CLASSES[label]
+
+
+def class_table(labels: Iterable[Label]) -> tuple[str, ...]:
+    """The built-in classes, then the user's own among ``labels``. Arrays hold indices into it."""
+    return tuple(dict.fromkeys([*CLASSES, *map(class_name, labels)]))
+
+
+def class_index(label: Label | None, table: Sequence[str]) -> int:
+    """A class's index in a ``class_table``, or ``UNKNOWN``."""
+    if isinstance(label, str):
+        return table.index(label) if label in table else UNKNOWN
+    return UNKNOWN if label is None else label
 
 
 def parse_users(text: str) -> UserTuple:

@@ -141,7 +141,8 @@ def _replay(
         [ue], config.changed(seconds=(periods[-1] + 1) * period, request_period_ms=request_ms)
     )
     simulated = np.concatenate([seen.kpis for seen in iter(twin.observe, None)])[periods]
-    return Pair(stem(log_path), trace.label, start, period, periods, real, simulated)
+    label = trace.label if isinstance(trace.label, int) else None  # only these have a score
+    return Pair(stem(log_path), label, start, period, periods, real, simulated)
 
 
 def agreement(pairs: Sequence[Pair]) -> dict[str, Any]:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import class_from_prefix, parse_class
+from sliceloop.core.slices import Label, class_from_prefix, parse_class
 
 _log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.csv"
+#: Lists the user's own classes, so that the names in its folder and below can start with them.
+OWN_CLASSES = "classes.txt"
 TABLE_SUFFIXES = (".csv", ".tsv")
 DATA_SUFFIXES = (*TABLE_SUFFIXES, ".pcap", ".pcapng", ".cap")
 
@@ -21,12 +23,11 @@ class Labelled:
     """A trace or log of one class.
 
     Attributes:
-        label: Its index in ``CLASSES``.
         group: Files that belong on one side of a split, such as one recording day's.
     """
 
     path: Path
-    label: int
+    label: Label
     group: str | None = None
 
 
@@ -51,19 +52,54 @@ def data_files(folder: Path, suffixes: Collection[str] = DATA_SUFFIXES) -> list[
         path
         for path in folder.rglob("*")
         if suffix(path) in suffixes
-        and path.name.lower() != MANIFEST
+        and path.name.lower() not in (MANIFEST, OWN_CLASSES)
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         and path.is_file()
     }
     return sorted(p for p in files if p.suffix != ".gz" or p.with_suffix("") not in files)
 
 
-def label_of(path: Path, root: Path | None = None) -> int | None:
-    """The class that a file's name starts with, or else the nearest folder's, up to ``root``."""
+def label_of(path: Path, root: Path | None = None, own: Collection[str] = ()) -> Label | None:
+    """The class that a file's name starts with, or else the nearest folder's, up to ``root``.
+
+    Args:
+        own: The user's classes, beside those that these folders list.
+    """
     path = path.absolute()
     depth = len(path.relative_to(root.absolute()).parts) if root else 1
-    names = (place.name for place in (path, *path.parents[:depth]))
-    return next((found for found in map(class_from_prefix, names) if found is not None), None)
+    own = [*own, *(name for folder in path.parents[: depth + 1] for name in _own_classes(folder))]
+    labels = (class_from_prefix(place.name, own) for place in (path, *path.parents[:depth]))
+    return next((found for found in labels if found is not None), None)
+
+
+def shows(path: Path, label: Label) -> bool:
+    """Whether a file's name, or its folder's, starts with this class."""
+    return label_of(path, own=[label] if isinstance(label, str) else []) == label
+
+
+def declare_class(path: Path, label: Label | None) -> None:
+    """List a class of the user's own beside a file whose name shows it."""
+    if isinstance(label, str) and label_of(path) != label and shows(path, label):
+        with (path.parent / OWN_CLASSES).open("a+", encoding="utf-8") as file:
+            file.seek(0)
+            file.write(f"{label}\n" if file.read()[-1:] in "\n" else f"\n{label}\n")
+
+
+def _own_classes(folder: Path) -> list[str]:
+    if not (file := folder / OWN_CLASSES).is_file():
+        return []
+    try:
+        lines = file.read_text(encoding="utf-8-sig").splitlines()
+        labels = [parse_class(line) for line in lines if line.strip()]
+    except UnicodeError:
+        raise UserError(f"{file}: is not UTF-8; save it as UTF-8") from None
+    except UserError as error:
+        raise UserError(f"{file}: {error}, one on each line") from None
+    return [label for label in labels if isinstance(label, str)]
+
+
+def _named(path: Path) -> Label | None:
+    return class_from_prefix(path.name, _own_classes(path.parent))
 
 
 def labelled_files(folder: Path | str) -> list[Labelled]:
@@ -76,7 +112,7 @@ def labelled_files(folder: Path | str) -> list[Labelled]:
     folder = Path(folder)
     if manifest := _manifest(folder):
         return _read_manifest(manifest)
-    if folder.is_file() and (label := class_from_prefix(folder.name)) is not None:
+    if folder.is_file() and (label := _named(folder)) is not None:
         return [Labelled(folder, label)]
     files = data_files(folder)
     labels = {path: label_of(path, folder) for path in files}
@@ -84,11 +120,13 @@ def labelled_files(folder: Path | str) -> list[Labelled]:
     if not found:
         raise UserError(
             f"{folder}: no file's class is known; start file or folder names with mmtc, urllc, "
-            f"embb or ctrl, or add a {MANIFEST} with the columns file and class"
+            f"embb, ctrl or a class that you list in {OWN_CLASSES}, or add a {MANIFEST} with the "
+            "columns file and class"
         )
     if others := [path.name for path, label in labels.items() if label is None]:
         _log.warning(
-            "%s: left out %d files of unknown class, such as %s", folder, len(others), others[0]
+            "%s: left out %d files of unknown class, such as %s; list your own classes in %s",
+            *(folder, len(others), others[0], OWN_CLASSES),
         )
     return found
 
@@ -104,7 +142,7 @@ def listed_files(source: Path) -> list[Path]:
 def _manifest(source: Path) -> Path | None:
     if source.is_dir():
         return next((path for path in source.iterdir() if path.name.lower() == MANIFEST), None)
-    unlabelled = class_from_prefix(source.name) is None or MANIFEST in source.name.lower()
+    unlabelled = _named(source) is None or MANIFEST in source.name.lower()
     return source if source.is_file() and unlabelled else None
 
 

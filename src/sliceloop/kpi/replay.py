@@ -10,7 +10,7 @@ import numpy as np
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.radio import Capabilities, Command, Observation
-from sliceloop.core.slices import UNKNOWN
+from sliceloop.core.slices import UNKNOWN, class_index
 from sliceloop.files.labels import label_of
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.logged_cell import LoggedCell, logged_cell
@@ -54,7 +54,7 @@ class LogPlant:
     def _walk(self) -> Iterator[Observation]:
         log, cell = self.log, self.cell
         found = [label_of(file.path) for file in log.files]
-        labels = np.array([UNKNOWN if label is None else label for label in found])
+        labels = np.array([class_index(label, cell.classes) for label in found])
         ids = log.kpis[:, Kpi.SLICE_ID]
         sliced = (log.kpis[:, Kpi.SLICING_ENABLED] != 0) & (ids < len(cell.slices))
         slices = np.where(sliced, ids, UNKNOWN).astype(np.int64)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints, inner, jit
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import EMBB, SLICES, UNKNOWN, URLLC
+from sliceloop.core.slices import CLASSES, EMBB, SLICES, UNKNOWN, URLLC
 from sliceloop.kpi.schema import Kpi
 
 #: The paper prints 8e-9, an erratum: its scripts and its figures use this.
@@ -84,6 +84,9 @@ def scored_classes(observation: Observation) -> Ints:
         classes = np.array([*map(SLICES.index, cell.names), UNKNOWN])[classes]
     if labels is None:
         return classes
+    if len(cell.classes) > len(CLASSES):  # the user's own are scored as their slices
+        homes = [SLICES.index(cell.names[home]) for home in cell.slice_of_class[len(CLASSES) :]]
+        labels = np.array([*range(len(CLASSES)), *homes, UNKNOWN])[labels]
     return np.where(labels == UNKNOWN, classes, labels) if UNKNOWN in labels.tolist() else labels
 
 

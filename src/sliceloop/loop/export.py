@@ -34,6 +34,7 @@ _NAMED = {
     **dict.fromkeys(("slices", "ue_slices", "user_planes", "hosts"), "slice"),
     **dict.fromkeys(("arms", "compare", "policies"), "arm"),
     "cells": "cell",
+    "classes": "class",
     "scenarios": "scenario",
     "figures": "figure",
 }

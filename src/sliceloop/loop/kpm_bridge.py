@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Observation
-from sliceloop.core.slices import CLASSES
 from sliceloop.loop.controller import SliceController
 from sliceloop.ran.e2 import measurements
 from sliceloop.ran.e2.measurements import RATES
@@ -64,7 +63,8 @@ class KpmBridge:
         )
         command = self._controller.decide(observation, unix_time)
         classes = [] if command.classes is None else command.classes.tolist()
-        names = {ue: (*CLASSES, "unknown")[label] for ue, label in zip(ues, classes, strict=True)}
+        known = (*cell.classes, "unknown")
+        names = {ue: known[label] for ue, label in zip(ues, classes, strict=True)}
         if self._controller.policy is None:
             return Advice(names, {}, {})
         shares = self._shares = command.as_shares(cell) or self._shares

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import CLASSES, SLICES
+from sliceloop.core.slices import SLICES, class_table
 from sliceloop.loop.layout import CELL, KPI_LOG, MANIFEST, PERIODS
 
 _log = logging.getLogger(__name__)
@@ -75,6 +75,11 @@ class CellRecording:
         """In the order of every split and slice index."""
         return tuple(one["name"] for one in self.cell["slices"])
 
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """In the order of every class index."""
+        return class_table(name for one in self.cell["slices"] for name in one.get("classes", ()))
+
     def each_period(self, latest: int | None = None, step: int = 1) -> Iterator[Period]:
         """The periods one at a time, in constant memory.
 
@@ -102,7 +107,7 @@ class CellRecording:
             name: pl.col(key).fill_null(blank.cast(kind)) for key, (name, kind) in _PER_UE.items()
         }
         names = dict.fromkeys(("slice", "home"), self.slice_names)
-        names |= dict.fromkeys(("class", "label"), CLASSES)
+        names |= dict.fromkeys(("class", "label"), self.classes)
         rows = periods.select("time", **lists).explode(list(lists))
         if not self.cell["sliced"]:
             rows = rows.with_columns(slice=pl.lit(None, pl.Int64))

@@ -54,7 +54,7 @@ class TwinRatios:
     def announce(self, ids: Sequence[int]) -> None:
         """Log what an xApp must be told, given the id by which it will know each UE."""
         cell, ues = self._twin.cell, self._twin.ues
-        homes = [ue.home_as(next(iter(ue.labels()))[1], cell) for ue in ues]
+        homes = [ue.home_as(ue.traffic.label, cell) for ue in ues]
         options = []
         for index, (name, snssai) in enumerate(zip(cell.names, self.snssais, strict=True)):
             if snssai:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import plotly.graph_objects as go
 
-from sliceloop.core.slices import CLASSES
+from sliceloop.core.slices import class_name
 from sliceloop.report.page import Block, Chart, Heading, Table, write_page
 from sliceloop.traffic.trace import Trace
 
@@ -25,7 +25,7 @@ def write_trace_page(traces: Sequence[Trace], path: Path) -> None:
 
 
 def _row(trace: Trace) -> list[str]:
-    label = "–" if trace.label is None else CLASSES[trace.label]
+    label = "–" if trace.label is None else class_name(trace.label)
     megabytes = (f"{trace.sizes.sum(where=w) / 1e6:.3f}" for w in (~trace.uplink, trace.uplink))
     return [trace.name, label, f"{len(trace):,}", f"{trace.duration:,.1f}", *megabytes]
 

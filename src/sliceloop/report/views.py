@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
+from itertools import cycle
 
 import numpy as np
 import plotly.graph_objects as go
@@ -11,7 +12,7 @@ from plotly.colors import hex_to_rgb
 from plotly.subplots import make_subplots
 
 from sliceloop.core.arrays import Floats
-from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES, UNKNOWN
+from sliceloop.core.slices import SLICE_OF_CLASS, SLICES, UNKNOWN
 from sliceloop.loop.folder import Run
 from sliceloop.loop.recording import CellRecording, Period
 from sliceloop.report.answer import answer
@@ -43,7 +44,7 @@ _MORE_COLOURS = (
     "#b2828d",
     "#1ca71c",
 )
-_CLASS_CAPTION = "Each UE's class"
+_CLASS_CAPTION = "Each UE's class, blank while unknown"
 _UNSLICED = "No slicing: all UEs share the whole cell, and are shown by the slice they belong in."
 
 
@@ -69,7 +70,10 @@ def latest_state(recording: CellRecording) -> list[Block]:
         )
     columns = {
         "UE": now["ues"],
-        "Class": [_name(CLASSES, label) for label in now["classes"]],
+        "Class": [
+            _name(recording.classes, label, "unknown" if sure else "–")
+            for label, sure in zip(now["classes"], now["confidence"], strict=True)
+        ],
         "Confidence": [number(sure, ".0%") for sure in now["confidence"]],
         "Slice": [_name(names, index) for index in _slices(recording, now, guess=False)],
         "Mbit/s": [number(mbps, ".2f") for mbps in now["mbps"]],
@@ -158,7 +162,8 @@ def _radio(recording: CellRecording, periods: Sequence[Period]) -> Iterable[Bloc
 
     # Format 1 lists no classes, and each of its slices took one.
     if known("classes") and any(one.get("classes", True) for one in recording.cell["slices"]):
-        yield Chart(_CLASS_CAPTION, _by_ue(periods, times, ues, "classes", _colours(CLASSES)))
+        classes = _by_ue(periods, times, ues, "classes", _colours(recording.classes))
+        yield Chart(_CLASS_CAPTION, classes)
     if recording.cell["sliced"]:
         if known("slices"):
             yield Chart("Each UE's slice", _by_ue(periods, times, ues, "slices", colours))
@@ -209,10 +214,12 @@ def _slices(recording: CellRecording, period: Period, guess: bool) -> list[int]:
     sliced = recording.cell["sliced"]
     if sliced and not guess:
         return list(period["slices"])
-    by_class = (*SLICE_OF_CLASS, UNKNOWN) if recording.slice_names == SLICES else None
+    by_class = dict(enumerate(SLICE_OF_CLASS)) if recording.slice_names == SLICES else None
     sources = [period["slices"]] * sliced + [period.get("homes") or [UNKNOWN] * len(period["ues"])]
     if by_class:
-        sources += [[by_class[label] for label in period[key]] for key in ("labels", "classes")]
+        sources += [
+            [by_class.get(i, UNKNOWN) for i in period[key]] for key in ("labels", "classes")
+        ]
     return [next((i for i in one if i != UNKNOWN), UNKNOWN) for one in zip(*sources, strict=True)]
 
 
@@ -291,7 +298,7 @@ def _colours(names: Sequence[str]) -> Colours:
     """The paper's slices have the colours of their classes."""
     if set(names) <= CLASS_COLOURS.keys():
         return {name: CLASS_COLOURS[name] for name in names}
-    return dict(zip(names, (*PALETTE, *_MORE_COLOURS), strict=False))
+    return dict(zip(names, cycle((*PALETTE, *_MORE_COLOURS)), strict=False))
 
 
 def _name(names: Sequence[str], index: int, unknown: str = "–") -> str:

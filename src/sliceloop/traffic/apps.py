@@ -8,7 +8,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Array, Bools
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import UNKNOWN, parse_class
+from sliceloop.core.slices import UNKNOWN, Label, parse_class
 from sliceloop.traffic.packets import Packets
 
 _TRAILER_NAME_BYTES = 19
@@ -35,14 +35,14 @@ def classes_of(packets: Packets, app_map: Mapping[str, int]) -> Array:
     ]
     if set(labels) == {UNKNOWN}:
         raise UserError(f"{packets.path}: the map names none of its apps; {_listing(packets)}")
-    return np.asarray(np.array(labels, np.int8)[apps])
+    return np.asarray(np.array(labels, np.int16)[apps])
 
 
-def parse_app_map(entries: Sequence[str]) -> dict[str, int]:
+def parse_app_map(entries: Sequence[str]) -> dict[str, Label]:
     """Read entries that are each ``APP=CLASS``, or a CSV file with the columns app and class."""
     from sliceloop.files.tables import Column, read_table
 
-    classes: dict[str, int] = {}
+    classes: dict[str, Label] = {}
     for entry in entries:
         if "=" in entry and not Path(entry).is_file():
             app, _, label = entry.rpartition("=")

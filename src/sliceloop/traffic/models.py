@@ -17,7 +17,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Ints
 from sliceloop.core.errors import unknown
-from sliceloop.core.slices import CTRL, EMBB, MMTC, URLLC
+from sliceloop.core.slices import CTRL, EMBB, MMTC, URLLC, Label
 from sliceloop.traffic.source import SILENCE, Source, join
 from sliceloop.traffic.trace import Trace
 
@@ -49,14 +49,14 @@ class Application:
 
     name: str
     seed: int = 0
-    treated_as: int | None = None
+    treated_as: Label | None = None
 
     def __post_init__(self) -> None:
         if self.name not in APPLICATIONS:
             raise unknown("application", self.name, APPLICATIONS)
 
     @property
-    def label(self) -> int:
+    def label(self) -> Label:
         return APPLICATIONS[self.name] if self.treated_as is None else self.treated_as
 
     def window(self, start: float, seconds: float) -> Trace:

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from sliceloop.core.arrays import Floats
 from sliceloop.core.config import Config
 from sliceloop.core.errors import unknown
-from sliceloop.core.slices import EMBB, Direction, parse_class
+from sliceloop.core.slices import EMBB, Direction, Label, parse_class
 from sliceloop.traffic.models import APPLICATIONS, Application
 from sliceloop.traffic.source import Source
 from sliceloop.traffic.stress import LARGEST, SMALLEST
@@ -140,7 +140,7 @@ class Stream:
     """
 
     name: str
-    label: int | None
+    label: Label | None
     rate: float
     size: int
     uplink: bool

@@ -10,7 +10,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Bools
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.core.slices import UNKNOWN, Label, class_name
 from sliceloop.files.labels import label_of, stem
 from sliceloop.traffic.apps import classes_of, of_apps
 from sliceloop.traffic.capture.read import is_capture, read_capture
@@ -85,13 +85,14 @@ class TraceFile:
         path = packets.path
         return Trace(times, sizes.astype(np.int64), uplink, stem(path), label_of(path))
 
-    def by_class(self, app_map: Mapping[str, int]) -> list[Trace]:
+    def by_class(self, app_map: Mapping[str, Label]) -> list[Trace]:
         """One trace for each class that ``app_map`` gives to some of the apps."""
-        labels = classes_of(self.packets, app_map)
+        classes = sorted(set(app_map.values()), key=str)
+        labels = classes_of(self.packets, {app: classes.index(one) for app, one in app_map.items()})
         if unmapped := int((self.rows & (labels == UNKNOWN)).sum()):
             _log.warning("%s: left out %d packets of unmapped apps", self.packets.path, unmapped)
         return [
-            replace(replace(self, rows=self.rows & (labels == label)).trace(), label=label)
+            replace(replace(self, rows=self.rows & (labels == label)).trace(), label=classes[label])
             for label in np.unique(labels[self.rows]).tolist()
             if label != UNKNOWN
         ]
@@ -109,7 +110,7 @@ class TraceFile:
         return {
             "file": str(packets.path),
             "format": packets.format,
-            "class": None if trace.label is None else CLASSES[trace.label],
+            "class": None if trace.label is None else class_name(trace.label),
             "ue": self.ue.addresses,
             "ue_found_by": self.ue.reason,
             "packets": len(trace) if self.filtered else len(packets),

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from sliceloop.core.slices import Label
 from sliceloop.traffic.trace import Trace
 
 SILENCE = Trace(np.empty(0), np.empty(0, np.int64), np.empty(0, np.bool_))
@@ -19,7 +20,7 @@ class Source(Protocol):
     def name(self) -> str: ...
 
     @property
-    def label(self) -> int | None: ...
+    def label(self) -> Label | None: ...
 
     def window(self, start: float, seconds: float) -> Trace:
         """The packets in ``[start, start + seconds)``, timed from ``start``."""
@@ -44,7 +45,7 @@ class Playlist:
         return ", ".join(dict.fromkeys(part.source.name for part in self.parts))
 
     @property
-    def label(self) -> int | None:
+    def label(self) -> Label | None:
         return self.parts[0].source.label
 
     def window(self, start: float, seconds: float) -> Trace:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.errors import UserError
+from sliceloop.core.slices import Label
 
 #: The most packets that are read or generated at once.
 MAX_PACKETS = 100_000_000
@@ -23,14 +24,14 @@ class Trace:
         sizes: IP bytes.
         uplink: True for packets that the UE sent.
         name: Where it came from, for messages and reports.
-        label: Its index in ``CLASSES``, if known.
+        label: Its class, if known.
     """
 
     times: Floats
     sizes: Ints
     uplink: Bools
     name: str = ""
-    label: int | None = None
+    label: Label | None = None
 
     def __len__(self) -> int:
         return len(self.times)

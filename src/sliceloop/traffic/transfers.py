@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sliceloop.core.arrays import Floats
+from sliceloop.core.slices import Label
 from sliceloop.traffic.source import SILENCE, Playlist, Source
 from sliceloop.traffic.trace import Trace
 
@@ -59,7 +60,7 @@ class Reacting:
     """
 
     name: str
-    label: int | None
+    label: Label | None
     plan: Callable[[float], list[Connection]]
     packets: Trace = SILENCE
 

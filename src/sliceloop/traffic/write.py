@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import CLASSES, class_from_prefix
+from sliceloop.core.slices import class_from_prefix, class_name
 from sliceloop.files.blocks import write_blocks
-from sliceloop.files.labels import suffix
+from sliceloop.files.labels import declare_class, suffix
 from sliceloop.files.output import check_output
 from sliceloop.traffic.packets import TRACTOR_NETWORK, TRACTOR_OVERHEAD, TRACTOR_UE
 from sliceloop.traffic.stress import LARGEST, SMALLEST
@@ -25,8 +25,9 @@ _BATCH = 500_000
 
 def file_name(trace: Trace, ending: str = "") -> str:
     """A name that starts with the trace's class, which is how a folder of traces shows it."""
-    named = trace.label is None or class_from_prefix(trace.name) == trace.label
-    prefix = "" if named or trace.label is None else f"{CLASSES[trace.label]}_"
+    own = [trace.label] if isinstance(trace.label, str) else []
+    named = class_from_prefix(trace.name, own) == trace.label
+    prefix = "" if named or trace.label is None else f"{class_name(trace.label)}_"
     return f"{prefix}{trace.name}{ending}.csv"
 
 
@@ -64,6 +65,7 @@ def write_traces(
         check_output(path, inputs, force)
     for path, trace in files.items():
         write_blocks(path, map(str.encode, _text(trace, layout)))
+        declare_class(path, trace.label)
 
 
 def _text(trace: Trace, layout: Layout) -> Iterator[str]:

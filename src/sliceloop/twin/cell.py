@@ -283,5 +283,5 @@ class Twin:
             if ue.queue_packets is not None:
                 self.config.changed(queue_packets=ue.queue_packets)  # which checks it
             events += [(ue.join_s, _JOIN, index, 0), (ue.leave_s, _LEAVE, index, 0)]
-            events += [(time, _LABEL, index, label) for time, label in ue.labels()]
+            events += [(time, _LABEL, index, label) for time, label in ue.labels(self.cell)]
         return sorted(events)

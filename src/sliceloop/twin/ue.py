@@ -10,7 +10,7 @@ import numpy as np
 from sliceloop.core.arrays import Array, Bools, Floats, Ints, jit
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import UNKNOWN
+from sliceloop.core.slices import UNKNOWN, Label, class_index
 from sliceloop.traffic.source import SILENCE, Playlist, Source
 from sliceloop.traffic.transfers import Connection, connections_of
 from sliceloop.twin.channel import Channel
@@ -43,15 +43,15 @@ class Ue:
     home: int | None = None
     queue_packets: int | None = None
 
-    def home_as(self, label: int, cell: Cell) -> int:
+    def home_as(self, label: Label | None, cell: Cell) -> int:
         """Its home while its true class is ``label``."""
-        by_class = UNKNOWN if label == UNKNOWN else cell.slice_of_class[label]
+        by_class = (*cell.slice_of_class, UNKNOWN)[class_index(label, cell.classes)]
         return (
             next(s for s in (self.home, by_class, self.slice, 0) if s not in (None, UNKNOWN)) or 0
         )
 
     def first_slice(self, cell: Cell) -> int:
-        home = self.home_as(_known(self.traffic.label), cell)
+        home = self.home_as(self.traffic.label, cell)
         for index in (self.slice or 0, home):
             if not 0 <= index < len(cell.slices):
                 raise UserError(
@@ -64,17 +64,13 @@ class Ue:
         joined, left = math.ceil(self.join_s / period_s) * period_s, min(self.leave_s, end_s)
         return connections_of(self.traffic, joined, left)
 
-    def labels(self) -> Iterator[tuple[float, int]]:
-        """When each true class begins."""
+    def labels(self, cell: Cell) -> Iterator[tuple[float, int]]:
+        """When each true class begins, and its index in the cell."""
         parts = self.traffic.parts if isinstance(self.traffic, Playlist) else ()
-        yield self.join_s, _known(self.traffic.label)
+        yield self.join_s, class_index(self.traffic.label, cell.classes)
         for before, part in pairwise(parts):
             if part.source.label != before.source.label:
-                yield self.join_s + part.start, _known(part.source.label)
-
-
-def _known(label: int | None) -> int:
-    return UNKNOWN if label is None else label
+                yield self.join_s + part.start, class_index(part.source.label, cell.classes)
 
 
 def arrivals(

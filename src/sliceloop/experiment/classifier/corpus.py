@@ -121,10 +121,12 @@ def file_recordings(
                     f"{file.path}: lasts {trace.duration / 86_400:,.1f} days, too long to replay; "
                     "cut it with 'sliceloop trace split'"
                 )
-            recordings += [replay(trace, file.label, group, cell, random) for cell in REPLAY_CELLS]
+            recordings += [
+                replay(trace, int(file.label), group, cell, random) for cell in REPLAY_CELLS
+            ]
         else:
             recordings += [
-                Recording(name, file.label, group, log.kpis[rows], fresh, log.period_ms)
+                Recording(name, int(file.label), group, log.kpis[rows], fresh, log.period_ms)
                 for rows, fresh in runs_by_ue(log)
             ]
         progress(done + 1, len(files))

@@ -65,7 +65,7 @@ def train_classifier(
         raise UserError(f"{out}: is a folder; give a file name")
     check_output(out, [file for path in paths for file in (path, *listed_files(path))], force)
     (recipe,) = make_recipes([model], [window], budget, seed)
-    classes = {ue: parse_class(name) for ue, name in (ues or {}).items()}
+    classes = {ue: int(parse_class(name)) for ue, name in (ues or {}).items()}
     corpus = Corpus.of(read_recordings(paths, classes, seed, progress), kpis, period_ms)
     trained = train(corpus, recipe, labels, progress)
     trained.save(out, recordings=len(corpus.recordings), rows=sum(map(len, corpus.recordings)))

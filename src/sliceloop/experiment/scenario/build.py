@@ -10,7 +10,7 @@ import numpy as np
 from sliceloop.classify.load import load_classifier
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.slices import CTRL, UNKNOWN
+from sliceloop.core.slices import CTRL, UNKNOWN, class_index
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation
 from sliceloop.cpu.load import load_cpu_controller
 from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT, Clairvoyant
@@ -152,11 +152,13 @@ def traffic_files(plans: Sequence[CellPlan], channel: str) -> list[Path]:
 
 def _check_placeable(traffic: Source, cell: Cell) -> None:
     parts = traffic.parts if isinstance(traffic, Playlist) else [Part(0, traffic)]
-    for _, source, _ in parts if len(cell.slices) > 1 and not cell.is_paper else ():
-        if source.label is None or cell.slice_of_class[source.label] == UNKNOWN:
+    for _, source, _ in parts if len(cell.slices) > 1 else ():
+        home = (*cell.slice_of_class, UNKNOWN)[class_index(source.label, cell.classes)]
+        if home == UNKNOWN and (isinstance(source.label, str) or not cell.is_paper):
+            own = f" {source.label!r}" if isinstance(source.label, str) else ""
             raise UserError(
                 f"no slice takes the UE that plays {source.name}; give it a slice from "
-                f"{', '.join(cell.names)}, or list its class in a slice's classes"
+                f"{', '.join(cell.names)}, or list its class{own} in a slice's classes"
             )
 
 

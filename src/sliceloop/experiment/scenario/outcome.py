@@ -12,8 +12,8 @@ import polars as pl
 
 from sliceloop.core.arrays import ratio
 from sliceloop.core.joint import JointCommand, JointObservation
-from sliceloop.core.radio import Watcher
-from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.core.radio import Command, Watcher
+from sliceloop.core.slices import class_name
 from sliceloop.experiment.cpu.trial import Purpose, VideoHost, draw_trial
 from sliceloop.experiment.scenario.build import build_controller, build_plant
 from sliceloop.experiment.scenario.plants import VideoPlanes
@@ -82,7 +82,7 @@ class SimulatedCell:
         self.plant = build_plant(scenario, ues)
         self.twin, self.tolerance = self.plant.twin, scenario.tolerance
         self.controller = build_controller(scenario, self.twin)
-        self._tally = Tally(self.twin.cell)
+        self._tally = Tally(self.twin.cell, classified=scenario.classifier != "none")
         names = self.twin.cell.names[: len(self.controller.cpu)]
         self._specs = {name: scenario.cpu_spec(index) for index, name in enumerate(names)}
         self._cpu = {name: CpuTally(spec) for name, spec in self._specs.items()}
@@ -100,7 +100,7 @@ class SimulatedCell:
                     files.callback(self._write_packets, folder / PACKETS)
 
             def watch(obs: JointObservation, sent: JointCommand) -> None:
-                self.count(obs)
+                self.count(obs, sent.radio)
                 for watcher in watchers:
                     watcher(obs.radio, sent.radio)
                 if obs.planes:
@@ -113,9 +113,9 @@ class SimulatedCell:
                 run_loop(self.twin, self.controller.radio, self._tally, *watchers)
         return self.outcome()
 
-    def count(self, obs: JointObservation) -> None:
+    def count(self, obs: JointObservation, sent: Command | None = None) -> None:
         """Add a period to the totals."""
-        self._tally(obs.radio)
+        self._tally(obs.radio, sent)
         if not obs.planes:
             return
         for (name, spec), plane in zip(self._specs.items(), obs.planes, strict=True):
@@ -135,9 +135,9 @@ class SimulatedCell:
         described = {}
         for imsi, ue in zip(self.twin.imsis, self.twin.ues, strict=True):
             label = ue.traffic.label
-            home = ue.home_as(UNKNOWN if label is None else label, self.twin.cell)
+            home = ue.home_as(label, self.twin.cell)
             described[imsi] = {
-                "class": None if label is None else CLASSES[label],
+                "class": None if label is None else class_name(label),
                 "slice": self.twin.cell.names[home],
                 "traffic": ue.traffic.name,
             }

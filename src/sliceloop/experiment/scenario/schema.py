@@ -13,7 +13,7 @@ from sliceloop.core.carrier import Carrier
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.config import Config, Name
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.slices import PAPER_SLICES, SLICES, Slice
+from sliceloop.core.slices import CLASSES, PAPER_SLICES, SLICES, UNKNOWN, Slice
 from sliceloop.core.userplane import CpuSpec
 from sliceloop.experiment.scenario.a1 import with_a1
 from sliceloop.experiment.scenario.nr import E2, Ocudu
@@ -280,8 +280,8 @@ class Scenario(Config):
 
     @property
     def classifier(self) -> Spec:
-        """The classifier in use. The default has nothing to do unless a slice takes a class."""
-        idle = not any(one.classes for one in self.shape().slices)
+        """The classifier in use. The default has nothing to do unless a slice takes its classes."""
+        idle = set(self.shape().slice_of_class[: len(CLASSES)]) == {UNKNOWN}
         named = self.controllers.classifier
         return "none" if idle and named == "default" else named
 

@@ -1,5 +1,6 @@
 """Runs a scenario on the twin: every cell under every set of controllers."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +19,8 @@ from sliceloop.loop.runner import Pace
 from sliceloop.loop.verdicts import judged
 from sliceloop.system.plugins import describe
 from sliceloop.system.signals import Progress
+
+_log = logging.getLogger(__name__)
 
 #: The figures that are kept for each slice of each cell.
 _BY_CELL = ("violation_share", "downlink_mbps", "uplink_mbps", "late_share", "p99_ms")
@@ -109,6 +112,9 @@ def _simulate(scenario: Scenario, run: Run | None, resources: Resources) -> dict
             summary["seconds"] = summary["periods"] * scenario.shape().period_ms / 1000
         if run:
             run.write_summary(summary)
+    for name, arm in arms.items():
+        if arm.total and (note := arm.total.tally.unknown_note()):
+            _log.warning("%s%s", name and f"{name}: ", note)
     return summary
 
 

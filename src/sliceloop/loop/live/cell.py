@@ -14,7 +14,7 @@ import numpy as np
 from sliceloop.core.arrays import ratio
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Command, Observation, Service, Watcher
-from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.health import StallWatch
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.live.base import LiveConfig, LivePlant, Steered
@@ -22,7 +22,7 @@ from sliceloop.loop.live.controllers import safe_state
 from sliceloop.loop.live.guard import STALE, Guard
 from sliceloop.loop.live.journal import Journal
 from sliceloop.loop.runner import run_loop
-from sliceloop.loop.tally import Tally
+from sliceloop.loop.tally import STAYS, Tally
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +122,8 @@ class LiveCell(CellLoop):
         self, plant: LivePlant, name: str, config: LiveConfig, guard: Guard, folder: Path
     ) -> None:
         super().__init__(plant, name, config, guard)
-        self.journal, self.tally = Journal(folder), Tally(plant.cell)
+        self.journal = Journal(folder)
+        self.tally = Tally(plant.cell, classified=config.classifier != "none")
         self.decisions = np.zeros(len(DECISION_EDGES) + 1, np.int64)
         self.decision_total_s, self.rows = 0.0, 0
         self._stalls, self._counts, self._guessed = StallWatch(), Counter[str](), False
@@ -135,8 +136,10 @@ class LiveCell(CellLoop):
         for observation, command, decision_s, _ in self.journal.write():
             self.rows += len(observation.ues)
             if command is not None:
-                self.tally(observation)
+                self.tally(observation, command)
                 self._remark(observation)
+                for ue in self.tally.newly_unknown(observation, command):
+                    log.warning("%s: UE %d %s", self.name, ue, STAYS, extra={"event": "unknown"})
                 if observation.service is not None:
                     np.add.at(self._service, observation.slices, np.nan_to_num(observation.service))
                 times.append(decision_s)
@@ -173,6 +176,7 @@ class LiveCell(CellLoop):
             obs, sent = self.latest
             classes = [] if sent.classes is None else sent.classes.tolist()
             pairs = zip(obs.ues.tolist(), classes, strict=False)
+            names = (*obs.cell.classes, "unknown" if self.tally.classified else None)
             summary |= {
                 "split": obs.split,
                 "status": obs.status,
@@ -180,7 +184,7 @@ class LiveCell(CellLoop):
                 "shares": obs.shares,
                 "asked_shares": sent.shares,
                 "pending": obs.pending,
-                "ues": {ue: {"class": (*CLASSES, None)[label]} for ue, label in pairs},
+                "ues": {ue: {"class": names[label]} for ue, label in pairs},
             }
         return summary
 

@@ -15,7 +15,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from sliceloop.core.radio import Command, Observation
-from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.loop.live.cell import DECISION_EDGES, LiveCell, slice_name
 from sliceloop.loop.live.plane import LivePlane
@@ -75,7 +75,7 @@ class _Loops(Collector):
 
 def _readings(obs: Observation, sent: Command) -> Iterator[tuple[str, list[str], float]]:
     yield "pending_commands", [], len(obs.pending)
-    for label, name in enumerate(CLASSES):
+    for label, name in enumerate(("unknown", *obs.cell.classes), UNKNOWN):
         yield "class_ues", [name], 0 if sent.classes is None else (sent.classes == label).sum()
     for state, split in (("applied", obs.split), ("asked", sent.split)):
         for index, rbgs in enumerate(split or ()):

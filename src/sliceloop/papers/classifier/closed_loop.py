@@ -52,7 +52,8 @@ def run_pairs(
     config = TwinConfig(seconds=_SECONDS, seed=seed, split=split)
     steps = np.random.default_rng(seed).integers(1, len(SLICES), len(sources)).tolist()
     wrong = [
-        Ue(s, ((s.label or 0) + step) % len(SLICES)) for s, step in zip(sources, steps, strict=True)
+        Ue(s, (int(s.label or 0) + step) % len(SLICES))
+        for s, step in zip(sources, steps, strict=True)
     ]
     held = _run(model, Twin([Ue(source) for source in sources], config), moves=False)
     return list(zip(held, _run(model, Twin(wrong, config), moves=True), strict=True))
@@ -91,7 +92,14 @@ def _run(model: Model, twin: Twin, moves: bool) -> list[Predictions]:
     fresh = np.arange(len(periods)) == 0
     return [
         Predictions(
-            Recording(ue.traffic.name, ue.traffic.label or 0, "", kpis[i], fresh, simulated=True),
+            Recording(
+                ue.traffic.name,
+                ue.home_as(ue.traffic.label, twin.cell),
+                "",
+                kpis[i],
+                fresh,
+                simulated=True,
+            ),
             classes[i],
             confidence[i],
         )

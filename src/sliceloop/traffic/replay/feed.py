@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from sliceloop.core.slices import Label
 from sliceloop.traffic.replay import wire
 from sliceloop.traffic.replay.flow import Patience
 from sliceloop.traffic.replay.handshake import answer
@@ -21,7 +22,7 @@ class LiveSource:
     """One UE of a replay. Ask for each window once, in order, after it has ended."""
 
     name: str
-    label: int | None
+    label: Label | None
     arrivals: deque[tuple[float, int, bool]]
 
     def window(self, start: float, seconds: float) -> Trace:

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from sliceloop.core.arrays import Array
 from sliceloop.core.config import Config
-from sliceloop.core.slices import CLASSES, LATE_MS
+from sliceloop.core.slices import LATE_MS, class_name
 from sliceloop.traffic.replay.wire import Address
 from sliceloop.traffic.trace import Trace
 
@@ -150,7 +150,7 @@ def _ue(flow: Flow) -> dict[str, Any]:
     outward, inward = _direction(ours, theirs), _direction(theirs, ours)
     return {
         "name": flow.outgoing.name,
-        "class": None if flow.outgoing.label is None else CLASSES[flow.outgoing.label],
+        "class": None if flow.outgoing.label is None else class_name(flow.outgoing.label),
         "outcome": flow.outcome,
         "uplink": outward if flow.end == "ue" else inward,
         "downlink": inward if flow.end == "ue" else outward,

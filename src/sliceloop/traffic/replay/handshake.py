@@ -6,10 +6,11 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 from pydantic import Field
 
-from sliceloop.core.config import Config
+from sliceloop.core.config import Config, Name
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CLASSES
 from sliceloop.traffic.replay import wire
@@ -33,7 +34,7 @@ class _Hello(Config):
     index: int = Field(ge=0, lt=MAX_UES)
     count: int = Field(ge=1, le=MAX_UES)
     name: str = Field(max_length=80)
-    label: int | None = Field(ge=0, lt=len(CLASSES))
+    label: Annotated[int, Field(ge=0, lt=len(CLASSES))] | Name | None
     digest: str
     packets: int = Field(ge=0, le=MAX_PACKETS)
     seconds: float = Field(ge=0, le=MAX_SECONDS)
