@@ -254,10 +254,10 @@ def test_attaching_ues_and_srsrans_other_logs_are_no_ues(cli, tmp_path):
     save(tmp_path / "70_metrics.csv", rows([0, 1], 70, rnti=70))
     assert len(read_log(tmp_path)) == 2
     save(tmp_path / f"{IMSI}_metrics.csv", rows([2, 3, 4], rnti=70))
-    (tmp_path / "ue2.csv").write_text("time,earfcn,dl_mcs,ul_mcs\n0,3400,9,9\n")
+    (tmp_path / "ue2.csv").write_text("time,earfcn,dl_mcs,dl_brate\n0,3400,9,9\n")
     facts = cli("kpi", "info", tmp_path, "--json").json
     assert (facts["ue_ids"], facts["skipped"]) == ([IMSI], {"UE still attaching": 2})
-    assert "srsUE" in cli("kpi", "info", tmp_path / "ue2.csv").err
+    assert read_log(tmp_path / "ue2.csv").files[0].format == "srsue"
 
 
 def test_unreadable_times_need_a_period(tmp_path):

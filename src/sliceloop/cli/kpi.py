@@ -27,6 +27,23 @@ LogPeriod = Annotated[
     int | None,
     typer.Option(min=10, max=10_000, help="The time between rows, if the timestamps hide it."),
 ]
+UeSlices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ue-slice",
+        metavar="NAME=ID,ID",
+        help="The UEs in a slice, which 5G stacks do not log. An RNTI is 17921, 0x4601 or 4601.",
+    ),
+]
+
+
+def parse_ue_slices(texts: list[str] | None) -> dict[str, list[int]] | None:
+    """``UeSlices`` as ``read_log`` takes them."""
+    if not texts:
+        return None
+    from sliceloop.cli.slicing_options import ue_slices
+
+    return ue_slices(texts, rntis=True)
 
 
 @app.command()
@@ -35,13 +52,16 @@ def info(
     numbering: Numbering = None,
     period_ms: LogPeriod = None,
     prbs: LogPrbs = None,
+    ue_slices: UeSlices = None,
     json: Json = False,
 ) -> None:
     """Count rows, UEs and gap-free segments, and say what had to be skipped."""
     from sliceloop.kpi.describe import describe
     from sliceloop.kpi.read import read_log
 
-    facts = describe(read_log(log, numbering=numbering, period_ms=period_ms, prbs=prbs))
+    homes = parse_ue_slices(ue_slices)
+    loaded = read_log(log, numbering=numbering, period_ms=period_ms, prbs=prbs, ue_slices=homes)
+    facts = describe(loaded)
     (print_json if json else _print)(facts)
 
 

@@ -1,5 +1,6 @@
 """Reads and writes a file's bytes a block at a time, gzipped or not."""
 
+import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import cast
@@ -9,6 +10,7 @@ from isal import isal_zlib
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import replacing
 
+MAX_BYTES = 2 << 30
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_FORMAT = 31
 _GzipError = cast(type[Exception], isal_zlib.error)
@@ -51,6 +53,16 @@ class Blocks:
                 elif not data:
                     break
         self.cut = not member.eof
+
+
+def read_whole(path: Path) -> tuple[bytes, bool]:
+    """A file's content, and whether its gzip stream ended early."""
+    blocks, content = Blocks(path), io.BytesIO()
+    for block in blocks:
+        content.write(block)
+        if content.tell() > MAX_BYTES:
+            raise UserError(f"{path}: over {MAX_BYTES >> 30} GiB of text; split the file")
+    return content.getvalue(), blocks.cut
 
 
 def write_blocks(path: Path, blocks: Iterable[bytes]) -> None:

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -111,6 +111,22 @@ def settle_layout(path: Path, text: bytes, columns: Sequence[Column]) -> Layout:
         decimal = _decimal_mark(path, cells, doubted)
     plain = decimal == "." and len(headers) == 1
     return Layout(separator, decimal, headers, body, numeric if plain else ())
+
+
+def with_others(layout: Layout, columns: Sequence[Column]) -> tuple[Layout, list[str]]:
+    """The layout with a place for each further column whose heading is its own, and their names."""
+    first, wanted = layout.headers[0], {column.name for column in columns}
+    before, names = set(first.places.values()), dict[str, None]()
+    for header in layout.headers:
+        taken = set(header.places.values())
+        cells = ((at, cell) for at, cell in enumerate(header.cells) if cell and at not in taken)
+        found = {at: re.sub(r"[\W_]+", "_", cell.lower()).strip("_") for at, cell in cells}
+        counts = Counter(found.values())
+        for at, name in found.items():
+            if name and counts[name] == 1 and name not in wanted:
+                header.places[name], names[name] = at, None
+    added = set(first.places.values()) - before if layout.numeric else ()
+    return replace(layout, numeric=[*layout.numeric, *added]), list(names)
 
 
 def split_line(line: bytes, separator: str) -> list[str]:

@@ -18,13 +18,20 @@ import polars as pl
 
 from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.errors import UserError
-from sliceloop.files.blocks import Blocks
-from sliceloop.files.layout import Column, Header, Layout, NoHeaderError, settle_layout, split_line
+from sliceloop.files.blocks import read_whole
+from sliceloop.files.layout import (
+    Column,
+    Header,
+    Layout,
+    NoHeaderError,
+    settle_layout,
+    split_line,
+    with_others,
+)
 from sliceloop.files.values import MILLICORES, PERCENT, is_clock, to_numbers, to_times, usual_units
 
 __all__ = ["Column", "CsvTable", "NoHeaderError", "read_table"]
 
-MAX_BYTES = 2 << 30
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "avg", "mean")
 _LABELS = [case(word) for word in _TOTALS for case in (str, str.capitalize, str.title, str.upper)]
 _FOOTER_ROWS = 10
@@ -43,6 +50,7 @@ class CsvTable:
         damaged: The line numbers of rows left out for having the wrong number of fields.
         skipped: Lines left out, counted by cause. Empty ones are not counted.
         with_unit: The columns whose unit the file names. They are scaled by its factor.
+        others: The columns that were not asked for by name, in lower case with underscores.
     """
 
     path: Path
@@ -52,6 +60,7 @@ class CsvTable:
     damaged: Sequence[int]
     skipped: Counter[str]
     with_unit: Collection[str]
+    others: Sequence[str]
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -80,16 +89,19 @@ class CsvTable:
 
 
 def read_table(
-    path: Path | str, columns: Sequence[Column], *, short_rows: bool = False
+    path: Path | str, columns: Sequence[Column], *, short_rows: bool = False, others: bool = False
 ) -> CsvTable:
     """Read ``columns`` from a UTF-8 CSV file, gzipped or not.
 
     Args:
         short_rows: Whether a row may leave off its last cells, as hand-written files do.
             Otherwise such a row counts as damaged.
+        others: Whether to read every other headed column too, as numbers.
     """
     path = Path(path)
     layout, body, cut = _open(path, columns, short_rows)
+    layout, further = with_others(layout, columns) if others else (layout, [])
+    columns = [*columns, *map(Column, further)]
     cells, lines, fields = _split(path, body, layout)
     del body
     first, heads = layout.headers[0], [header.line for header in layout.headers]
@@ -117,21 +129,18 @@ def read_table(
 
     kept = data & ~wrong
     frame, with_unit = _typed(path, _wanted(cells, layout, section, kept), layout, columns)
-    return CsvTable(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit)
+    return CsvTable(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit, further)
 
 
 def _open(path: Path, columns: Sequence[Column], short_rows: bool) -> tuple[Layout, bytes, bool]:
     """The layout, the whole lines after the header, and whether a cut one followed them."""
-    blocks, content = Blocks(path), io.BytesIO()
-    for block in blocks:
-        content.write(block)
-        if content.tell() > MAX_BYTES:
-            raise UserError(f"{path}: over {MAX_BYTES >> 30} GiB of text; split the file")
-    data = content.getvalue().removeprefix(BOM_UTF8)
+    data, cut = read_whole(path)
+    data = data.removeprefix(BOM_UTF8)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if cut := blocks.cut and not data.endswith(b"\n"):
+    if cut := cut and not data.endswith(b"\n"):
         data = data[: data.rfind(b"\n") + 1]
+    data = data.removesuffix(b"#eof\n")  # srsRAN 4G ends its tables so
     layout = settle_layout(path, data, columns)
     last = data[max(data.rfind(b"\n") + 1, layout.body) :]
     short = len(split_line(last, layout.separator)) < layout.headers[-1].width and not short_rows

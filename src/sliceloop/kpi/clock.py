@@ -8,6 +8,10 @@ from sliceloop.core.arrays import Bools, Floats
 
 DEFAULT_PERIOD_MS = 250
 
+_ROUND_PERIODS_MS = (10, 20, 25, 40, 50, 100, 125, 200, 250, 400, 500, 1000, 2000, 5000, 10_000)
+_LEAST_RATES, _ENOUGH_RATES = 12, 20_000
+_PAUSE_MS = 5000
+
 
 def to_milliseconds(stamps: Floats, steps: Floats) -> Floats:
     """Unix time in any unit, or time from the start in seconds or milliseconds.
@@ -33,6 +37,36 @@ def find_period(steps: Floats) -> int | None:
     # The mean of the usual steps cancels jitter, which the median alone does not.
     period = round(rising[np.abs(rising - median) < median / 4].mean())
     return period if 10 <= period <= 10_000 else None
+
+
+def period_of_rates(rates: Floats, shown: int | None) -> int | None:
+    """The period over which rates in bit/s are whole bytes, as srsRAN's are, if they show one.
+
+    Any multiple of that period fits too, so ``shown``, which the timestamps give, is tried first.
+    """
+    rates = np.unique(rates[np.isfinite(rates)][:_ENOUGH_RATES])
+    if len(rates) < _LEAST_RATES:
+        return None
+    for period in filter(None, (shown, *_ROUND_PERIODS_MS)):
+        sent = rates * period / 8000
+        if np.mean(np.abs(sent - np.rint(sent)) < 1e-3) > 0.9:
+            return period
+    return None
+
+
+def keeps_time(steps: Floats, period: int) -> bool:
+    """Whether nearly all steps are whole periods, and most are one."""
+    periods = steps[np.isfinite(steps)] / period
+    whole = np.abs(periods - np.rint(periods)) < 0.1
+    return not len(periods) or bool(whole.mean() >= 0.98 and np.median(np.rint(periods)) == 1)
+
+
+def one_period_apart(stamps: Floats, period: int) -> Floats:
+    """New stamps for consecutive reports. Only a long pause or a step back stays as it is."""
+    steps = np.diff(stamps)
+    breaks = (steps < 0) | (steps > max(_PAUSE_MS, 10 * np.nanmedian(steps)))
+    first = stamps[np.isfinite(stamps).argmax()]
+    return np.asarray(first + np.append(0, np.cumsum(np.where(breaks, steps, period))))
 
 
 def repair(stamps: Floats, rntis: Floats, period: int) -> tuple[Floats, Bools]:

@@ -29,6 +29,12 @@ BLOCK_FIELDS = {
     "dl": (Kpi.DL_N_SAMPLES, Kpi.TX_PKTS, Kpi.TX_ERRORS),
     "ul": (Kpi.UL_N_SAMPLES, Kpi.RX_PKTS, Kpi.RX_ERRORS),
 }
+UE_KEYS = (
+    *(key for key, _ in UE_FIELDS.values()),
+    *(f"{link}_nof_{outcome}" for link in BLOCK_FIELDS for outcome in ("ok", "nok")),
+)
+#: These stacks report no IMSI. A UE's id is its RNTI, plus this for each cell seen before its own.
+IDS_PER_CELL = 100_000
 NO_CQI = -1
 SLOT_PRBS = "pdsch_prbs_used_per_tdd_slot_idx"
 SET_RATIO = "rrm_policy_ratio_set"
@@ -51,6 +57,12 @@ def fill_from_fields(kpis: Floats, column: Callable[[str], Floats]) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
             kpis[:, samples] = kpis[:, packets] = blocks = column(f"{link}_nof_ok") + bad
             kpis[:, errors] = 100 * bad / np.maximum(blocks, 1)
+
+
+def cell_offsets(pcis: Floats) -> Floats:
+    """What each row's cell adds to its RNTI."""
+    _, first, cells = np.unique(pcis, return_index=True, return_inverse=True)
+    return np.asarray(IDS_PER_CELL * np.argsort(np.argsort(first))[cells], float)
 
 
 def json_objects(value: Any) -> list[dict[str, Any]]:

@@ -1,19 +1,33 @@
 """KPI logs in memory: rows, who they belong to, and where time breaks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.errors import UserError
+from sliceloop.core.slices import Share, Snssai
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
 
 ATTACHING = "UE still attaching"
+
+#: SCOPE's CSV, which runs write too; srsRAN's and OCUDU's JSON; a KPM table; a console's table;
+#: srsUE's CSV; and srsENB's totals. A folder is read as the first of these that it holds.
+Format = Literal["scope", "json", "kpm", "console", "srsue", "srsenb"]
+
+
+class Ratio(NamedTuple):
+    """A command for a slice's share that a log holds, and the time of the report before it."""
+
+    time_ms: float
+    snssai: Snssai
+    share: Share
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,7 @@ class LogFile:
     skipped: Counter[str] = field(default_factory=Counter)
     bad_values: Counter[str] = field(default_factory=Counter)
     warnings: Sequence[str] = ()
+    format: Format = "scope"
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +85,14 @@ class KpiLog:
         ues: Each row's UE: its IMSI where that is known.
         positions: Each row's index among its file's ``input_rows``.
         file_index: Each row's index in ``files``.
-        ignored: CSV files in the folder that are no KPI logs.
+        ignored: Files in the folder that are no KPI logs, or logs of a poorer format.
         attaching_rows: Rows of the files left out because SCOPE named them by an RNTI.
         prbs: The cell's size, if the reader was told it.
         slice_names: The name of each ``slice_id``, if the reader was told them.
+        counters: Whatever else the log counts for each row, such as ``dl_delay_ms``.
+        carrier: The fields of ``Carrier`` that the log shows. Its ``radio`` tells LTE from NR,
+            but the subcarrier spacing is only the usual one.
+        ratios: The ratio commands among OCUDU's frames.
     """
 
     path: Path
@@ -86,6 +105,9 @@ class KpiLog:
     attaching_rows: int = 0
     prbs: int | None = None
     slice_names: tuple[str, ...] = ()
+    counters: Mapping[str, Floats] = field(default_factory=dict)
+    carrier: Mapping[str, Any] = field(default_factory=dict)
+    ratios: Sequence[Ratio] = ()
 
     def __repr__(self) -> str:
         return f"KpiLog({str(self.path)!r}, {len(self):,} rows, {len(np.unique(self.ues))} UEs)"
@@ -95,9 +117,9 @@ class KpiLog:
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        """The KPIs under their ``NAMES``, null where missing, and the column ``ue``."""
+        """The KPIs under their ``NAMES``, the column ``ue`` and the counters. Null is missing."""
         columns = dict(zip(NAMES, self.kpis.T, strict=True))
-        return pl.DataFrame({**columns, "ue": self.ues}, nan_to_null=True)
+        return pl.DataFrame({**columns, "ue": self.ues, **self.counters}, nan_to_null=True)
 
     @property
     def skipped(self) -> Counter[str]:

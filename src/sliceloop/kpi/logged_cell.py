@@ -20,6 +20,7 @@ _OVERLAPS = 0.1
 _DAMAGED = 0.001
 _RECORDED = "cell.json"
 _LEAST_NR_PRBS, _MOST_NR_PRBS = 11, 275
+_USUAL_NR_PRBS = {"nr15": 106, "nr30": 51}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ def logged_cell(log: KpiLog) -> LoggedCell:
     if log.prbs is None and not log.slice_names and (recorded := _recorded(log)):
         return LoggedCell(recorded, None)
     prbs = _prbs_by_period(log)
+    if log.carrier.get("radio", "lte") != "lte":
+        return _nr_cell(log, max(prbs.shape[1], len(log.slice_names or SLICES)))
     count = max(prbs.shape[1], len(log.slice_names or SLICES))
     whole = prbs[(prbs > 0).sum(axis=1) == count].sum(axis=1)
     total = int(np.median(whole)) if len(whole) else 0
@@ -71,6 +74,13 @@ def logged_cell(log: KpiLog) -> LoggedCell:
         slices=_slices(log, count),
     )
     return LoggedCell(cell, doubt)
+
+
+def _nr_cell(log: KpiLog, count: int) -> LoggedCell:
+    """5G stacks log no slice's PRBs, so the size is the user's, or else that of 20 MHz."""
+    carrier = {"prbs": log.prbs or _USUAL_NR_PRBS[log.carrier["radio"]], **log.carrier}
+    cell = Cell(**carrier, period_ms=log.period_ms, slices=_slices(log, count))
+    return LoggedCell(cell, None if log.prbs else "it does not show the cell's size")
 
 
 def _recorded(log: KpiLog) -> Cell | None:

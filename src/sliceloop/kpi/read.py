@@ -4,46 +4,39 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
-import polars as pl
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import SLICES
-from sliceloop.files.labels import TABLE_SUFFIXES, data_files
-from sliceloop.files.layout import header_key
-from sliceloop.files.tables import Column, CsvTable, NoHeaderError, read_table
+from sliceloop.files.labels import TABLE_SUFFIXES, data_files, suffix
+from sliceloop.files.tables import NoHeaderError
 from sliceloop.kpi import clock
+from sliceloop.kpi.formats import read_reports
+from sliceloop.kpi.formats.reports import GIVE_A_LOG, Reports
 from sliceloop.kpi.health import attaching, remarks
-from sliceloop.kpi.log import ATTACHING, KpiLog, LogFile
+from sliceloop.kpi.log import ATTACHING, Format, KpiLog, LogFile
+from sliceloop.kpi.logged_cell import logged_cell
 from sliceloop.kpi.ranges import blank_impossible
 from sliceloop.kpi.readback import NUMBERINGS
-from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
+from sliceloop.kpi.schema import NAMES, Kpi
 
 _log = logging.getLogger(__name__)
 
 #: The name of the folders in which ColO-RAN and COMMAG keep their per-UE logs.
 COLORAN_FOLDER = re.compile(r"slices_bs\d+")
 
-#: srsRAN's other logs share a few column names with SCOPE's. Each is known by one of its own.
-_OTHER_LOGS = {
-    "earfcn": "is srsUE's log, and not a base station's",
-    "isattached": "is srsUE's log, and not a base station's",
-    "nofue": "holds srsENB's totals for the cell, and no row for a UE",
-}
-_GIVE_A_LOG = "give the <imsi>_metrics.csv logs that SCOPE or a run wrote"
-_MOST_RNTI = 65_535
-_COLUMNS = (
-    Column(NAMES[0], ("timestamp ms", "timestamp s", "time", "time ms", "time s"), "time"),
-    *(Column(NAMES[kpi], (SCOPE_HEADERS[kpi],)) for kpi in list(Kpi)[1:]),
-)
+_TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".out")
+_FORMATS = get_args(Format)
+_LEAST_IMSI = 1e9
 
 
 def read_log(
@@ -52,22 +45,44 @@ def read_log(
     numbering: str | Sequence[str] | None = None,
     period_ms: int | None = None,
     prbs: int | None = None,
+    ue_slices: Mapping[str, Collection[int]] | None = None,
 ) -> KpiLog:
-    """Read a log, or every log at any depth under a folder.
+    """Read a log of SCOPE, srsRAN, OCUDU or a KPM xApp, or every log at any depth under a folder.
 
     Args:
         numbering: What ``slice_id`` means: one of ``NUMBERINGS``, or the slices' names from id 0
             up, as in ``"embb,urllc"``. The paper's three are renumbered into our order. By
             default it is ``coloran`` in a folder named like ``slices_bs1``.
         period_ms: The time between a UE's rows. By default the timestamps show it, and where
-            they are damaged it is 250.
+            they are damaged it is 250 for SCOPE and 1,000 for the rest.
         prbs: The cell's size, where ``slice_prb`` does not show it.
+        ue_slices: The ids of the UEs in each slice, by its name. 5G stacks do not log it.
     """
     path, names = Path(path), _slice_names(numbering)
     read = partial(_read_file, names=names, period_ms=period_ms)
     log = _read_folder(path, read) if path.is_dir() else read(path, 1)
     _report(log)
-    return replace(log, prbs=prbs, slice_names=SLICES if _are_paper(names) else names)
+    names = log.slice_names or (SLICES if _are_paper(names) else names)
+    log = replace(log, prbs=prbs, slice_names=names)
+    return _placed(log, ue_slices) if ue_slices else log
+
+
+def _placed(log: KpiLog, ue_slices: Mapping[str, Collection[int]]) -> KpiLog:
+    """The log with these UEs in these slices, which follow any that it has already."""
+    has_slices = np.isfinite(log.kpis[:, Kpi.SLICE_ID]).any()
+    own = logged_cell(log).cell.names if has_slices else log.slice_names
+    given, known = _slice_names(list(ue_slices)), set(log.ues.tolist())
+    names, homes = tuple(dict.fromkeys((*own, *given))), dict[int, str]()
+    names = SLICES if _are_paper(names) and not has_slices else names
+    for name, ues in zip(given, ue_slices.values(), strict=True):
+        for ue in ues:
+            if ue not in known:
+                listed = ", ".join(map(str, sorted(known)[:20]))
+                raise UserError(f"{log.path}: has no UE {ue} for {name}; choose from {listed}")
+            if homes.setdefault(ue, name) != name:
+                raise UserError(f"UE {ue} is in both {homes[ue]} and {name}; give it to one")
+            log.kpis[log.ues == ue, Kpi.SLICE_ID] = names.index(name)
+    return replace(log, slice_names=names)
 
 
 def _slice_names(numbering: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -84,27 +99,57 @@ def _are_paper(names: Sequence[str]) -> bool:
 
 
 def _read_folder(folder: Path, read: Callable[[Path, int], KpiLog]) -> KpiLog:
+    """The logs of the richest format, since the others tell of the same UEs again."""
+
     def attempt(path: Path, spare_id: int) -> KpiLog | NoHeaderError:
         try:
             return read(path, spare_id)
         except NoHeaderError as error:
             return error
 
+    files = data_files(folder, (*TABLE_SUFFIXES, *_TEXT_SUFFIXES))
+    tables = [path for path in files if suffix(path) in TABLE_SUFFIXES]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        results = list(pool.map(attempt, data_files(folder, TABLE_SUFFIXES), count(1)))
+        results = list(pool.map(attempt, tables, count(1)))
+    if not any(isinstance(one, KpiLog) and one.files[0].format == "scope" for one in results):
+        texts = (path for path in files if suffix(path) in _TEXT_SUFFIXES)
+        results += map(attempt, texts, count(len(tables) + 1))
     logs = [result for result in results if isinstance(result, KpiLog)]
     refused = [result for result in results if isinstance(result, NoHeaderError)]
     if not logs:
-        cause = f"{refused[0].path.name} {refused[0].cause}" if refused else "it has no CSV file"
-        raise UserError(f"{folder}: holds no KPI log, since {cause}; {_GIVE_A_LOG}")
+        cause = f"{refused[0].path.name} {refused[0].cause}" if refused else "it has no CSV or JSON"
+        fix = refused[0].fix if refused else GIVE_A_LOG
+        raise UserError(f"{folder}: holds no KPI log, since {cause}; {fix}")
+    best = min((log.files[0].format for log in logs), key=_FORMATS.index)
+    for log in logs:
+        if log.files[0].format not in (best, "srsue", "srsenb"):
+            _log.warning("left out %s, since the folder has richer logs; name it alone", log.path)
     for error in refused:
         if "metrics" in error.path.name or "UTF-8" in error.cause:
             _log.warning("left out %s", error)
+    ignored = [error.path for error in refused if suffix(error.path) in TABLE_SUFFIXES]
+    ignored += [log.path for log in logs if log.files[0].format != best]
+    logs = [log for log in logs if log.files[0].format == best]
     rows = sum(map(len, logs))
-    with_imsis = {log.path.parent for log in logs if log.ues.max() > _MOST_RNTI}
+    with_imsis = {log.path.parent for log in logs if log.ues.max() > _LEAST_IMSI}
     logs = [
         log for log in logs if not (log.path.parent in with_imsis and attaching(log.kpis).all())
     ]
+    attaching_rows = rows - sum(map(len, logs))
+    return replace(_joined(folder, logs), ignored=sorted(ignored), attaching_rows=attaching_rows)
+
+
+def _joined(folder: Path, logs: Sequence[KpiLog]) -> KpiLog:
+    names = tuple(sorted({name for log in logs for name in log.slice_names}))
+    names = SLICES if _are_paper(names) else names
+    for log in logs:
+        _renumber(log.kpis, log.slice_names, names)
+    counters = {
+        name: np.concatenate([log.counters.get(name, np.full(len(log), np.nan)) for log in logs])
+        for name in dict.fromkeys(name for log in logs for name in log.counters)
+    }
+    facts = {fact for log in logs for fact in log.carrier.items()}
+    stated = Counter(key for key, _ in facts)
     return KpiLog(
         folder,
         [log.files[0] for log in logs],
@@ -112,69 +157,75 @@ def _read_folder(folder: Path, read: Callable[[Path, int], KpiLog]) -> KpiLog:
         np.concatenate([log.ues for log in logs]),
         np.concatenate([log.positions for log in logs]),
         np.repeat(np.arange(len(logs)), list(map(len, logs))),
-        [error.path for error in refused],
-        rows - sum(map(len, logs)),
+        slice_names=names,
+        counters=counters,
+        carrier={key: value for key, value in sorted(facts) if stated[key] == 1},
+        ratios=[ratio for log in logs for ratio in log.ratios],
     )
 
 
 def _read_file(path: Path, spare_id: int, names: Sequence[str], period_ms: int | None) -> KpiLog:
-    table = read_table(path, _COLUMNS)
-    kpis, bad_values = _values(table, period_ms)
-    positions, skipped = table.positions, table.skipped
+    found = read_reports(path, period_ms)
+    _keep_reports(path, found)
+    kpis = found.kpis
+    ues = _identify(path, kpis, spare_id)
+    each_ue = _rows_by_ue(ues)
+    period_ms, rebuilt = _repair_times(kpis, each_ue, period_ms, found.period_ms)
+    bad_values = found.bad_values + blank_impossible(kpis)
+    warnings = {
+        text for rows in each_ue for text in remarks(ues[rows][0], kpis[rows], period_ms / 1000)
+    }
+    placed = np.isfinite(kpis[:, Kpi.TIMESTAMP]) & (ues >= 0)
+    found.skipped["no timestamp or UE"] += len(placed) - int(np.count_nonzero(placed))
+    found.keep(placed)
+    kpis, ues = found.kpis, ues[placed]
+    if not len(kpis):
+        raise UserError(f"{path}: no timestamp is possible; give Unix time in milliseconds")
+    if not names and COLORAN_FOLDER.fullmatch(path.absolute().parent.name):
+        names = NUMBERINGS["coloran"]
+    if _are_paper(found.slice_names or names):
+        _renumber(kpis, found.slice_names or names, SLICES)
+
+    absent = [kpi for kpi in np.flatnonzero(np.isnan(kpis[0])) if np.isnan(kpis[:, kpi]).all()]
+    file = LogFile(
+        path,
+        found.input_rows,
+        period_ms,
+        frozenset(NAMES).difference(NAMES[kpi] for kpi in absent),
+        rebuilt,
+        +found.skipped,
+        bad_values,
+        [*found.warnings, *sorted(warnings)],
+        found.format,
+    )
+    counters = {name: np.where(np.isinf(v), np.nan, v) for name, v in found.counters.items()}
+    return KpiLog(
+        path,
+        [file],
+        kpis,
+        ues,
+        found.positions,
+        np.zeros(len(ues), np.int64),
+        slice_names=SLICES if _are_paper(found.slice_names) else found.slice_names,
+        counters={name: values for name, values in counters.items() if not np.isnan(values).all()},
+        carrier=found.carrier,
+        ratios=found.ratios,
+    )
+
+
+def _keep_reports(path: Path, found: Reports) -> None:
+    """Leave out the rows that report nothing, and those of UEs that are still attaching."""
+    kpis = found.kpis
     # A total or a note under the table fills a cell or two; a report fills many.
     reports = np.isfinite(kpis[:, Kpi.TX_BRATE])
     reports[~reports] = np.isfinite(kpis[~reports, Kpi.DL_MCS :]).any(axis=1)
     if not reports.any():
-        raise NoHeaderError(path, "has no row with a KPI value", _GIVE_A_LOG)
-    skipped["no KPI values"] = int((~reports).sum())
-    if (kpis[:, Kpi.IMSI] > _MOST_RNTI).any():
-        skipped[ATTACHING] = int((reports & attaching(kpis)).sum())
+        raise NoHeaderError(path, "has no row with a KPI value", GIVE_A_LOG)
+    found.skipped["no KPI values"] = int((~reports).sum())
+    if (kpis[:, Kpi.IMSI] > _LEAST_IMSI).any():
+        found.skipped[ATTACHING] = int((reports & attaching(kpis)).sum())
         reports &= ~attaching(kpis)
-    if not reports.all():
-        kpis, positions = kpis[reports], positions[reports]
-
-    ues = _identify(path, kpis, spare_id)
-    each_ue = _rows_by_ue(ues)
-    period_ms, rebuilt = _repair_times(kpis, each_ue, period_ms)
-    bad_values += blank_impossible(kpis)
-    warnings = {
-        text for rows in each_ue for text in remarks(ues[rows][0], kpis[rows], period_ms / 1000)
-    }
-    if not (placed := np.isfinite(kpis[:, Kpi.TIMESTAMP]) & (ues >= 0)).all():
-        skipped["no timestamp or UE"] = int((~placed).sum())
-        kpis, ues, positions = kpis[placed], ues[placed], positions[placed]
-    if not len(kpis):
-        raise UserError(f"{path}: no timestamp is possible; give Unix time in milliseconds")
-    _renumber(path, kpis, names)
-
-    absent = [kpi for kpi in np.flatnonzero(np.isnan(kpis[0])) if np.isnan(kpis[:, kpi]).all()]
-    reported = frozenset(NAMES).difference(NAMES[kpi] for kpi in absent)
-    input_rows = len(table) + len(table.damaged)
-    file = LogFile(
-        path, input_rows, period_ms, reported, rebuilt, +skipped, bad_values, sorted(warnings)
-    )
-    return KpiLog(path, [file], kpis, ues, positions, np.zeros(len(ues), np.int64))
-
-
-def _values(table: CsvTable, period_ms: int | None) -> tuple[Floats, Counter[str]]:
-    """The (rows, 31) array with dates in Unix milliseconds, and its unreadable cells by KPI."""
-    path, cells = table.path, [cell for cell in table.header.cells if cell.strip()]
-    if other := next(filter(None, map(_OTHER_LOGS.get, map(header_key, cells))), None):
-        raise NoHeaderError(path, other, _GIVE_A_LOG)
-    if not any(name in table for name in NAMES[Kpi.DL_MCS :]):
-        cause = f"has no KPI column that SCOPE writes (its first are {', '.join(cells[:4])})"
-        raise NoHeaderError(path, cause, _GIVE_A_LOG)
-    values, unreadable = np.full((len(Kpi), len(table)), np.nan), Counter[str]()
-    for column in table.frame.get_columns():
-        row = values[NAMES.index(column.name)]
-        row[:] = (column.dt.epoch("ms") if column.dtype == pl.Datetime else column).to_numpy()
-        unreadable[column.name] = int(np.count_nonzero(np.isnan(row))) - column.null_count()
-    if period_ms is None and 2 * unreadable[NAMES[Kpi.TIMESTAMP]] > len(table):
-        raise UserError(
-            f"{path}: cannot read the times in {table.heading(NAMES[Kpi.TIMESTAMP])!r}; write Unix "
-            "time or YYYY-MM-DD HH:MM:SS, or give the time between rows with --period-ms"
-        )
-    return values.T, +unreadable
+    found.keep(reports)
 
 
 def _identify(path: Path, kpis: Floats, spare_id: int) -> Ints:
@@ -184,7 +235,7 @@ def _identify(path: Path, kpis: Floats, spare_id: int) -> Ints:
     first = imsis[known.argmax()] if known.any() else np.nan
     if (known & (imsis != first)).any():
         return np.where(known, imsis, -1).astype(np.int64)
-    rounded = first >= 1e9 and first % 1e6 == 0
+    rounded = first >= _LEAST_IMSI and first % 1e6 == 0
     if rounded or not first > 0:
         rntis = np.nan_to_num(kpis[:, Kpi.RNTI], nan=-1).astype(np.int64)
         if 2 * np.count_nonzero(np.diff(rntis)) > max(len(rntis), 4):
@@ -202,7 +253,7 @@ def _rows_by_ue(ues: Ints) -> list[Ints] | list[slice]:
 
 
 def _repair_times(
-    kpis: Floats, each_ue: list[Ints] | list[slice], period_ms: int | None
+    kpis: Floats, each_ue: list[Ints] | list[slice], period_ms: int | None, known_ms: int | None
 ) -> tuple[int, int]:
     """Turn the timestamps into sound milliseconds. Gives the period and the count rebuilt."""
     stamps = kpis[:, Kpi.TIMESTAMP]
@@ -211,8 +262,9 @@ def _repair_times(
     def steps() -> Floats:
         return np.concatenate([np.diff(stamps[rows]) for rows in each_ue])
 
-    stamps[:] = clock.to_milliseconds(stamps, steps())
-    period_ms = period_ms or clock.find_period(steps()) or clock.DEFAULT_PERIOD_MS
+    if known_ms is None:
+        stamps[:] = clock.to_milliseconds(stamps, steps())
+    period_ms = period_ms or known_ms or clock.find_period(steps()) or clock.DEFAULT_PERIOD_MS
     rebuilt = 0
     for rows in each_ue:
         stamps[rows], changed = clock.repair(stamps[rows], kpis[rows, Kpi.RNTI], period_ms)
@@ -220,13 +272,10 @@ def _repair_times(
     return period_ms, rebuilt
 
 
-def _renumber(path: Path, kpis: Floats, names: Sequence[str]) -> None:
-    if not names and COLORAN_FOLDER.fullmatch(path.absolute().parent.name):
-        names = NUMBERINGS["coloran"]
-    if _are_paper(names):
-        theirs = kpis[:, Kpi.SLICE_ID].copy()
-        for their_id, name in enumerate(names):
-            kpis[theirs == their_id, Kpi.SLICE_ID] = SLICES.index(name)
+def _renumber(kpis: Floats, theirs: Sequence[str], ours: Sequence[str]) -> None:
+    ids = kpis[:, Kpi.SLICE_ID].copy()
+    for their_id, name in enumerate(theirs):
+        kpis[ids == their_id, Kpi.SLICE_ID] = ours.index(name)
 
 
 def _report(log: KpiLog) -> None:
