@@ -1,6 +1,6 @@
 """What a cell carries, by CQI. The twin and the policies that run live share this one model."""
 
-from functools import cache
+from functools import lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -86,8 +86,9 @@ class LteBlocks(NamedTuple):
     needed: Array
 
 
-@cache
-def lte_blocks(prbs: int) -> LteBlocks:
+@lru_cache(maxsize=64)
+def lte_blocks(prbs: int, capacity: float = 1) -> LteBlocks:
+    """``capacity`` multiplies what every block carries."""
     with files(__package__).joinpath("transport_blocks.txt").open() as file:
         standard = np.loadtxt(file, dtype=np.int32)
     # The table's entry for one PRB at index 6 belongs to a voice mode, and schedulers avoid it.
@@ -98,9 +99,10 @@ def lte_blocks(prbs: int) -> LteBlocks:
     best = np.maximum((8 * block <= allowed_bits[:, :, None]).sum(axis=2) - 1, 0)
     # This block fits with only 0.4% to spare, and the real eNB was recorded taking the one below.
     best[8, 15:16] -= 1
-    capacity = np.vstack([block[counts, best], block[:, -1], block[:, UPLINK_TBS_INDEX]])
+    block = np.rint(block * capacity).astype(np.int32)
+    largest = np.vstack([block[counts, best], block[:, -1], block[:, UPLINK_TBS_INDEX]])
     backlogs = np.arange(block.max() + 2)
-    needed = [np.searchsorted(np.maximum.accumulate(row), backlogs) for row in capacity]
+    needed = [np.searchsorted(np.maximum.accumulate(row), backlogs) for row in largest]
     return LteBlocks(block, best.astype(np.int32), np.minimum(needed, prbs).astype(np.int16))
 
 

@@ -18,6 +18,7 @@ from sliceloop.prb.goals import Goals
 from sliceloop.prb.mdp import need_paper_slices
 from sliceloop.prb.planner import LossModel
 from sliceloop.prb.table import TablePolicy
+from sliceloop.prb.timetable import Timetable, is_timetable
 from sliceloop.system.plugins import Settings, Spec, is_plugin, resolve, split_settings
 
 #: The trained policies that come with the package.
@@ -100,6 +101,8 @@ def _built_in(name: str, settings: Settings, seed: int) -> Policy:
             "static is a configuration, which `sliceloop plan --yaml` finds and writes; put that "
             "in the scenario or the gNB, and use the policy configured"
         )
+    if is_timetable(name):
+        return Timetable(Path(name))
     if name in _RULES:
         return _RULES[name]()
     if name == "random":
@@ -113,7 +116,8 @@ def _built_in(name: str, settings: Settings, seed: int) -> Policy:
 def load_model(name: str) -> LossModel | TablePolicy | None:
     """The model of a shipped policy or in a file, or None if ``name`` is neither."""
     path = SHIPPED.get(name, Path(name))
-    return _read(path.resolve(), path.stat().st_mtime_ns) if path.is_file() else None
+    stored = path.is_file() and not is_timetable(path)
+    return _read(path.resolve(), path.stat().st_mtime_ns) if stored else None
 
 
 @lru_cache(maxsize=16)

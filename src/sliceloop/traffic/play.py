@@ -11,9 +11,10 @@ from pydantic import Field, model_validator
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.config import Config
-from sliceloop.core.errors import unknown
+from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import EMBB, Direction, Label, parse_class
 from sliceloop.traffic.models import APPLICATIONS, Application
+from sliceloop.traffic.rates import RatedPackets, Shape, read_rates
 from sliceloop.traffic.source import Source
 from sliceloop.traffic.stress import LARGEST, SMALLEST
 from sliceloop.traffic.trace import Trace
@@ -26,16 +27,18 @@ _KEYS = {
     "poisson": _STREAM_KEYS,
     "tcp": {"direction", "rtt_ms", "flows", "megabytes", "every_s", "on_s", "off_s"},
     "dash": {"rtt_ms", "bitrates_mbps"},
+    "rates": {"rates", "scale", "packet_bytes", "burst_bytes", "uplink_burst_bytes", "rtt_ms"},
 }
 _MOST_PACKETS_PER_S = 500_000
+_MTU = 1500
 
 
 class Phase(Config):
     """From ``start_s`` after it joins, a UE plays this until its next phase.
 
     Attributes:
-        play: A built-in application, a trace or capture, ``constant``, ``poisson``, ``tcp`` or
-            ``dash``.
+        play: A built-in application, a trace or capture, ``constant``, ``poisson``, ``tcp``,
+            ``dash`` or ``rates``.
         true_class: The class to score it as, in place of its own.
         mbps: The IP rate of ``constant`` or ``poisson``, in packets of ``packet_bytes``.
         rtt_ms: The round trip between the base station and the server.
@@ -46,6 +49,8 @@ class Phase(Config):
         on_s: The mean time for which a ``tcp`` flow sends, and ``off_s`` for which it then rests.
         bitrates_mbps: Those among which ``dash`` chooses.
         react: Whether a trace's bursts are replayed as TCP transfers.
+        rates: A file of rates on the scenario's clock, which ``scale`` multiplies.
+        burst_bytes: The mean size of their downlink bursts. Without it, packets are evenly spaced.
     """
 
     play: str
@@ -64,6 +69,10 @@ class Phase(Config):
         default=(0.4, 0.75, 1.5, 2.5, 5, 8, 16), min_length=1, max_length=16
     )
     react: bool = False
+    rates: Path | None = None
+    scale: float = Field(default=1, ge=0)
+    burst_bytes: int | None = Field(default=None, ge=SMALLEST)
+    uplink_burst_bytes: int | None = Field(default=None, ge=SMALLEST)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -82,11 +91,9 @@ class Phase(Config):
             raise ValueError("every_s needs the transfers' size; give megabytes")
         if self.mbps is None and "mbps" in known:
             raise ValueError(f"{self.play} needs a rate; give mbps")
-        if (self.mbps or 0) * 125_000 / self.packet_bytes > _MOST_PACKETS_PER_S:
-            raise ValueError(
-                f"a source sends at most {_MOST_PACKETS_PER_S:,} packets a second; lower mbps or "
-                "raise packet_bytes"
-            )
+        if self.rates is None and "rates" in known:
+            raise ValueError('rates needs its file, as in rates = "ue.csv"')
+        _check_pace(self.mbps or 0, self.packet_bytes)
         return self
 
     @property
@@ -94,11 +101,15 @@ class Phase(Config):
         """The file that it plays, if it plays one."""
         return None if self.play in (*APPLICATIONS, *_KEYS) else Path(self.play)
 
-    def open(self, seed: int) -> Source:
+    def open(self, seed: int, clock_s: float | None = 0) -> Source:
+        """``clock_s`` is the second at which it starts in its file of rates. None draws one."""
         label = None if self.true_class is None else parse_class(self.true_class)
         if self.mbps is not None:
             rate, uplink = self.mbps * 125_000 / self.packet_bytes, self.direction == "uplink"
             return Stream(self.play, label, rate, self.packet_bytes, uplink, seed)
+        if self.rates:
+            packets = self._rated(self.rates, seed, clock_s)
+            return Reacting(packets.name, label, partial(packets.connections, self.rtt_ms), packets)
         if self.play in _KEYS:
             return Reacting(self.play, EMBB if label is None else label, partial(self._plan, seed))
         if self.file is None:
@@ -108,6 +119,16 @@ class Phase(Config):
         trace = read_trace(self.file)
         trace = trace if label is None else replace(trace, label=label)
         return as_transfers(trace, self.rtt_ms, self.flows) if self.react else trace
+
+    def _rated(self, path: Path, seed: int, clock_s: float | None) -> RatedPackets:
+        rates, up = read_rates(path), self.uplink_burst_bytes
+        rates = rates._replace(mbps=rates.mbps * self.scale)
+        shapes = Shape(self.packet_bytes, self.burst_bytes), Shape(min(up or _MTU, _MTU), up)
+        for mbps, shape in zip(rates.mbps.max(axis=1), shapes, strict=True):
+            _check_pace(mbps, shape.packet_bytes, f"{path}: ")
+        if clock_s is None:
+            clock_s = np.random.default_rng(seed).choice(rates.edges[:-1])
+        return RatedPackets(path.stem, rates, shapes, clock_s, seed)
 
     def _plan(self, seed: int, seconds: float) -> list[Connection]:
         uplink, rng = self.direction == "uplink", np.random.default_rng
@@ -128,6 +149,14 @@ class Phase(Config):
                 Connection(uplink, self.rtt_ms, starts, sizes, stops, True, bitrates)
             )
         return connections
+
+
+def _check_pace(mbps: float, packet_bytes: int, where: str = "") -> None:
+    if mbps * 125_000 / packet_bytes > _MOST_PACKETS_PER_S:
+        raise UserError(
+            f"{where}a source sends at most {_MOST_PACKETS_PER_S:,} packets a second; lower its "
+            "rate or raise packet_bytes"
+        )
 
 
 @dataclass(frozen=True)

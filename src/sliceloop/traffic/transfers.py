@@ -62,7 +62,7 @@ class Reacting:
     name: str
     label: Label | None
     plan: Callable[[float], list[Connection]]
-    packets: Trace = SILENCE
+    packets: Source = SILENCE
 
     def window(self, start: float, seconds: float) -> Trace:
         return self.packets.window(start, seconds)

@@ -1,8 +1,9 @@
 """Everything about a twin but its UEs."""
 
 import math
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sliceloop.core.cell import Cell
 from sliceloop.twin.settings import MAX_SECONDS, TwinSettings
@@ -14,6 +15,13 @@ class TwinConfig(TwinSettings):
     cell: Cell = Cell()
     seconds: float = Field(default=120.0, gt=0, le=MAX_SECONDS)
     seed: int = Field(default=0, ge=0)
+
+    @model_validator(mode="after")
+    def _check_masks(self) -> Self:
+        order = sorted(map(self.cell.index, self.mask_order))
+        if order and order != list(range(len(self.cell.slices))):
+            raise ValueError(f"mask_order must name each of {', '.join(self.cell.names)} once")
+        return self
 
     @property
     def end_ms(self) -> int:

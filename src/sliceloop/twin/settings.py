@@ -16,6 +16,8 @@ class TwinSettings(Config):
     Attributes:
         channel: ``testbed``, ``fading``, ``cqi1`` to ``cqi15``, a ``time_s,cqi`` file, a KPI log,
             or a folder of such files from which each UE draws a stretch.
+        capacity: What each downlink grant carries, as a multiple of what its CQI would give.
+        mask_order: On LTE, the slices from the first RBG on, if not in their own order.
         uplink_sinr_db: The uplink's SINR, if it is not to follow each UE's CQI.
         split: The split to start from, if not the cell's.
         command_delay_ms: From a command to its effect. By default as measured: 6 ms on OCUDU; on
@@ -32,6 +34,8 @@ class TwinSettings(Config):
     """
 
     channel: str = "testbed"
+    capacity: float = Field(default=1, ge=0.1, le=10)
+    mask_order: tuple[str, ...] = ()
     uplink_sinr_db: float | None = Field(default=None, ge=-10, le=45)
     interferers: tuple[Interferer, ...] = ()
     split: Split | None = None

@@ -1,6 +1,7 @@
 """The one place that turns a scenario into simulated plants, controllers and seeds."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from sliceloop.files.labels import MANIFEST, labelled_files
 from sliceloop.loop.controller import SliceController
 from sliceloop.loop.joint import JointController, Occupancy, WithHeadroom
 from sliceloop.prb.load import configure, load_policy
+from sliceloop.prb.timetable import is_timetable
 from sliceloop.traffic.library import Library, TraceLibrary, draw_users, open_library
 from sliceloop.traffic.source import Part, Playlist, Source
 from sliceloop.twin.cell import Twin, TwinConfig, Ue
@@ -54,7 +56,8 @@ def build_plant(scenario: Scenario, ues: Sequence[Ue] | None = None) -> JointTwi
         raise UserError(f"only the twin can be simulated, and the radio plant is {radio.plant}")
     cell = configure(scenario.shape(), scenario.controllers.policy)
     settings = {key: value for key, value in radio.given().items() if key != "plant"}
-    if scenario.controllers.policy == CLAIRVOYANT:  # it previews splits that take effect at once
+    # The one previews splits that take effect at once, and the other says when they took effect.
+    if scenario.controllers.policy == CLAIRVOYANT or is_timetable(scenario.controllers.policy):
         settings["command_delay_ms"] = 0
     config = TwinConfig(cell=cell, seconds=scenario.seconds or 0, seed=scenario.seed, **settings)
     planes = None
@@ -67,18 +70,24 @@ def build_ues(scenario: Scenario, library: Library | None = None) -> list[Ue]:
     """The first cell's UEs. Their traffic depends on the seed and never on a controller."""
     plan, cell, seed = scenario.cells[0], scenario.shape(), scenario.seed
     start, ues = first_slice(scenario), list[Ue]()
+    stays: defaultdict[Path, list[tuple[float, float]]] = defaultdict(list)
     for member in plan.ues:
         leave = math.inf if member.leave_s is None else member.leave_s
         home = None if member.slice is None else cell.index(member.slice)
         for _ in range(member.count):
-            own_seed = seed * MAX_UES + len(ues)
-            parts = [
-                Part(phase.start_s, phase.open(own_seed + (step << 64)))
-                for step, phase in enumerate(member.traffic)
-            ]
+            own_seed, parts = seed * MAX_UES + len(ues), []
+            # UEs that play one file of rates at once would otherwise all peak together.
+            files = {phase.rates for phase in member.traffic if phase.rates}
+            copy = any(a < leave and member.join_s < b for file in files for a, b in stays[file])
+            for file in files:
+                stays[file].append((member.join_s, leave))
+            for step, phase in enumerate(member.traffic):
+                clock_s = None if copy else member.join_s + phase.start_s
+                parts.append(Part(phase.start_s, phase.open(own_seed + (step << 64), clock_s)))
             traffic = parts[0].source if len(parts) == 1 and not parts[0].start else Playlist(parts)
             begins = start if home is None else home
-            ues.append(Ue(traffic, begins, member.channel, member.join_s, leave, home=home))
+            stay, limit = (member.join_s, leave), member.queue_packets
+            ues.append(Ue(traffic, begins, member.channel, *stay, home=home, queue_packets=limit))
     drawn = draw_users(library or library_of(plan), plan.users, scenario.seconds or 0, seed)
     ues += [Ue(source, start) for source in drawn]
     for ue in ues:
@@ -144,7 +153,9 @@ def traffic_files(plans: Sequence[CellPlan], channel: str) -> list[Path]:
         elif plan.traces:
             files.append(plan.traces)
         files += library_of(plan).files
-        files += filter(None, (phase.file for ue in plan.ues for phase in ue.traffic))
+        files += filter(
+            None, (phase.file or phase.rates for ue in plan.ues for phase in ue.traffic)
+        )
     for name in dict.fromkeys([channel, *(ue.channel for plan in plans for ue in plan.ues)]):
         files += [] if name is None else channel_files(name)
     return files

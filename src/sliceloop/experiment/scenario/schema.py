@@ -58,6 +58,7 @@ class UePlan(Config):
     Attributes:
         slice: The slice that they subscribe to, and never leave. Without it they belong in the
             slice of their traffic's class, and the classifier places them.
+        queue_packets: The limit of their queues, in place of the cell's.
     """
 
     traffic: Annotated[tuple[Phase, ...], BeforeValidator(_as_phases), Field(min_length=1)]
@@ -66,6 +67,7 @@ class UePlan(Config):
     join_s: float = Field(default=0, ge=0)
     leave_s: float | None = None
     channel: Annotated[str | None, BeforeValidator(lambda name: name and str(name))] = None
+    queue_packets: int | None = Field(default=None, ge=1, le=16_384)
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:

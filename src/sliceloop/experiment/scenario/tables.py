@@ -10,7 +10,10 @@ from sliceloop.system.plugins import anchored
 from sliceloop.traffic.play import Phase
 
 _CONTROLLER_KEYS = {"policy", "classifier", "cpu"}
-_PATH_KEYS = {"traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples", "a1"}
+_PATH_KEYS = {
+    *("traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples", "a1"),
+    "rates",
+}
 
 
 def listed_slices(tables: Mapping[str, Any]) -> list[Slice]:

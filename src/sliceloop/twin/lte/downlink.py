@@ -41,7 +41,8 @@ def run_downlink(state: Bearers, blocks: LteBlocks, arrivals: Array, start: int,
             _sum_demand(state, blocks)
             share_spare(slices, link["rbgs"], tti)
         first, idle = 0, True
-        for s in range(len(slices)):
+        for place in range(len(slices)):
+            s = int(slices[place]["mask"])
             rbgs = slices[s]["allotted"] if link["sharing"] else slices[s]["rbgs"]
             if slices[s]["count"]:
                 _serve(state, blocks, s, first, rbgs, tti)
@@ -217,6 +218,7 @@ def _with_header(size: int) -> int:
 def set_masks(link: Array, slices: Array, split: tuple[int, ...] | Array) -> None:
     """Lay the slices side by side from the first RBG."""
     first = 0
-    for s in range(len(split)):
+    for place in range(len(split)):
+        s = int(slices[place]["mask"])
         slices[s]["rbgs"], slices[s]["prbs"] = split[s], _prbs(link[0], first, split[s])
         first += split[s]

@@ -36,13 +36,15 @@ class LteRadio(Radio):
     def __init__(self, config: TwinConfig, limits: Sequence[int | None], uplink: bool) -> None:
         super().__init__(config, limits, uplink)
         cell, down = self.cell, self.down
-        self.tables = lte_blocks(cell.prbs), uplink_tables(cell.prbs)
+        self.tables = lte_blocks(cell.prbs, config.capacity), uplink_tables(cell.prbs)
         for name in ("rbgs", "rbg_size", "sharing"):
             down.link[name] = getattr(cell, name)
         schedulers = [one.scheduler for one in cell.slices] if cell.sliced else ["water-filling"]
         down.slices["scheduler"] = [SCHEDULERS.index(name) for name in schedulers]
         down.ues["max_rbgs"] = down.slices["max_rbgs"] = down.slices["rbgs"] = cell.rbgs
         down.slices["prbs"] = cell.prbs
+        order = config.mask_order if cell.sliced else ()
+        down.slices["mask"] = [*map(cell.index, order)] or range(len(down.slices))
         self.up.ues["request_at"] = -1
 
     def delays_ms(self, rng: np.random.Generator) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import numpy as np
 from sliceloop.core.arrays import Array, Record, inner
 from sliceloop.twin import state
 from sliceloop.twin.settings import MAX_UES
-from sliceloop.twin.state import FLOAT, INT, UE_INDEX, record
+from sliceloop.twin.state import FLOAT, INDEX, INT, UE_INDEX, record
 
 PDCP_HEADER = 2
 #: From an uplink grant to the eNB acting on what it carried. Bursts in real logs are nine long.
@@ -26,11 +26,12 @@ LINK = record(
     ],
 )
 
-#: Sizes are RBGs. All but the first two matter only with sharing.
+#: Sizes are RBGs. All but the first three matter only with sharing.
 SLICE = record(
     state.SLICE,
     [
         ("scheduler", INT),  # SCOPE's code
+        ("mask", INDEX),  # the slice whose RBGs lie at this one's place in the order
         ("rbgs", INT),  # its mask or, with sharing, its minimum
         ("dedicated", INT),
         ("max_rbgs", INT),

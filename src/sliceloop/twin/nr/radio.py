@@ -40,7 +40,9 @@ class NrRadio(Radio):
     def __init__(self, config: TwinConfig, limits: Sequence[int | None], uplink: bool) -> None:
         super().__init__(config, limits, uplink)
         cell = self.cell
-        self.tables = nr.frames(cell)
+        down, up = nr.frames(cell)
+        block = np.rint(down.block * config.capacity).astype(np.int32)
+        self.tables = down._replace(block=block), up
         self._limits = prb_limits(cell, cell.configured)
         dedicated = [round(100 * one.dedicated_share) * cell.prbs // 100 for one in cell.slices]
         for link in (self.down, self.up):
