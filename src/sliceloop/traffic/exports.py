@@ -10,6 +10,7 @@ import polars as pl
 
 from sliceloop.core.arrays import Array, Floats
 from sliceloop.core.errors import UserError
+from sliceloop.files.kinds import kind_of
 from sliceloop.files.tables import Column, CsvTable, NoHeaderError, read_table
 from sliceloop.files.values import SECONDS
 from sliceloop.traffic.packets import (
@@ -104,6 +105,7 @@ def _read(path: Path) -> CsvTable:
     try:
         table = read_table(path, _COLUMNS)
     except NoHeaderError as error:
+        _refuse_other_kind(path)
         raise UserError(
             f"{path}: {error.cause}; give a pcap, a pcapng, or a UTF-8 CSV file with the columns "
             "Time, Source, Destination and Length"
@@ -116,6 +118,7 @@ def _read(path: Path) -> CsvTable:
     if "source" in table or "direction" not in table:
         needs |= {"Source": ["source"], "Destination": ["destination"]}
     if missing := [title for title, names in needs.items() if not any(n in table for n in names)]:
+        _refuse_other_kind(path)
         raise UserError(
             f"{path}: no column for {', '.join(missing)}; a trace needs Time, Source, "
             "Destination and Length, or give the capture itself"
@@ -123,6 +126,11 @@ def _read(path: Path) -> CsvTable:
     if not len(table):
         raise UserError(f"{path}: holds no whole row; export at least one packet")
     return table
+
+
+def _refuse_other_kind(path: Path) -> None:
+    if kind := kind_of(path):
+        raise UserError(f"{path}: {kind[0]}, and holds no packets; {kind[1]}") from None
 
 
 def _keep(frame: pl.DataFrame, test: pl.Expr, cause: str, skipped: Counter[str]) -> pl.DataFrame:

@@ -231,3 +231,41 @@ def test_app_filter_explains_a_capture_without_apps(save):
         read_trace(save(b.pcap(frames())), apps=["Chrome"])
     with pytest.raises(UserError, match="no app is 'Chrome'; it has 'App'"):
         read_trace(save(b.pcap(frames(LINKS["PCAPdroid"][1]))), apps=["Chrome"])
+
+
+def exported(protocol, content):
+    """As OCUDU writes link type 252."""
+    name = protocol + bytes(-len(protocol) % 4)
+    return struct.pack("!HH", 12, len(name)) + name + bytes(4) + content
+
+
+@pytest.mark.parametrize(("link", "wrap"), [(156, bytes), (252, lambda gtp: exported(b"gtp", gtp))])
+def test_a_gnbs_own_n3_capture(save, link, wrap):
+    tunnelled = [b.n3(b.packet(size, up), up)[42:] for size, up in ((100, True), (900, False))]
+    echo = struct.pack("!BBHI", 0x32, 1, 4, 0) + bytes(4)
+    recording = open_recording(save(b.pcap(enumerate(map(wrap, [*tunnelled, echo])), link)))
+    trace = recording.trace()
+    assert (trace.sizes.tolist(), trace.uplink.tolist()) == ([100, 900], [True, False])
+    assert recording.describe()["skipped"] == {"not IP": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b.pcap([(0, bytes(40))], 149), "MAC or RLC PDUs.*n3_enable"),
+        (b.pcap([(0, bytes(40))], 152), "NGAP signalling"),
+        (b.pcap([(0, exported(b"mac-nr-framed", bytes(40)))], 252), "MAC or RLC PDUs"),
+        (b.pcap([(0, exported(b"f1ap", bytes(40)))], 252), "F1AP signalling"),
+        (b"time;nof_ue;dl_brate\n0;1;5\n", "is a KPI log"),
+    ],
+    ids=range(5),
+)
+def test_a_stacks_other_files_are_named(save, content, kind):
+    with pytest.raises(UserError, match=kind):
+        read_trace(save(content))
+
+
+def test_a_public_n3_capture(data):
+    facts = open_recording(data / "outside/srsran-n3/gnb_n3.pcap").describe()
+    keys = ("uplink_packets", "uplink_bytes", "downlink_packets", "downlink_bytes")
+    assert ([facts[key] for key in keys], facts["ue"]) == ([9, 7902, 1, 878], ("10.0.255.2",))

@@ -17,6 +17,23 @@ _IPV6_OPTIONS, _IPV6_FRAGMENT = (0, 43, 60), 44
 _GTP_PORT, _G_PDU, _PDU_SESSION = 2152, 0xFF, 0x85
 _MOST_NESTED = 8
 _ETHERNET = 1
+#: srsRAN writes N3 as bare GTP-U, and OCUDU under Wireshark's tags that name a protocol.
+_BARE_GTP, _EXPORTED = 156, 252
+_PROTOCOL_NAME = 12
+#: What the stacks' other captures hold. srsRAN uses link types that are for private use.
+_NOT_USER_PLANE: dict[int | str, str] = {
+    **dict.fromkeys((147, 149, 157, "udp", "mac-"), "MAC or RLC PDUs"),
+    **dict.fromkeys((148, 151), "NAS signalling"),
+    150: "S1AP signalling",
+    **{
+        key: f"{name.upper()} signalling"
+        for link, name in enumerate(("ngap", "e1ap", "f1ap", "e2ap"), 152)
+        for key in (link, name)
+    },
+    "xnap": "XnAP signalling",
+}
+#: Starts the cause under which such frames are skipped.
+STACKS_OWN = "a base station's "
 
 #: By link type: the header's length, and where in it the EtherType is, if it has one.
 _LINKS: dict[int, tuple[int, int | None]] = {
@@ -64,31 +81,38 @@ class IpHeaders:
 def dissect(frames: Frames, skipped: Counter[str]) -> tuple[IpHeaders, Array]:
     """Each frame's innermost IP header and its hints. Frames without one go into ``skipped``."""
     block = frames.block
-    at, is_ip = _under_link(frames, skipped)
+    at, is_ip, is_gtp = _under_link(frames, skipped)
     headers = _ip_headers(block, at, frames.ends, frames.starts + frames.lengths)
     headers.valid &= is_ip
     hints = frames.hints.copy()
     source, destination = _ports(block, headers, frames.ends)
     tunnel = (headers.protocols == _UDP) & ((source == _GTP_PORT) | (destination == _GTP_PORT))
     if len(rows := np.flatnonzero(tunnel & headers.valid)):
-        _open_tunnels(frames, headers, hints, rows)
+        _open_tunnels(frames, headers, hints, rows, headers.payloads[rows] + 8)
+    if len(bare := np.flatnonzero(is_gtp)):
+        _open_tunnels(frames, headers, hints, bare, at[bare])
+    if len(rows) or len(bare):
         source, destination = _ports(block, headers, frames.ends)
-    lost = is_ip & ~headers.valid
+    lost = (is_ip | is_gtp) & ~headers.valid
     cut = lost & (frames.ends - frames.starts < frames.lengths)
     skipped["cut before the IP addresses by the snap length"] += int(cut.sum())
     skipped["not IP"] += int((lost & ~cut).sum())
     return headers, hints | port_hints(source, destination)
 
 
-def _under_link(frames: Frames, skipped: Counter[str]) -> tuple[Ints, Bools]:
-    """Where each frame's payload starts, and whether that may be IP."""
+def _under_link(frames: Frames, skipped: Counter[str]) -> tuple[Ints, Bools, Bools]:
+    """Where each frame's payload starts, whether that may be IP, and whether it is bare GTP-U."""
     block, at = frames.block, frames.starts.copy()
     types, readable = np.full(len(at), _IPV4), np.ones(len(at), bool)
+    is_gtp = frames.links == _BARE_GTP
     for link in np.unique(frames.links).tolist():
         rows = frames.links == link
         if link not in _LINKS:
-            skipped[f"unsupported link type {link}"] += int(rows.sum())
             readable[rows] = False
+            if link == _EXPORTED:
+                at[rows], is_gtp[rows] = _under_tags(block, at[rows], skipped)
+            elif link != _BARE_GTP:
+                skipped[_cause(link, f"unsupported link type {link}")] += int(rows.sum())
             continue
         length, type_at = _LINKS[link]
         if type_at is not None:
@@ -112,7 +136,25 @@ def _under_link(frames: Frames, skipped: Counter[str]) -> tuple[Ints, Bools]:
     odd = odd[bare.valid & (bare.sizes == frames.lengths[odd])]
     at[odd], is_ip[odd] = frames.starts[odd], True
     skipped["not IP"] += int((readable & ~is_ip).sum())
-    return at, is_ip & readable
+    return at, is_ip & readable, is_gtp
+
+
+def _under_tags(block: Bytes, at: Ints, skipped: Counter[str]) -> tuple[Ints, Bools]:
+    """Where each exported PDU starts, and whether it is GTP-U."""
+    names, more = np.zeros(len(at), "S4"), np.ones(len(at), bool)
+    for _ in range(2 * _MOST_NESTED):
+        tags = block.raw(">u2", at)
+        names = np.where(more & (tags == _PROTOCOL_NAME), block.raw("S4", at + 4), names)
+        at = np.where(more, at + 4 + block.ints(">u2", at + 2), at)
+        if not (more := more & (tags != 0)).any():
+            break
+    for name, count in zip(*np.unique(names[names != b"gtp"], return_counts=True), strict=True):
+        skipped[_cause(name.decode("latin-1"), f"unsupported link type {_EXPORTED}")] += int(count)
+    return at, names == b"gtp"
+
+
+def _cause(kind: int | str, otherwise: str) -> str:
+    return STACKS_OWN + _NOT_USER_PLANE[kind] if kind in _NOT_USER_PLANE else otherwise
 
 
 def _ip_headers(block: Bytes, at: Ints, ends: Ints, wire_ends: Ints) -> IpHeaders:
@@ -148,10 +190,9 @@ def _ports(block: Bytes, headers: IpHeaders, ends: Ints) -> tuple[Ints, Ints]:
     return both >> 16, both & 0xFFFF
 
 
-def _open_tunnels(frames: Frames, headers: IpHeaders, hints: Array, rows: Ints) -> None:
+def _open_tunnels(frames: Frames, headers: IpHeaders, hints: Array, rows: Ints, gtp: Ints) -> None:
     """Replace each G-PDU's header with that of the packet it carries (3GPP TS 29.281)."""
     block = frames.block
-    gtp = headers.payloads[rows] + 8
     flags = block.ints("u1", gtp)
     carries = ((flags >> 4 == 3) & (block.raw("u1", gtp + 1) == _G_PDU)) | (
         gtp + 2 > frames.ends[rows]
@@ -171,7 +212,7 @@ def _open_tunnels(frames: Frames, headers: IpHeaders, hints: Array, rows: Ints) 
     inner = _ip_headers(block, at, frames.ends[rows], (frames.starts + frames.lengths)[rows])
 
     # A host that ends the tunnel is in the network, so the other end is the UE.
-    unknown = (directions == 0) & ~inner.v6 & ~headers.v6[rows]
+    unknown = (directions == 0) & headers.valid[rows] & ~inner.v6 & ~headers.v6[rows]
     for hint, outside, inside in (
         (SENT_BY_UE, headers.destinations[rows], inner.destinations),
         (SENT_TO_UE, headers.sources[rows], inner.sources),

@@ -12,7 +12,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.files.blocks import Blocks
 from sliceloop.traffic.capture import pcap, pcapng
 from sliceloop.traffic.capture.frames import NO_APP, Bytes, Container, Frames
-from sliceloop.traffic.capture.headers import dissect
+from sliceloop.traffic.capture.headers import STACKS_OWN, dissect
 from sliceloop.traffic.packets import Packets
 from sliceloop.traffic.trace import MAX_PACKETS
 
@@ -91,11 +91,16 @@ class _Collector:
     def finish(self, container: Container) -> Packets:
         skipped = +self.skipped
         if not self.count:
+            if own := next((cause for cause in skipped if cause.startswith(STACKS_OWN)), None):
+                raise UserError(
+                    f"{self.path}: holds {own}, not a UE's IP packets; record N3 instead, with "
+                    "pcap.n3_enable (gtpu_enable up to srsRAN 24.04) or tcpdump on UDP port 2152"
+                )
             causes = ", ".join(f"{cause}: {count}" for cause, count in skipped.items())
             other_link = any("link type" in cause for cause in skipped)
             found = "has a link type that is not read" if other_link else "holds no IP packet"
             raise UserError(
-                f"{self.path}: {found} ({causes or 'no records'}); capture on an "
+                f"{self.path}: {found} ({causes or 'no records'}); capture N3, or on an "
                 "Ethernet, raw IP or cooked interface with a snap length of at least 128"
             )
         columns = {name: np.concatenate(self.columns.pop(name)) for name in list(self.columns)}
