@@ -75,3 +75,12 @@ def test_two_minutes_in_any_unit(save, header, first, last):
 def test_a_column_that_may_be_the_time_is_remarked_on(save, caplog):
     assert len(read_load(save("uptime,users\n0,1\n60,3\n"), 1)[0]) == 2
     assert "a second apart" in caplog.text
+
+
+def test_public_loads_and_units(cli, data):
+    users, mbps = read_load(data / "outside/srsenb-cell/enb_metrics.csv", 1)
+    assert [len(users), users.mean(), mbps.mean()] == pytest.approx([60, 3.8167, 8.7045], abs=1e-4)
+    fitted = cli("cpu", "fit", data / "outside/cpu-units/grafana_formatted.csv", "--json").json
+    assert (fitted["cost"], fitted["overhead"]) == pytest.approx((3.6, 28), rel=0.05)
+    for name in ("cores.csv", "cores_and_bits.csv"):
+        assert "names no unit" in cli("cpu", "fit", data / "outside/cpu-units" / name).err

@@ -71,7 +71,7 @@ class Flags:
     ] = None
     channel: Annotated[
         str | None,
-        _option("NAME", "testbed, fading, cqi1 to cqi15, a KPI log, or CQI files or their folder."),
+        _option("NAME", "testbed, fading, cqi1 to cqi15, a file or folder, or FILE,row_ms=N."),
     ] = None
     interference: Annotated[
         list[str] | None, _option("SPEC", "An interferer, as in chirp,link=uplink,power_db=-10.")

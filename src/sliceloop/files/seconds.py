@@ -14,7 +14,9 @@ from sliceloop.files.values import MBPS, MILLICORES, SECONDS, usual_units
 
 _log = logging.getLogger(__name__)
 
-USERS = Column("users", ("n_users", "num_users", "active_users", "ues", "num_ues", "sessions"))
+USERS = Column(
+    "users", ("n_users", "num_users", "active_users", "ues", "num_ues", "nof_ue", "sessions")
+)
 OFFERED = Column(
     "offered_mbps", ("offered", "demand", "load_mbps", "mbps", "kbps", "gbps"), units=MBPS
 )
@@ -88,13 +90,13 @@ def elapsed(table: CsvTable) -> Floats:
             f"{table.path}: line {table.lines[bad.argmax()]} has no readable time in "
             f"{table.heading(TIME.name)!r}; write seconds, or YYYY-MM-DD HH:MM:SS"
         )
-    since: Floats = (times - times.min()) * (1 if dates else _unit(times))
+    since: Floats = (times - times.min()) * (1 if dates else _unit(times, has_unit))
     return since
 
 
-def _unit(times: Floats) -> float:
+def _unit(times: Floats, has_unit: bool) -> float:
     """Seconds per unit of a column of times. Unix time shows its unit by its size."""
     if times.max() > _MILLISECONDS:
         return float(1000.0 ** -np.ceil(np.log10(times.max() / _MILLISECONDS) / 3))
-    recent = times.min() > _SERIAL_DAYS[0] and times.max() < _SERIAL_DAYS[1]
+    recent = not has_unit and times.min() > _SERIAL_DAYS[0] and times.max() < _SERIAL_DAYS[1]
     return 86_400 if recent and np.ptp(times) < _SERIAL_GAP * len(times) else 1

@@ -45,6 +45,7 @@ PERCENT = ("%", "percent", "pct")
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
 _NUMBER = r"^(?<number>[-+]?[\d.,]+(?:[eE][-+]?\d+)?)(?<unit>[\pL%][\pL/]*)?$"
+_DOTTED = r"^(\d{4})\.(\d\d)\.(\d\d)_(\d\d)\.(\d\d)\.(\d\d)"  # G-NetTrack's date and time
 _DAY_NS = 86_400 * 10**9
 
 _CLOCKS = ("%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H:%M", "%I:%M %p")
@@ -79,7 +80,7 @@ def to_numbers(cells: pl.Series, decimal: str) -> tuple[pl.Series, pl.Series]:
 
 def is_clock(cells: pl.Series) -> bool:
     """Whether a column holds dates or times of day rather than numbers."""
-    return 2 * cells.str.contains(r"\d:\d\d").sum() > (cells.str.len_bytes() > 0).sum()
+    return 2 * cells.str.contains(rf"\d:\d\d|{_DOTTED}").sum() > (cells.str.len_bytes() > 0).sum()
 
 
 def to_times(path: Path, cells: pl.Series, unit: str = "") -> pl.Series:
@@ -88,7 +89,8 @@ def to_times(path: Path, cells: pl.Series, unit: str = "") -> pl.Series:
     Args:
         unit: What the header says in brackets, such as ``mm:ss``.
     """
-    text = cells.str.strip_chars().str.replace(r"(:\d\d),(\d)", "$1.$2")
+    text = cells.str.strip_chars().str.replace(_DOTTED, "$1-$2-$3 $4:$5:$6")
+    text = text.str.replace(r"(:\d\d),(\d)", "$1.$2")
     text = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"Z$", "+00:00")
     text = text.str.replace(r"(:\d\d(?:\.\d+)?) (?:[A-Z]{3,5}|[A-Z][a-z]+ .*)$", "$1")
     text = text.str.replace_all(r"\s+", " ")

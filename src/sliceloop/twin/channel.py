@@ -1,19 +1,22 @@
 """Each UE's CQI over time. It depends on the seed and the UE alone, never on a decision."""
 
+import logging
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
-from sliceloop.kpi.schema import Kpi
+from sliceloop.files.labels import TABLE_SUFFIXES, TEXT_SUFFIXES, data_files
+
+_log = logging.getLogger(__name__)
 
 #: Gives the CQI at each of an array of seconds.
 Channel = Callable[[Floats], Floats]
 
+_ROW = ",row_ms="
 _TESTBED_CQIS = (6, 9)  # the range of UEs' medians in the real multi-UE logs
 _FADING_WAVES = 8
 _FADING_SECONDS = (2.0, 60.0)
@@ -23,8 +26,9 @@ _FADING_DEVIATION = 1.5
 def make_channel(name: str, seed: int, ue: int) -> Channel:
     """``testbed``, ``fading``, ``cqi1`` to ``cqi15``, a file, or a folder of files.
 
-    A file has the columns ``time_s,cqi``, or is a KPI log. It plays from its start. From a folder,
-    each UE draws a stretch by the seed.
+    A file has a time and a ``cqi`` column, or is a KPI log. As ``FILE,row_ms=1`` it is columns of
+    CQIs. It plays from its start, and UEs take its UEs or columns in turn. From a folder, each UE
+    draws a stretch by the seed.
     """
     rng = np.random.default_rng([seed, ue, 1])
     drawn = float(rng.integers(*_TESTBED_CQIS, endpoint=True))
@@ -32,16 +36,14 @@ def make_channel(name: str, seed: int, ue: int) -> Channel:
         return constant(drawn)
     if name == "fading":
         return _fading(drawn, rng)
-    if files := channel_files(name):
-        return _recorded(files, rng if Path(name).is_dir() else None)
-    return constant(float(name[3:]))
+    return _recorded(name, ue, rng) if channel_files(name) else constant(float(name[3:]))
 
 
 def channel_files(name: str) -> list[Path]:
     """The files that a channel reads. An unknown channel is refused."""
     if re.fullmatch(r"testbed|fading|cqi([1-9]|1[0-5])", name):
         return []
-    path = Path(name).absolute()
+    path = _place_and_row(name)[0]
     if path.is_file():
         return [path]
     if not (name and path.is_dir()):
@@ -49,8 +51,7 @@ def channel_files(name: str) -> list[Path]:
             f"unknown channel {name!r}; use testbed, fading, cqi1 to cqi15, a time_s,cqi file, "
             "a KPI log, or a folder of such files"
         )
-    files = [f for f in sorted(path.rglob("[!.]*")) if f.name.lower().endswith((".csv", ".csv.gz"))]
-    if not files:
+    if not (files := data_files(path, TABLE_SUFFIXES) or data_files(path, TEXT_SUFFIXES)):
         raise UserError(f"{name}: holds no CSV file; give a folder of time_s,cqi files")
     return files
 
@@ -79,36 +80,51 @@ def _fading(mean: float, rng: np.random.Generator) -> Channel:
     return cqi
 
 
-def _recorded(files: list[Path], rng: np.random.Generator | None) -> Channel:
-    """One recording, over and over. With ``rng``, from a random second of all the recordings."""
-    recordings = [_read(path, path.stat().st_mtime_ns) for path in files]
-    edges = np.cumsum([0, *(times[-1] for times, _ in recordings)])
-    drawn = rng.uniform(0, edges[-1]) if rng else 0.0
-    chosen = int(np.searchsorted(edges, drawn, side="right")) - 1
-    (times, cqi), skip = recordings[chosen], drawn - edges[chosen]
+def _recorded(name: str, ue: int, rng: np.random.Generator) -> Channel:
+    """One recording, over and over: the UE's own in a file, or from a random second of a folder."""
+    from sliceloop.files.tables import NoHeaderError
+    from sliceloop.twin.channel_file import read_channels
+
+    place, row_ms = _place_and_row(name)
+    recordings, refused = [], []
+    for path in channel_files(name):
+        try:
+            recordings += read_channels(path, row_ms, path.stat().st_mtime_ns)
+        except NoHeaderError as error:
+            refused.append(error)
+    if not recordings:
+        raise refused[0]
+    if refused and not ue:
+        _log.warning("%s: left out %d files, such as %s", place, len(refused), refused[0])
+    chosen, skip = ue % len(recordings), 0.0
+    if place.is_dir():
+        edges = np.cumsum([0, *(times[-1] for times, _ in recordings)])
+        drawn = rng.uniform(0, edges[-1])
+        chosen = int(np.searchsorted(edges, drawn, side="right")) - 1
+        skip = drawn - edges[chosen]
+    times, cqi = recordings[chosen]
+    if row_ms:
+        return _averaged(times, cqi, skip)
     return lambda at: cqi[np.searchsorted(times, (at + skip + 1e-9) % times[-1], side="right") - 1]
 
 
-@lru_cache(maxsize=512)
-def _read(path: Path, modified: int) -> tuple[Floats, Floats]:
-    """The seconds from which each CQI holds, and last the second at which the recording ends."""
-    from sliceloop.files.tables import Column, NoHeaderError, read_table
-    from sliceloop.kpi.read import read_log
+def _averaged(times: Floats, cqi: Floats, skip: float) -> Channel:
+    """The mean from each time to the next, since the twin asks once a period and rows are short."""
+    sums = np.append(0, np.cumsum(cqi * np.diff(times)))
 
-    try:
-        table = read_table(path, [Column("time_s", required=True), Column("cqi", required=True)])
-    except NoHeaderError:
-        log = read_log(path)
-        cqi = np.concatenate([segment.kpis[:, Kpi.DL_CQI] for segment in log.segments()])
-        if not (cqi >= 1).any():
-            raise UserError(f"{path}: holds no CQI report; give time_s,cqi or a KPI log") from None
-        times = np.arange(len(cqi) + 1.0) * log.period_ms / 1000
-        return times, replayed(times[:-1], cqi)(times[:-1])
-    times, cqi = table.numbers("time_s"), table.numbers("cqi")
-    if not len(times):
-        raise UserError(f"{path}: has no rows; give a CQI for each time_s")
-    if (wrong := (cqi < 0) | (cqi > 15) | (np.diff(times, prepend=-np.inf) < 0)).any():
-        line = table.lines[wrong.argmax()]
-        raise UserError(f"{path}: line {line} needs a CQI from 0 to 15, and a time_s that rises")
-    last_step = times[-1] - times[-2] if len(times) > 1 else 0
-    return np.append(times, times[-1] + (last_step or 1)) - times[0], np.maximum(cqi, 1)
+    def mean(at: Floats) -> Floats:
+        step = at[1] - at[0] if len(at) > 1 else times[1]
+        turns, within = np.divmod(np.append(at, at[-1] + step) + skip, times[-1])
+        areas = np.diff(turns * sums[-1] + np.interp(within, times, sums))
+        return np.asarray(areas / step).round(6)
+
+    return mean
+
+
+def _place_and_row(name: str) -> tuple[Path, float | None]:
+    place, given, row = name.partition(_ROW)
+    if not given:
+        return Path(name).absolute(), None
+    if not re.fullmatch(r"\d{1,5}(\.\d{1,4})?", row) or not float(row):
+        raise UserError(f"{place}: row_ms is {row!r}; give the milliseconds of a row, as in 0.5")
+    return Path(place).absolute(), float(row)

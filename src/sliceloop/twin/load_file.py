@@ -8,10 +8,13 @@ import numpy as np
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.files.seconds import OFFERED, THROUGHPUT, TIME, USERS, amounts, elapsed, read_rows
+from sliceloop.files.tables import Column
 
 #: Ten weeks.
 _LONGEST_S = 6_048_000
 _MOST_USERS = 1_000_000
+#: srsENB's total for the downlink, in bit/s.
+_SRSENB = Column("dl_brate")
 
 
 def read_load(path: Path | str, bitrate: float) -> tuple[Ints, Floats]:
@@ -24,12 +27,15 @@ def read_load(path: Path | str, bitrate: float) -> tuple[Ints, Floats]:
 
 @lru_cache(maxsize=2)  # every trial draws from the same file
 def _read(path: Path, bitrate: float, modified: int) -> tuple[Ints, Floats]:
-    table = read_rows(path, [TIME, USERS, OFFERED, THROUGHPUT])
+    table = read_rows(path, [TIME, USERS, OFFERED, THROUGHPUT, _SRSENB])
     times = elapsed(table)
     if times.max() > _LONGEST_S:
         raise UserError(f"{path}: spans over ten weeks; give times in seconds, or a part of it")
     offered = amounts(table, OFFERED)
-    mbps = _each_second(times, np.where(np.isnan(offered), amounts(table, THROUGHPUT), offered))
+    served = (
+        amounts(table, THROUGHPUT) if THROUGHPUT.name in table else amounts(table, _SRSENB) / 1e6
+    )
+    mbps = _each_second(times, np.where(np.isnan(offered), served, offered))
     users = _each_second(times, amounts(table, USERS))
     if mbps is None:
         if users is None:

@@ -59,5 +59,6 @@ def with_paths_from(value: Any, folder: Path, key: str = "") -> Any:
         named = not Phase.model_construct(play=value).file or not (place.suffix or place.exists())
     else:
         # A folder named like a built-in, such as a run called `fading`, must not stand in for it.
-        named = key != "channel" or value in ("testbed", "fading") or not place.exists()
+        file = Path(str(place).partition(",row_ms=")[0])
+        named = key != "channel" or value in ("testbed", "fading") or not file.exists()
     return str(place) if key in _PATH_KEYS or not named else value
