@@ -11,7 +11,10 @@ from sliceloop.files.output import check_output
 
 app = typer.Typer(no_args_is_help=True)
 
-Log = Annotated[Path, typer.Argument(help="A KPI log, a folder of them, or a run folder.")]
+Log = Annotated[
+    Path,
+    typer.Argument(help="A log of SCOPE, srsRAN, OCUDU or an xApp, a folder, or a run."),
+]
 Numbering = Annotated[
     str | None,
     typer.Option(
@@ -55,7 +58,7 @@ def info(
     ue_slices: UeSlices = None,
     json: Json = False,
 ) -> None:
-    """Count rows, UEs and gap-free segments, and say what had to be skipped."""
+    """Give figures by UE and by slice, and say what had to be skipped."""
     from sliceloop.kpi.describe import describe
     from sliceloop.kpi.read import read_log
 
@@ -70,10 +73,11 @@ def plot(
     log: Log,
     out: Annotated[Path, out_option("FILE")] = Path("kpi.html"),
     kpi: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A KPI to draw; repeat for more.")
+        list[str] | None, typer.Option(metavar="NAME", help="A KPI or counter; repeat for more.")
     ] = None,
     numbering: Numbering = None,
     period_ms: LogPeriod = None,
+    ue_slices: UeSlices = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -82,7 +86,10 @@ def plot(
     from sliceloop.report.logs import write_log_page
 
     check_output(out, [log], force)
-    write_log_page(read_log(log, numbering=numbering, period_ms=period_ms), out, kpi or ())
+    loaded = read_log(
+        log, numbering=numbering, period_ms=period_ms, ue_slices=parse_ue_slices(ue_slices)
+    )
+    write_log_page(loaded, out, kpi or ())
     print_json({"page": out}) if json else print(out)
 
 
@@ -92,6 +99,7 @@ def convert(
     out: Annotated[Path, out_option(None, "A .csv, .csv.gz or .parquet file, or a folder.")],
     numbering: Numbering = None,
     period_ms: LogPeriod = None,
+    ue_slices: UeSlices = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -99,7 +107,9 @@ def convert(
     from sliceloop.kpi import convert as writer
     from sliceloop.kpi.read import read_log
 
-    loaded = read_log(log, numbering=numbering, period_ms=period_ms)
+    loaded = read_log(
+        log, numbering=numbering, period_ms=period_ms, ue_slices=parse_ue_slices(ue_slices)
+    )
     files = writer.convert(loaded, out, force)
     if json:
         print_json({"files": files, "rows": len(loaded), "skipped": dict(loaded.skipped)})
@@ -108,7 +118,9 @@ def convert(
 
 
 def _print(facts: dict[str, Any]) -> None:
-    from sliceloop.report.logs import log_notes, log_table
+    from sliceloop.report.logs import log_notes, log_table, slice_table
 
     print_table(*log_table(facts))
+    if facts["by_slice"]:
+        print_table(*slice_table(facts))
     print("\n".join(log_notes(facts)))

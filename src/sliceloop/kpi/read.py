@@ -17,7 +17,7 @@ import numpy as np
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import SLICES
-from sliceloop.files.labels import TABLE_SUFFIXES, data_files, suffix
+from sliceloop.files.labels import TABLE_SUFFIXES, TEXT_SUFFIXES, data_files, suffix
 from sliceloop.files.tables import NoHeaderError
 from sliceloop.kpi import clock
 from sliceloop.kpi.formats import read_reports
@@ -34,7 +34,6 @@ _log = logging.getLogger(__name__)
 #: The name of the folders in which ColO-RAN and COMMAG keep their per-UE logs.
 COLORAN_FOLDER = re.compile(r"slices_bs\d+")
 
-_TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".out")
 _FORMATS = get_args(Format)
 _LEAST_IMSI = 1e9
 
@@ -82,7 +81,8 @@ def _placed(log: KpiLog, ue_slices: Mapping[str, Collection[int]]) -> KpiLog:
             if homes.setdefault(ue, name) != name:
                 raise UserError(f"UE {ue} is in both {homes[ue]} and {name}; give it to one")
             log.kpis[log.ues == ue, Kpi.SLICE_ID] = names.index(name)
-    return replace(log, slice_names=names)
+    files = [replace(file, reported=file.reported | {NAMES[Kpi.SLICE_ID]}) for file in log.files]
+    return replace(log, files=files, slice_names=names)
 
 
 def _slice_names(numbering: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -107,12 +107,12 @@ def _read_folder(folder: Path, read: Callable[[Path, int], KpiLog]) -> KpiLog:
         except NoHeaderError as error:
             return error
 
-    files = data_files(folder, (*TABLE_SUFFIXES, *_TEXT_SUFFIXES))
+    files = data_files(folder, (*TABLE_SUFFIXES, *TEXT_SUFFIXES))
     tables = [path for path in files if suffix(path) in TABLE_SUFFIXES]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         results = list(pool.map(attempt, tables, count(1)))
     if not any(isinstance(one, KpiLog) and one.files[0].format == "scope" for one in results):
-        texts = (path for path in files if suffix(path) in _TEXT_SUFFIXES)
+        texts = (path for path in files if suffix(path) in TEXT_SUFFIXES)
         results += map(attempt, texts, count(len(tables) + 1))
     logs = [result for result in results if isinstance(result, KpiLog)]
     refused = [result for result in results if isinstance(result, NoHeaderError)]
@@ -140,7 +140,7 @@ def _read_folder(folder: Path, read: Callable[[Path, int], KpiLog]) -> KpiLog:
 
 
 def _joined(folder: Path, logs: Sequence[KpiLog]) -> KpiLog:
-    names = tuple(sorted({name for log in logs for name in log.slice_names}))
+    names = tuple(dict.fromkeys(name for log in logs for name in log.slice_names))
     names = SLICES if _are_paper(names) else names
     for log in logs:
         _renumber(log.kpis, log.slice_names, names)

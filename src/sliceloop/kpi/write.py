@@ -1,5 +1,6 @@
 """KPI logs in SCOPE's own layout."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,8 @@ SCOPE_HEADER = ",".join(_NAMED.get(field, "") for field in range(SCOPE_WIDTH)) +
 _DECIMALS = 6
 
 
-def scope_rows(kpis: Floats) -> bytes:
-    """(rows, 31) KPIs as lines of 36 fields. A missing KPI is an empty field."""
+def scope_rows(kpis: Floats, further: Iterable[pl.Series] = ()) -> bytes:
+    """(rows, 31) KPIs as lines of 36 fields, and any ``further``. A missing KPI is empty."""
     columns = np.full((SCOPE_WIDTH, len(kpis)), np.nan)
     columns[_FIELDS] = kpis.T
     columns[np.isinf(columns)] = np.nan
@@ -28,7 +29,8 @@ def scope_rows(kpis: Floats) -> bytes:
         )
         for field, (values, exact) in enumerate(zip(columns, whole, strict=True))
     ]
-    return pl.DataFrame(series).write_csv(include_header=False, float_scientific=False).encode()
+    frame = pl.DataFrame([*series, *(one.alias(f"+{one.name}") for one in further)])
+    return frame.write_csv(include_header=False, float_scientific=False).encode()
 
 
 def append_logs(folder: Path, ues: Ints, kpis: Floats) -> None:

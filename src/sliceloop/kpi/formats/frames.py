@@ -143,7 +143,7 @@ class _Walk:
             return
         stamp = frame.get("timestamp")
         time = (fields.json_time(stamp) or np.nan) if isinstance(stamp, str) else json_number(stamp)
-        time = time / 1000 if time > 1e11 else time
+        time = np.nan if np.isinf(time) else time / 1000 if time > 1e11 else time
         if cells[0] is not frame or not self.times or not abs(time - self.times[-1]) < _TOGETHER_S:
             self.times.append(time)
         for cell in cells:

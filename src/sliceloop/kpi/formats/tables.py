@@ -10,6 +10,7 @@ import polars as pl
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
+from sliceloop.core.slices import MAX_SLICES
 from sliceloop.files.tables import Column, CsvTable, NoHeaderError, read_table
 from sliceloop.files.values import MBPS
 from sliceloop.kpi import fields
@@ -25,12 +26,13 @@ from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
 _NOT_LETTERS = (string.punctuation + " ").encode()
 _TIME = Column(NAMES[0], ("timestamp ms", "timestamp s", "time", "time ms", "time s"), "time")
 _ANY_TIME = replace(_TIME, aliases=(*_TIME.aliases, "collectStartTime", "datetime", "time us"))
-_SLICE = Column("slice", ("slice name", "snssai", "nssai"), "text")
+_SLICE_NAME = Column("slice_name", kind="text")
+_SLICE = replace(_SLICE_NAME, aliases=("slice", "snssai", "nssai"))
 _SLICE_ID = Column(NAMES[Kpi.SLICE_ID])
 _UE_IDS = ("ue id", "imsi", "supi", "rnti", "amf ue ngap id", "gnb cu ue f1ap id", "ran ue id")
 _UE = Column("ue", (*_UE_IDS, "ue index"), "text")
 
-_SCOPE = (_TIME, *(Column(NAMES[kpi], (SCOPE_HEADERS[kpi],)) for kpi in list(Kpi)[1:]), _SLICE)
+_SCOPE = (_TIME, *(Column(NAMES[kpi], (SCOPE_HEADERS[kpi],)) for kpi in list(Kpi)[1:]), _SLICE_NAME)
 _KPM_RATES = (Column(name, units=MBPS) for name in (fields.DOWNLINK, fields.UPLINK))
 _KPM = (*_KPM_RATES, _ANY_TIME, _UE, _SLICE, _SLICE_ID)
 #: srsUE's name for one key of ``ue_list``, and srsRAN's own older name for another.
@@ -73,8 +75,8 @@ def read_columns(path: Path, head: bytes, period_ms: int | None) -> Reports:
             del unreadable[name]
         elif name in values:
             reports.counters[name] = values[name]
-    if _SLICE.name in table and _SLICE_ID.name not in table:
-        reports.kpis[:, Kpi.SLICE_ID], reports.slice_names = _slices(table.frame[_SLICE.name])
+    if _SLICE.name in table:
+        reports.kpis[:, Kpi.SLICE_ID], reports.slice_names = _slices(table)
     reports.positions, reports.input_rows = table.positions, len(table) + len(table.damaged)
     reports.skipped += table.skipped
     reports.bad_values += {name: int(count) for name, count in unreadable.items()}
@@ -144,7 +146,7 @@ def _reporters(table: CsvTable, name: str, kpis: Floats) -> Floats:
     if _SLICE_ID.name in table:
         return kpis[:, Kpi.SLICE_ID]
     if _SLICE.name in table:
-        return _slices(table.frame[_SLICE.name])[0]
+        return _slices(table)[0]
     if 3 * np.count_nonzero(np.diff(kpis[:, Kpi.TIMESTAMP]) == 0) > len(table):
         raise UserError(
             f"{table.path}: rows share their times, and no column says whose each is; "
@@ -166,12 +168,15 @@ def _ids(cells: pl.Series) -> Floats:
     return names.rank("dense").cast(pl.Float64).to_numpy()
 
 
-def _slices(cells: pl.Series) -> tuple[Floats, tuple[str, ...]]:
+def _slices(table: CsvTable) -> tuple[Floats, tuple[str, ...]]:
     """Each row's slice, and their names. One that starts with a digit becomes ``slice1-42``."""
-    names = cells.str.to_lowercase().str.replace_all(r"[^a-z0-9_]+", "-").str.strip_chars("-_")
-    names = names.str.replace(r"^(\d|$)", "slice$1")
-    ids = names.rank("dense").cast(pl.Float64).to_numpy() - 1
-    return ids, tuple(names.drop_nulls().unique().sort())
+    cells = table.frame[_SLICE.name].str.to_lowercase().str.replace_all(r"[^a-z0-9_]+", "-")
+    cells = cells.str.strip_chars("-_").str.replace(r"^(\d|$)", "slice$1")
+    order = table.frame.get_column(_SLICE_ID.name, default=cells).arg_sort()
+    names = tuple(cells.gather(order).drop_nulls().unique(maintain_order=True))
+    if len(names) > MAX_SLICES:
+        raise UserError(f"{table.path}: names {len(names)} slices; keep at most {MAX_SLICES}")
+    return cells.cast(pl.Enum(names)).to_physical().cast(pl.Float64).to_numpy(), names
 
 
 def _one_row_a_report(reports: Reports) -> Reports:
