@@ -18,6 +18,7 @@ from sliceloop.cli.twin_options import Flags
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.scenario.scope import CONNECTOR
+from sliceloop.files.output import check_output
 from sliceloop.ran.e2 import sctp
 from sliceloop.ran.ratios import NR_CELL
 from sliceloop.ran.scope.controls import Dialect
@@ -26,6 +27,10 @@ from sliceloop.system.address import LOOPBACK, parse_address
 if TYPE_CHECKING:
     from sliceloop.experiment.gnb import Station
     from sliceloop.twin.cell import Twin
+
+_F1ap = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write an F1AP capture with each UE's slice.")
+]
 
 
 @dataclass(frozen=True)
@@ -114,12 +119,16 @@ def ocudu(
     ] = f"{LOOPBACK}:8001",
     plmn: options.Plmn = None,
     slices: options.Slices = None,
+    f1ap: _F1ap = None,
+    force: bool = False,
 ) -> Served:
     """Be OCUDU's WebSocket interface, by default on a 51-PRB NR carrier."""
     from sliceloop.ran.ocudu.station import OcuduStation
 
     cell, network = options.stand_in(scenario, plmn, slices, NR_CELL.changed(period_ms=250))
-    return Served(lambda twin: OcuduStation(twin, listen, network.plmn), cell, placed=True)
+    if f1ap:
+        check_output(f1ap, [scenario], force)
+    return Served(lambda twin: OcuduStation(twin, listen, network.plmn, f1ap), cell, placed=True)
 
 
 def e2(
@@ -134,6 +143,8 @@ def e2(
     ] = "ocudu",
     plmn: options.Plmn = None,
     slices: options.Slices = None,
+    f1ap: _F1ap = None,
+    force: bool = False,
 ) -> Served:
     """Be an E2 node, by default on a 51-PRB NR carrier."""
     from sliceloop.ran.e2.agent import Profile
@@ -141,7 +152,9 @@ def e2(
 
     dial = partial(sctp.dial, *parse_address(connect))
     cell, network = options.stand_in(scenario, plmn, slices, NR_CELL)
-    profile = Profile(gnb_id=gnb_id, plmn=network.plmn, like=like)
+    if f1ap:
+        check_output(f1ap, [scenario], force)
+    profile = Profile(gnb_id=gnb_id, plmn=network.plmn, like=like, f1ap=f1ap)
     sctp.require_sctp()
     return Served(lambda twin: E2Station(twin, dial, profile), cell, placed=True)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sliceloop.cli.common import print_json, print_table
+from sliceloop.cli.common import print_blocks, print_json
 
 if TYPE_CHECKING:
     from sliceloop.experiment.scenario.schema import Scenario
@@ -65,15 +65,14 @@ def run_and_print(
     with suppress(RunFailedError):  # it has been logged, and the results are still wanted
         record_on_testbed(scenario, out, control, force, monitors, kind=kind, metrics=metrics)
 
-    from sliceloop.cli.live_view import closing_tables
+    from sliceloop.cli.live_view import closing_blocks
     from sliceloop.loop.live.journal import UNRECORDED
 
     (live,) = started
     if json:
         print_json(live.summary)
     else:
-        for table in closing_tables(live):
-            print_table(*table)
+        print_blocks(closing_blocks(live))
         if not live.folder.withdrawn:
             print(f"Recorded in {out}")
     if live.summary["failures"] or any(loop.counts[UNRECORDED] for loop in live.loops):

@@ -22,11 +22,13 @@ from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.live.cell import LiveCell, slice_name
 from sliceloop.loop.live.plane import LivePlane
 from sliceloop.loop.live.run import LiveRun
+from sliceloop.report.answer import answer
 from sliceloop.report.tables import Rows, number
 
 _REDRAW_S, _LINE_S = 0.5, 5.0
 _MOST_UES, _MOST_PENDING = 16, 4
 _VERBS = {True: "asking for", False: "would ask for"}
+_STYLES = {"violated": "bold red", "kept": "green"}
 _UE_COLUMNS = {
     "Down, Mbit/s": (Kpi.TX_BRATE, ".2f"),
     "Up, Mbit/s": (Kpi.RX_BRATE, ".2f"),
@@ -59,10 +61,14 @@ def draw(live: LiveRun) -> Group:
     for cell in live.cells:
         style = "bold red" if cell.guard.trouble else "bold"
         parts.append(Text(status_line(cell, live.config.control), style))
+        for name, sla in cell.slas.items():
+            if len(live.cells) == 1 or sla.state == "violated":
+                parts.append(Text(f"  SLA of {name}: {sla}", _STYLES.get(sla.state, "")))
         if cell.latest:
             pending = cell.latest[0].pending[:_MOST_PENDING]
             parts += [Text(f"  pending: {command}", "yellow") for command in pending]
             parts += [_ue_table(*cell.latest)] if len(live.cells) == 1 else []
+    parts += [Text(live.promises.refusal, "yellow")] if live.promises.refusal else []
     for plane in live.planes:
         style = "bold red" if plane.guard.trouble else "bold"
         parts.append(Text(_plane_line(plane, live.config.control), style))
@@ -85,7 +91,16 @@ def status_line(cell: LiveCell, control: bool) -> str:
     return f"{line}; {_VERBS[control]} {' and '.join(requests)}" if requests else line
 
 
-def closing_tables(live: LiveRun) -> list[Rows]:
+def closing_blocks(live: LiveRun) -> list[str | Rows]:
+    """Each cell's verdicts, and then each loop's figures."""
+    summary, blocks = live.summary, list[str | Rows]()
+    for name, cell in summary.get("cells", {"": summary}).items():
+        if said := answer(cell | {"tolerance": summary.get("tolerance")}):
+            blocks += [f"{name}: {said[0]}" if name else said[0], *said[1:]]
+    return blocks + list(_closing_tables(live))
+
+
+def _closing_tables(live: LiveRun) -> list[Rows]:
     cells, counts = live.cells, [cell.counts for cell in live.cells]
     scored = any(cell.plant.cell.is_paper for cell in cells)
     rows = [
@@ -148,7 +163,8 @@ def _ue_table(obs: Observation, sent: Command) -> Table:
 
 def _print_lines(live: LiveRun) -> None:
     for cell in live.cells:
-        print(status_line(cell, live.config.control), file=sys.stderr)
+        slas = (f"\n  SLA of {name}: {sla}" for name, sla in cell.slas.items())
+        print(status_line(cell, live.config.control), *slas, sep="", file=sys.stderr)
     for plane in live.planes:
         print(_plane_line(plane, live.config.control), file=sys.stderr)
 

@@ -49,6 +49,10 @@ UeSlices = Annotated[
         help="UEs known to be in a slice. An RNTI is 17921, 0x4601, or 4601 as on the console.",
     ),
 ]
+F1ap = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The gNB's log or F1AP capture, for each UE's slice."),
+]
 Prbs = Annotated[int | None, typer.Option(metavar="N", help="The carrier's PRBs. [default: 51]")]
 Radio = Annotated[
     Literal["lte", "nr15", "nr30"] | None,
@@ -80,7 +84,7 @@ def build(
     read, carrier = Scenario.read(file) if file else None, given(**carrier)
     own = read.radio.given() if read and isinstance(read.radio, Ocudu | E2) else {}
     if read and not isinstance(read.radio, table):  # the same gNB, by the other route
-        own = {key: own[key] for key in own.keys() & {"gnb_config", "plmn", "slicing"}}
+        own = {key: own[key] for key in own.keys() & {"gnb_config", "plmn", "slicing", "f1ap"}}
     if "urls" in settings and not (settings["urls"] or "urls" in own):
         raise UserError("no gNB to dial; give --url ws://HOST:PORT")
     radio = table(**own | given(**settings))

@@ -89,6 +89,7 @@ def ocudu(
     slices: options.Slices = None,
     resting: options.Resting = None,
     ue_slices: options.UeSlices = None,
+    f1ap: options.F1ap = None,
     sharing: options.Sharing = None,
     prbs: options.Prbs = None,
     radio: options.Radio = None,
@@ -98,7 +99,7 @@ def ocudu(
 ) -> Scenario:
     """Run on OCUDU or srsRAN, over its WebSocket interface."""
     ues = options.ue_slices(ue_slices, rntis=True)
-    table = {"urls": url, "gnb_config": gnb_config, "plmn": plmn, "ue_slices": ues}
+    table = {"urls": url, "gnb_config": gnb_config, "plmn": plmn, "ue_slices": ues, "f1ap": f1ap}
     carrier = {"prbs": prbs, "radio": radio, "sharing": sharing, "period_ms": period_ms}
     return options.build(scenario, Ocudu, table, carrier, slices, resting, control)
 
@@ -125,6 +126,7 @@ def e2(
     slices: options.Slices = None,
     resting: options.Resting = None,
     ue_slices: options.UeSlices = None,
+    f1ap: options.F1ap = None,
     sharing: options.Sharing = None,
     prbs: options.Prbs = None,
     radio: options.Radio = None,
@@ -136,7 +138,7 @@ def e2(
     """Take a RIC's place: E2 nodes connect here, and each gets a loop and a folder."""
     table = {
         **{"listen": listen, "via": via, "capture": pcap, "replace_capture": force or None},
-        **{"gnb_config": gnb_config, "plmn": plmn},
+        **{"gnb_config": gnb_config, "plmn": plmn, "f1ap": f1ap},
         "ue_slices": options.ue_slices(ue_slices, rntis=False),
     }
     carrier = {"prbs": prbs, "radio": radio, "sharing": sharing, "period_ms": period_ms}

@@ -31,6 +31,8 @@ class Observation:
         pending: Commands sent but not yet seen in effect, in words.
         shares: Each slice's least and greatest share now in force, where the plant has such.
         homes: The slice that each UE belongs in, where the plant knows it. Service counts there.
+        counters: By name, what else a base station measures of each UE: ``dl_offered_bytes``,
+            ``dl_delay_ms`` (a mean) and ``dl_drop_ratio`` (packets dropped for each one queued).
     """
 
     time: float
@@ -45,9 +47,11 @@ class Observation:
     pending: tuple[str, ...] = ()
     shares: Shares | None = None
     homes: Ints | None = None
+    counters: Mapping[str, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for array in (self.ues, self.kpis, self.slices, self.labels, self.service, self.homes):
+        known = self.labels, self.service, self.homes, *self.counters.values()
+        for array in (self.ues, self.kpis, self.slices, *known):
             if array is not None:
                 array.setflags(write=False)
 

@@ -32,6 +32,7 @@ class Recorder:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._kpi_logs = folder, kpi_logs
         self._batch: list[tuple[Observation, Command]] = []
+        self._more: list[dict[str, object]] = []
         self._rows, self._flushed = 0, time.monotonic()
 
     def __enter__(self) -> Self:
@@ -40,14 +41,16 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         self.flush()
 
-    def __call__(self, observation: Observation, command: Command) -> None:
+    def __call__(self, observation: Observation, command: Command, **more: object) -> None:
+        """``more`` are further keys of the period's line."""
         self._batch.append((observation, command))
+        self._more.append(more)
         self._rows += len(observation.ues)
         if self._rows >= _MOST_ROWS or time.monotonic() - self._flushed >= _FLUSH_S:
             self.flush()
 
     def flush(self) -> None:
-        batch, self._batch = self._batch, []
+        batch, more, self._batch, self._more = self._batch, self._more, [], []
         self._rows, self._flushed = 0, time.monotonic()
         if not batch:
             return
@@ -59,10 +62,12 @@ class Recorder:
             if self._kpi_logs and len(ues):
                 append_logs(self._folder, ues, kpis)
             with (self._folder / PERIODS).open("ab") as file:
-                file.write(b"".join(_periods(batch, ues, kpis)))
+                file.write(b"".join(_periods(batch, more, ues, kpis)))
 
 
-def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) -> Iterator[bytes]:
+def _periods(
+    batch: list[tuple[Observation, Command]], more: list[dict[str, object]], ues: Array, kpis: Array
+) -> Iterator[bytes]:
     """A line per period, with a list for each per-UE value. ``docs/formats.md`` has the keys."""
     counts = [len(obs.ues) for obs, _ in batch]
 
@@ -94,7 +99,7 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
             whole[~known] = None
     lists, end = {key: values.tolist() for key, values in per_ue.items()}, 0
     shared = any(obs.shares or sent.shares for obs, sent in batch)
-    for (obs, sent), count in zip(batch, counts, strict=True):
+    for (obs, sent), count, further in zip(batch, counts, more, strict=True):
         start, end = end, end + count
         line: dict[str, Any] = {
             "time": float(obs.time),
@@ -104,5 +109,6 @@ def _periods(batch: list[tuple[Observation, Command]], ues: Array, kpis: Array) 
             "pending": obs.pending,
             **({"shares": obs.shares, "asked_shares": sent.shares} if shared else {}),
             **{key: values[start:end] for key, values in lists.items()},
+            **further,
         }
         yield to_json(line, inf_nan_mode="null", fallback=np.generic.item) + b"\n"

@@ -39,7 +39,8 @@ _PER_UE = {
     **{key: (key, _INTS) for key in SERVICE},
 }
 SCHEMA = pl.Schema(
-    {"time": pl.Float64(), "status": pl.String(), "pending": pl.List(pl.String)}
+    {"time": pl.Float64(), "status": pl.String()}
+    | dict.fromkeys(("pending", "slas"), pl.List(pl.String))
     | dict.fromkeys(("split", "asked"), _INTS)
     | dict.fromkeys(("shares", "asked_shares"), pl.List(_FLOATS))
     | {key: kind for key, (_, kind) in _PER_UE.items()}

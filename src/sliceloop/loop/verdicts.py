@@ -1,6 +1,6 @@
 """Whether SLAs were met, from the violation shares in a result."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sliceloop.twin.delivery import CLAUSES
@@ -9,7 +9,8 @@ from sliceloop.twin.delivery import CLAUSES
 def judged(result: Mapping[str, Any], tolerance: float) -> dict[str, Any]:
     """The result with ``met`` and ``cause`` for each slice with an SLA, and ``met`` for all.
 
-    ``cause`` is the clause that failed most. ``met`` is None where there was nothing to judge.
+    ``cause`` is the clause that failed most. ``met`` is None where there was nothing to judge, or
+    where it depends on the seconds that a base station's counters left unjudged.
 
     >>> video = {"violation_share": 0.2, "uplink_rate_violation_share": 0.2}
     >>> found = judged({"slices": {"video": video, "internet": {}}}, tolerance=0.01)
@@ -23,15 +24,25 @@ def judged(result: Mapping[str, Any], tolerance: float) -> dict[str, Any]:
     }
     if not verdicts:
         return dict(result)
-    known = [one["met"] for one in verdicts.values() if one["met"] is not None]
     slices = {name: verdicts.get(name, {}) | one for name, one in result["slices"].items()}
-    return {"met": all(known) if known else None, **result, "slices": slices}
+    owed = (one for one in slices.values() if one.get("met") is not None or _doubt(one))
+    return {"met": all_met([one["met"] for one in owed]), **result, "slices": slices}
+
+
+def all_met(verdicts: Collection[bool | None]) -> bool | None:
+    return False if False in verdicts else True if verdicts and None not in verdicts else None
+
+
+def _doubt(figures: Mapping[str, Any]) -> float:
+    share = figures.get("unjudged_share") or 0
+    return share if share > 0 else 0
 
 
 def _verdict(figures: Mapping[str, Any], tolerance: float) -> dict[str, Any]:
     share = figures["violation_share"]
     failed = {c: part for c in CLAUSES if (part := figures.get(f"{c}_violation_share") or 0) > 0}
+    known = share is not None and share >= 0 and not share <= tolerance < share + _doubt(figures)
     return {
-        "met": bool(share <= tolerance) if share is not None and share >= 0 else None,
+        "met": bool(share <= tolerance) if known else None,
         "cause": max(failed, key=failed.__getitem__).replace("_", " ") if failed else None,
     }

@@ -7,10 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.cell import Cell, Shares, Split
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Status
 from sliceloop.core.slices import Snssai
+from sliceloop.ran.effects import Use
 from sliceloop.ran.ratios import FREE, Bounds, obstacle_to_ratios, slice_bounds
 from sliceloop.system.originals import Claim
 
@@ -214,6 +216,16 @@ class SliceLedger(Ledger[Snssai]):
                 claims[key] += raised
                 allowed[key] = bounds
         return allowed
+
+    def uses(self, slices: Ints, percent: Floats, backlogged: Bools | None = None) -> list[Use]:
+        """Each slice's use, from the slice and the percentage of the PRBs of each UE."""
+        confirmed, uses = self.confirmed, []
+        for index, one in enumerate(self._cell.slices):
+            if one.snssai and (members := slices == index).any():
+                waits = backlogged is not None and bool(backlogged[members].any())
+                total = float(percent[members].sum())
+                uses.append(Use(self.label(one.snssai), confirmed.get(one.snssai), total, waits))
+        return uses
 
     def in_force(self) -> tuple[Split | None, Shares | None, Status]:
         """The standing ratios, or else the configured ones, and the split that they amount to."""

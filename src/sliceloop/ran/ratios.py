@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from pydantic import model_validator
@@ -54,10 +55,12 @@ class Slicing(Config):
     Attributes:
         plmn: The MCC and MNC.
         ue_slices: The ids of the UEs that are known to be in each slice, by its name.
+        f1ap: The gNB's F1AP capture or its log, which tells the slices of the other UEs.
     """
 
     plmn: str = "00101"
     ue_slices: dict[str, tuple[int, ...]] = {}  # noqa: RUF012 (Pydantic copies defaults)
+    f1ap: Path | None = None
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:

@@ -57,13 +57,17 @@ class Rows:
             self._warn_of_absent()
         return np.array(ues, np.int64), kpis, slices
 
+    def unnamed(self, ues: Sequence[int]) -> list[int]:
+        """Those whose slice the user has not given."""
+        return [ue for ue in ues if ue not in self._homes]
+
     def note_ratio_command(self) -> None:
         """Ratios protect a UE only in the slice that it is really in, which may not be known."""
         if unknown := [ue for ue, index in self._latest.items() if index == UNKNOWN]:
             if not self._counts[_GUESSED]:
                 log.warning(
                     "%s: the slice of UE %s is unknown, so the ratios may protect nobody; "
-                    "give --ue-slice NAME=ID, or ue_slices in the scenario",
+                    "give the gNB's log with --f1ap, or --ue-slice NAME=ID",
                     self._station,
                     _listed(unknown),
                     extra={"event": "unknown slices"},

@@ -1,14 +1,37 @@
-"""The twin under a 5G base station's controls: ratios by S-NSSAI, and caps by UE."""
+"""The twin as a 5G base station: ratios by S-NSSAI, caps by UE, and RLC's counters."""
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from sliceloop.core.radio import Command
+import numpy as np
+
+from sliceloop.core.arrays import Floats
+from sliceloop.core.radio import Command, Observation, Service
 from sliceloop.core.slices import Snssai
+from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.ratios import STANDARD_SST, Bounds, slice_bounds
 from sliceloop.twin.cell import Twin
+from sliceloop.twin.queues import FIRST_RNTI
 
 log = logging.getLogger(__name__)
+
+
+class TwinRlc:
+    """Counts as OCUDU's RLC does, which knows the bytes that come in and not those that leave."""
+
+    def __init__(self) -> None:
+        self._queued: dict[int, float] = {}
+
+    def counts(self, obs: Observation) -> Floats:
+        """For each UE, the packets offered and dropped, their summed delay and the bytes queued."""
+        assert obs.service is not None
+        ues, queued = obs.ues.tolist(), obs.kpis[:, Kpi.DL_BUFFER]
+        grown = queued - [self._queued.get(ue, 0) for ue in ues]
+        self._queued = dict(zip(ues, queued.tolist(), strict=True))
+        packets = obs.service[:, [Service.OFFERED, Service.DROPPED, Service.DELAY_SUM_MS]]
+        size = (obs.service[:, Service.DELIVERED_BYTES] + grown).clip(0)
+        return np.column_stack([packets, size * (packets[:, 0] > packets[:, 1])])
 
 
 class TwinRatios:
@@ -51,10 +74,19 @@ class TwinRatios:
         for imsi, bounds in self.ues.items():
             twin.cap_ue(imsi, bounds.high / 100)
 
-    def announce(self, ids: Sequence[int]) -> None:
-        """Log what an xApp must be told, given the id by which it will know each UE."""
+    def announce(self, ids: Sequence[int], f1ap: Path | None = None) -> None:
+        """Log what an xApp must be told, given the id by which it will know each UE.
+
+        Args:
+            f1ap: Where to write a capture that tells each UE's slice.
+        """
         cell, ues = self._twin.cell, self._twin.ues
         homes = [ue.home_as(ue.traffic.label, cell) for ue in ues]
+        if f1ap:
+            from sliceloop.ran.f1ap.capture import write_attaches
+
+            snssais = ((*self.snssais, None)[home] for home in homes)
+            write_attaches(f1ap, list(enumerate(snssais, FIRST_RNTI)))
         options = []
         for index, (name, snssai) in enumerate(zip(cell.names, self.snssais, strict=True)):
             if snssai:

@@ -28,6 +28,9 @@ def _of_one(result: Mapping[str, Any]) -> str:
     if failed:
         plural, verb = ("s", "are") if len(failed) > 1 else ("", "is")
         return f"The SLA{plural} of {_listed(failed)} {verb} NOT met."
+    if doubted := [name for name in unjudged if result["slices"][name].get("unjudged_share")]:
+        others = " The others are met." * any(one["met"] for one in _promised(result).values())
+        return f"The base station's counters cannot settle the SLA of {_listed(doubted)}.{others}"
     if result["met"] is None:
         return "No SLA could be judged."
     return "Every SLA that could be judged is met." if unjudged else "Every SLA is met."
@@ -71,9 +74,17 @@ def _rule(summary: Mapping[str, Any]) -> str:
 
 
 def _verdicts(result: Mapping[str, Any]) -> Rows:
-    return ["Slice", "SLA", "Seconds violated", "Mostly by"], [
-        [name, _WORDS[one["met"]], number(one["violation_share"], ".1%"), one["cause"] or "–"]
-        for name, one in _promised(result).items()
+    slices, shares = _promised(result), {"violation_share": "Seconds violated"}
+    if any("unjudged_share" in one for one in slices.values()):
+        shares["unjudged_share"] = "Not judgeable"
+    return ["Slice", "SLA", *shares.values(), "Mostly by"], [
+        [
+            name,
+            _WORDS[one["met"]],
+            *(number(one[key], ".1%") for key in shares),
+            one["cause"] or "–",
+        ]
+        for name, one in slices.items()
     ]
 
 

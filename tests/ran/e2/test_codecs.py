@@ -12,6 +12,7 @@ from sliceloop.ran.e2 import asn, ccc, e2ap, kpm, plmn, rc
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.controls import control_request
 from sliceloop.ran.e2.e2ap import Ie, Message
+from sliceloop.ran.e2.measurements import RLC
 from sliceloop.ran.e2.node import Node, answer
 from sliceloop.ran.e2.subscriptions import subscription_request
 from sliceloop.ran.ratios import Bounds
@@ -44,7 +45,7 @@ def test_every_recorded_message_decodes_and_survives_encoding(data, agent):
 def test_ocudu_offers_everything(data):
     node = Node.from_setup(message(data, OCUDU, "E2setupRequest"))
     cell = {"plmnIdentity": {"mcc": "001", "mnc": "01"}, "nRCellIdentity": "00066C000"}
-    assert node == Node("gnb-00101-411-du1", {2: NAMES}, {4: [cell]}, frozenset({3}))
+    assert node == Node("gnb-00101-411-du1", {2: (*NAMES, *RLC)}, {4: [cell]}, frozenset({3}))
 
 
 @pytest.mark.parametrize("agent", FLEXRIC)

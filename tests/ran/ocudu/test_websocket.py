@@ -326,7 +326,8 @@ def test_the_twin_answers_the_recorded_commands_as_ocudu_did(data, twin):
 def test_the_twins_kpis_cross_the_socket(twin):
     for _ in range(20):
         sent = twin.observe()
-    metrics = messages.read_frame(messages.metrics_frames(sent, [0, 1, 2], 1.7e9)[-1])
+    frames = messages.metrics_frames(sent, [0, 1, 2], np.zeros((3, 4)), 1.7e9)
+    metrics = messages.read_frame(frames[-1])
     got = np.full_like(sent.kpis, np.nan)
     messages.fill_kpis(got, metrics)
     exact = [Kpi.TX_BRATE, Kpi.RX_BRATE, Kpi.DL_BUFFER, Kpi.UL_BUFFER, Kpi.TX_PKTS, Kpi.UL_SINR]

@@ -1,12 +1,14 @@
 """Runs a scenario on real base stations and user planes."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuController, CpuSpec, CpuWatcher
 from sliceloop.experiment.scenario.plants import HostPlanes, Limits, NoRadio, TwinRadio
+from sliceloop.experiment.scenario.reload import SlaFiles
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.loop.folder import Run
 from sliceloop.loop.live.base import CpuPlant, LiveConfig, UserPlane
@@ -56,7 +58,8 @@ def record_on_testbed(
 ) -> Run:
     """Observe for the scenario's ``seconds``, and with ``control`` also act.
 
-    The traffic is whatever the testbed carries, so the scenario's UEs are not used.
+    The traffic is whatever the testbed carries, so the scenario's UEs are not used. SLAs that are
+    edited in its files take effect as it runs.
 
     Args:
         metrics: ``HOST:PORT`` on which to serve Prometheus metrics.
@@ -81,7 +84,10 @@ def record_on_testbed(
     plants = () if isinstance(radio, NoRadio) else radio.connect(cells, control)
     stack = Stack(kind, plants, {}, planes, scenario.record_of(), scenario.inputs())
     live = LiveRun(stack, config, out, force)
-    live.stop = stop or live.stop
+    live.stop, live.promises.tolerance = stop or live.stop, scenario.tolerance
+    if plants:
+        files = SlaFiles(scenario, config, live.promises)
+        monitors = [*monitors, lambda _: nullcontext(files)]
     if failures := live.run(watchers, monitors)["failures"]:
         raise RunFailedError(live.folder, failures)
     return live.folder

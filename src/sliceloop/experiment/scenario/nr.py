@@ -40,11 +40,13 @@ class _NrTable(RadioTable):
             period, the PLMN, and the slices with their configured ratios.
         plmn: The MCC and MNC: by default those of ``gnb_config``, or else 00101.
         ue_slices: The ids of the UEs that are known to be in each slice, by its name.
+        f1ap: For each cell in order, its gNB's log or F1AP capture, which tells the other UEs'.
     """
 
     gnb_config: Annotated[tuple[Path, ...], _ONE_OR_MORE] = ()
     plmn: str | None = None
     ue_slices: dict[str, tuple[int, ...]] = {}  # noqa: RUF012 (Pydantic copies defaults)
+    f1ap: Annotated[tuple[Path, ...], _ONE_OR_MORE] = ()
     slicing: SliceLists = SliceLists()
 
     def defaults(self) -> dict[str, Any]:
@@ -70,10 +72,11 @@ class _NrTable(RadioTable):
     def inputs(self) -> list[Path]:
         return list(self.gnb_config)
 
-    def network(self) -> Slicing:
-        """The PLMN, and the UEs of each slice."""
+    def network(self, index: int = 0) -> Slicing:
+        """The PLMN, and the UEs of each slice in one of the cells."""
         plmn = self.plmn or self.slicing.plmn or (self._gnb.plmn if self._gnb else "00101")
-        return Slicing(plmn=plmn, ue_slices=self.ue_slices)
+        f1ap = self.f1ap[index] if self.f1ap else None
+        return Slicing(plmn=plmn, ue_slices=self.ue_slices, f1ap=f1ap)
 
     @cached_property
     def _gnb(self) -> "GnbConfig | None":
@@ -93,7 +96,7 @@ class _NrTable(RadioTable):
         pairs = zip(cell.slices, slice_bounds(cell.configured), strict=True)
         listed = ", ".join(f"{one.name} ({one.snssai}) at {bounds}" for one, bounds in pairs)
         log.info("in PLMN %s, the safe state and what is left: %s", self.network().plmn, listed)
-        if not (cell.sharing or self.ue_slices):
+        if not (cell.sharing or self.ue_slices or self.f1ap):
             log.warning(
                 "without sharing, a UE whose slice is guessed can be starved; give --ue-slice"
             )
@@ -126,9 +129,10 @@ class Ocudu(_NrTable):
         from sliceloop.ran.ocudu.plant import OcuduPlant
 
         check_one_each(cells, self.urls, "urls")
+        check_one_each(cells, self.f1ap or cells, "f1ap files")
         plants = [
-            OcuduPlant(url, cell, self.network(), "period_ms" not in cell.given(), control)
-            for (_, cell), url in zip(cells, self.urls, strict=True)
+            OcuduPlant(url, cell, self.network(index), "period_ms" not in cell.given(), control)
+            for index, ((_, cell), url) in enumerate(zip(cells, self.urls, strict=True))
         ]
         for plant in plants if control else ():
             self._check_ratio_control(plant.cell)
@@ -155,6 +159,8 @@ class E2(_NrTable):
         from sliceloop.ran.e2.pcap import Capture
 
         cell = cells[0][1]
+        if len(self.f1ap) > 1:
+            raise UserError("nodes connect in any order, so f1ap is for the first; give one file")
         if control and self.via != "ues":
             self._check_ratio_control(cell)
         capture = Capture(self.capture, self.replace_capture) if self.capture else None

@@ -11,7 +11,7 @@ from sliceloop.traffic.play import Phase
 
 _CONTROLLER_KEYS = {"policy", "classifier", "cpu"}
 _PATH_KEYS = {
-    *("traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples", "a1"),
+    *("traces", "files", "kubeconfig", "capture", "gnb_config", "load", "samples", "a1", "f1ap"),
     "rates",
 }
 

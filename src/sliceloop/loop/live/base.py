@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic import Field, field_validator
 
@@ -13,6 +13,9 @@ from sliceloop.core.radio import Capabilities, Command, Observation
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec, CpuWatcher
 from sliceloop.loop.folder import Run
 from sliceloop.system.plugins import Spec, is_plugin, split_settings
+
+#: The fields of a ``Slice`` that may change during a run.
+PROMISED = ("downlink", "uplink", "priority")
 
 #: Baselines that are configurations of a base station, and what to do in their place.
 _NOT_LIVE = {
@@ -60,6 +63,26 @@ class LiveConfig(Config):
         return max(self.stale_s, 4 * period_s)
 
 
+@dataclass
+class Promises:
+    """What a run is held to. The run's own thread may replace any field at any time.
+
+    Attributes:
+        edits: By a slice's name, the values of ``PROMISED`` that replace those it started with.
+        changes: A record of each edit.
+        refusal: Why the files' latest edit was not taken, if it was not.
+    """
+
+    tolerance: float = 0.01
+    edits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    refusal: str = ""
+
+
+def edited(cell: Cell, edits: dict[str, dict[str, Any]]) -> Cell:
+    return cell.changed(slices=[one.changed(**edits.get(one.name, {})) for one in cell.slices])
+
+
 class Steered(Protocol):
     """What a cell's loop needs of its plant.
 
@@ -88,10 +111,12 @@ class LivePlant(Steered, Protocol):
 
     Attributes:
         name: Names its folder and labels its metrics.
+        cell: Its loop replaces it when SLAs change, and later observations carry the new one.
         counts: Events worth reporting, such as dropped rows and refusals. No key names a UE.
     """
 
     name: str
+    cell: Cell
     counts: Counter[str]
 
     def __enter__(self) -> object: ...

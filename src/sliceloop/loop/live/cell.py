@@ -11,18 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from sliceloop.core.arrays import ratio
 from sliceloop.core.cell import Cell
-from sliceloop.core.radio import Command, Observation, Service, Watcher
+from sliceloop.core.radio import Command, Observation, Watcher
 from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.health import StallWatch
 from sliceloop.loop.controller import SliceController
-from sliceloop.loop.live.base import LiveConfig, LivePlant, Steered
+from sliceloop.loop.live.base import LiveConfig, LivePlant, Promises, Steered, edited
 from sliceloop.loop.live.controllers import safe_state
 from sliceloop.loop.live.guard import STALE, Guard
 from sliceloop.loop.live.journal import Journal
+from sliceloop.loop.live.slas import SlaState, SlaWatch
 from sliceloop.loop.runner import run_loop
 from sliceloop.loop.tally import STAYS, Tally
+from sliceloop.loop.verdicts import judged
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 DECISION_EDGES = np.array([float(f"{10 ** (step / 10):.2g}") for step in range(-50, 11)])
 
 _POLL_S = 0.1
+_REPEAT_S = 30.0
 _GAP_S = 2.0  # real UEs miss up to a second of reports whenever they reconnect
 
 
@@ -75,7 +77,7 @@ class CellLoop:
     def decide(self, observation: Observation, now: float, /) -> Command:
         """After a gap in the reports, a fresh controller takes over."""
         cell = observation.cell
-        if self.latest and now - self.latest[0].time > _GAP_S + 2 * cell.period_s:
+        if self.latest and _is_gap(now - self.latest[0].time, cell):
             self._controller = None
             self.guard.renew()
         self._controller = self._controller or self._make_controller(cell)
@@ -114,12 +116,19 @@ class LiveCell(CellLoop):
 
     Attributes:
         decisions: Decision times, from a whole period to its command, by ``DECISION_EDGES``.
+        heard_at: When its last period came, in Unix seconds.
     """
 
     plant: LivePlant
 
     def __init__(
-        self, plant: LivePlant, name: str, config: LiveConfig, guard: Guard, folder: Path
+        self,
+        plant: LivePlant,
+        name: str,
+        config: LiveConfig,
+        guard: Guard,
+        folder: Path,
+        promises: Promises,
     ) -> None:
         super().__init__(plant, name, config, guard)
         self.journal = Journal(folder)
@@ -127,21 +136,27 @@ class LiveCell(CellLoop):
         self.decisions = np.zeros(len(DECISION_EDGES) + 1, np.int64)
         self.decision_total_s, self.rows = 0.0, 0
         self._stalls, self._counts, self._guessed = StallWatch(), Counter[str](), False
-        # The last row takes the UEs whose slice is unknown.
-        self._service = np.zeros((len(plant.cell.slices) + 1, len(Service)))
+        self.watch, self.heard_at = SlaWatch(plant.cell), math.nan
+        self._promises, self._first = promises, plant.cell.slices
+        self._edits: object = None
+        self._judged_to, self._said = math.inf, dict[str, float]()
+
+    def step(self, seconds: float, watchers: Sequence[Watcher] = ()) -> bool:
+        if (edits := self._promises.edits) is not self._edits and (edits or self._edits):
+            self.plant.cell = edited(self.plant.cell.changed(slices=self._first), edits)
+            self._edits = edits
+        return super().step(seconds, watchers)
 
     def record(self) -> None:
         """Write out the periods that are waiting, and add them to the totals."""
         times = []
-        for observation, command, decision_s, _ in self.journal.write():
+        for observation, command, decision_s, _ in self.journal.write(self._judge):
             self.rows += len(observation.ues)
             if command is not None:
                 self.tally(observation, command)
                 self._remark(observation)
                 for ue in self.tally.newly_unknown(observation, command):
                     log.warning("%s: UE %d %s", self.name, ue, STAYS, extra={"event": "unknown"})
-                if observation.service is not None:
-                    np.add.at(self._service, observation.slices, np.nan_to_num(observation.service))
                 times.append(decision_s)
         np.add.at(self.decisions, np.searchsorted(DECISION_EDGES, times), 1)
         self.decision_total_s += sum(times)
@@ -151,6 +166,20 @@ class LiveCell(CellLoop):
         # Copying a dict is atomic, and the cell's own thread may be adding a key.
         parts = (self.plant.counts, self.guard.counts, self.journal.counts, self._counts)
         return sum((Counter(dict(part)) for part in parts), Counter())
+
+    @property
+    def silent_s(self) -> float:
+        """For how long it has had no report, if its KPIs are stale."""
+        silent_s = time.time() - self.heard_at
+        return silent_s if silent_s > self._config.patience_s(self.plant.cell.period_s) else 0
+
+    @property
+    def slas(self) -> dict[str, SlaState]:
+        """The state now of each slice with an SLA."""
+        states, stale = self.watch.states, self.silent_s
+        waiting = SlaState("unjudged", {}, "no whole second is reported yet")
+        now = {s.name: states.get(s.name, waiting) for s in self.plant.cell.slices if s.has_sla}
+        return {name: one.unjudged("KPIs are stale") if stale else one for name, one in now.items()}
 
     def decision_ms(self, percentile: float) -> float:
         """The upper edge of the bin that holds this percentile."""
@@ -167,11 +196,9 @@ class LiveCell(CellLoop):
             "counts": dict(self.counts),
             "slices_guessed": self._guessed,
         }
-        for figures, sums in zip(summary["slices"].values(), self._service, strict=False):
-            offered, dropped = sums[Service.OFFERED], sums[Service.DROPPED]
-            if offered:
-                figures["drop_share"] = ratio(dropped, offered)
-                figures["mean_delay_ms"] = ratio(sums[Service.DELAY_SUM_MS], offered - dropped)
+        for name, figures in summary["slices"].items():
+            figures |= self.watch.figures(name)
+        summary = judged(summary, self._promises.tolerance)
         if self.latest:
             obs, sent = self.latest
             classes = [] if sent.classes is None else sent.classes.tolist()
@@ -189,13 +216,29 @@ class LiveCell(CellLoop):
         return summary
 
     def _keep(self, observation: Observation, command: Command | None) -> None:
+        self.heard_at = time.time()
         self.journal.put(observation, command, self._decision_s)
+
+    def _judge(self, obs: Observation) -> object:
+        """A slice whose SLA keeps failing is logged twice a minute."""
+        if _is_gap(obs.time - self._judged_to, obs.cell):
+            self.watch.skip(obs.time - self._judged_to)
+        self._judged_to, states = obs.time, self.watch(obs)
+        for name, one in self.watch.states.items() if states else ():
+            if one.state == "violated" and obs.time >= self._said.get(name, -math.inf) + _REPEAT_S:
+                self._said[name] = obs.time
+                log.warning("%s: the SLA of %s is %s", self.name, name, one, extra={"event": "sla"})
+        return states
 
     def _remark(self, obs: Observation) -> None:
         for stall in self._stalls.update(obs.ues, obs.kpis, obs.cell.period_s):
             self._counts["stalled UEs"] += 1
             log.warning("%s: %s", self.name, stall, extra={"event": "stalled"})
         self._guessed |= self._config.policy != "none" and UNKNOWN in obs.slices.tolist()
+
+
+def _is_gap(seconds: float, cell: Cell) -> bool:
+    return seconds > _GAP_S + 2 * cell.period_s
 
 
 def slice_name(obs: Observation, index: int) -> str:

@@ -32,6 +32,7 @@ class Guard:
         specs: What to build the controller from: each part as given, or a function that asks its
             process.
         trouble: Why the safe state is in use, if it is.
+        fault: How the controller last failed, if it ever has.
         counts: Fallbacks by cause.
     """
 
@@ -40,8 +41,8 @@ class Guard:
         self._workers: list[Worker] = []
         self._said: dict[str, float] = {}
         self._announced = self._decided = False
-        self._due, self._last_trouble = 0.0, ""
-        self.name = self.trouble = ""
+        self._due = 0.0
+        self.name = self.trouble = self.fault = ""
         self.specs = {key: part.spec for key, part in parts.items()}
         self.counts: Counter[str] = Counter()
 
@@ -87,7 +88,7 @@ class Guard:
                 log.info(message, self.name, extra={"event": "resumed"})
             self.trouble, self._announced, self._decided = "", False, True
             return command
-        self._last_trouble = detail
+        self.fault = detail
         return self.fall_back(cause, detail, safe)
 
     def fall_back(self, cause: str, detail: str, safe: tuple[_Sent, str]) -> _Sent:
@@ -105,9 +106,9 @@ class Guard:
     @property
     def failure(self) -> str:
         """What went wrong, if the controller has been asked and has yet to decide anything."""
-        if self._decided or not self._last_trouble:
+        if self._decided or not self.fault:
             return ""
-        return f"{self.name}: the controller failed in every period ({self._last_trouble})"
+        return f"{self.name}: the controller failed in every period ({self.fault})"
 
     def _asking(self, worker: Worker) -> Spec:
         # Loaders copy an object, but pass a function on as it is.

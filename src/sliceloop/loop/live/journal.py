@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from queue import Queue
 from typing import NamedTuple
@@ -52,13 +53,18 @@ class Journal:
         age = time.monotonic() - self._queue.queue[0].queued_at
         return bool(age >= _HOLD_S) or waiting >= _MOST_PERIODS // 2
 
-    def write(self) -> list[Entry]:
-        """Record all that is queued, and return it. What the disk refuses is counted."""
+    def write(self, judge: Callable[[Observation], object]) -> list[Entry]:
+        """Record all that is queued, and return it. What the disk refuses is counted.
+
+        Args:
+            judge: Sees each period that was decided, and gives its ``slas`` or None.
+        """
         entries = [self._queue.get() for _ in range(self._queue.qsize())]
         if not entries:
             return entries
+        states = [entry.command and judge(entry.observation) for entry in entries]
         try:
-            self._append(entries)
+            self._append(entries, states)
         except OSError as error:
             self.counts[UNRECORDED] += sum(len(entry.observation.ues) for entry in entries)
             self._repair({ue for entry in entries for ue in entry.observation.ues.tolist()})
@@ -72,14 +78,14 @@ class Journal:
             self._failing = False
         return entries
 
-    def _append(self, entries: list[Entry]) -> None:
+    def _append(self, entries: list[Entry], states: list[object]) -> None:
         with Recorder(self._folder) as recorder:
-            for observation, command, *_ in entries:
+            for (observation, command, *_), slas in zip(entries, states, strict=True):
                 if command is None:
                     recorder.flush()
                     append_logs(self._folder, observation.ues, observation.kpis)
                 else:
-                    recorder(observation, command)
+                    recorder(observation, command, **{"slas": slas} if slas else {})
 
     def _repair(self, ues: set[int]) -> None:
         for name in (PERIODS, *(f"{ue}_metrics.csv" for ue in ues)):

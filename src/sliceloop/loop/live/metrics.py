@@ -1,8 +1,10 @@
 """Prometheus metrics of a live run. They are sums and means by slice, so none names a UE."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 
 import numpy as np
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
@@ -19,6 +21,7 @@ from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.loop.live.cell import DECISION_EDGES, LiveCell, slice_name
 from sliceloop.loop.live.plane import LivePlane
+from sliceloop.loop.live.slas import STATES
 from sliceloop.system.address import binding
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,8 @@ _GAUGES = {
     "split_rbgs": ("RBGs in force, and asked for.", ("slice", "state")),
     "share": ("A slice's bounds, in force and asked for.", ("slice", "bound", "state")),
     "cpu_millicores": ("A user plane's usage, and its limit applied and asked.", ("state",)),
+    "sla_state": ("1 for the state of an SLA's clause.", ("slice", "clause", "state")),
+    "kpi_age_seconds": ("Since the last report.", ()),
     "kpi_mean": ("A KPI's mean over a slice's UEs in the last period.", ("slice", "kpi")),
 }
 
@@ -52,6 +57,9 @@ class _Loops(Collector):
         decisions = HistogramMetricFamily(
             "sliceloop_decision_seconds", "From a whole period to its command.", labels=["node"]
         )
+        seconds = CounterMetricFamily(
+            "sliceloop_sla_seconds", "An SLA's time in a state.", labels=["node", "slice", "state"]
+        )
         loops: list[LiveCell | LivePlane] = [*self._cells, *self._planes]
         for loop in loops:
             gauges["fallback"].add_metric([loop.name], bool(loop.guard.trouble))
@@ -65,12 +73,17 @@ class _Loops(Collector):
         for cell in self._cells:
             node = [cell.name]
             rows.add_metric(node, cell.rows)
+            gauges["kpi_age_seconds"].add_metric(node, time.time() - cell.heard_at)
+            for (name, now), state in product(cell.slas.items(), STATES):
+                seconds.add_metric([*node, name, state], cell.watch.seconds[name][state])
+                for clause, its in now.clauses.items():
+                    gauges["sla_state"].add_metric([*node, name, clause, state], its == state)
             passed = cell.decisions.cumsum().tolist()
             buckets = [*zip(map(str, DECISION_EDGES), passed, strict=False)][::2]
             decisions.add_metric(node, [*buckets, ("+Inf", passed[-1])], cell.decision_total_s)
             for name, labels, value in _readings(*cell.latest) if cell.latest else ():
                 gauges[name].add_metric([*node, *labels], value)
-        yield from (*gauges.values(), rows, events, decisions)
+        yield from (*gauges.values(), rows, events, seconds, decisions)
 
 
 def _readings(obs: Observation, sent: Command) -> Iterator[tuple[str, list[str], float]]:

@@ -1,6 +1,7 @@
 """One user plane of a live run: its CPU loop, its safety and its running totals."""
 
 import logging
+import math
 import os
 import time
 from collections import Counter
@@ -34,6 +35,7 @@ class LivePlane:
 
     Attributes:
         latest: The last period, and its command.
+        heard_at: When that period came, in Unix seconds.
     """
 
     def __init__(self, plane: UserPlane, guard: Guard) -> None:
@@ -44,6 +46,7 @@ class LivePlane:
         self.tally, self._file, self._own_millicores = CpuTally(spec), HeldFile(), 0.0
         self._log, self._unrecorded = CpuLog(self._file, spec), 0
         self.latest: tuple[CpuObservation, CpuCommand] | None = None
+        self.heard_at = math.nan
 
     def run(self, path: Path) -> None:
         """Serve the plant until it ends, with a row in ``path`` for each period."""
@@ -76,7 +79,7 @@ class LivePlane:
         }
 
     def _note(self, observation: CpuObservation, command: CpuCommand) -> None:
-        self.latest = observation, command
+        self.latest, self.heard_at = (observation, command), time.time()
         self._log(observation, command)
         self._unrecorded = self._unrecorded + 1 if self._file.tell() else 0
         if self._unrecorded == 1:

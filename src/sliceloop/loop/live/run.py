@@ -12,9 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sliceloop.loop.folder import Run
-from sliceloop.loop.live.base import LiveConfig, LivePlant, PlantSource, Pollable, UserPlane
+from sliceloop.loop.live.base import (
+    LiveConfig,
+    LivePlant,
+    PlantSource,
+    Pollable,
+    Promises,
+    UserPlane,
+)
 from sliceloop.loop.live.events import EVENTS, logging_events
 from sliceloop.loop.live.guard import Guard
+from sliceloop.loop.live.status import reporting_status
 from sliceloop.system.plugins import files_of
 from sliceloop.system.signals import Stop, stopping_on_signals
 
@@ -62,6 +70,7 @@ class LiveRun:
 
     Attributes:
         stop: Call it from any thread.
+        promises: The SLAs that have changed since it started, which every cell takes up.
         cells: Those that have started so far.
         folder: The run, once it has started.
         summary: Its summary, once it has ended.
@@ -74,7 +83,7 @@ class LiveRun:
         self, stack: Stack, config: LiveConfig, out: Path | str | None, force: bool = False
     ) -> None:
         self.stack, self.config, self._out, self._force = stack, config, out, force
-        self.stop = Stop()
+        self.stop, self.promises, self._ended = Stop(), Promises(), "stopped"
         self.cells: list[LiveCell] = []
         self.planes: list[LivePlane] = []
         self._threads: list[threading.Thread] = []
@@ -82,6 +91,7 @@ class LiveRun:
         self._errors: list[BaseException] = []
         self._watchers: Sequence[Watcher] = ()
         self._guards: list[Guard] = []
+        self._silences: dict[LiveCell, float] = {}
         self._source = stack.plants if isinstance(stack.plants, PlantSource) else None
         self._given = () if isinstance(stack.plants, PlantSource) else stack.plants
 
@@ -107,12 +117,13 @@ class LiveRun:
             held.enter_context(self.folder)
             events.path = self.folder.file(EVENTS)
             events.flush()
-            ticks = [held.enter_context(monitor(self)) for monitor in monitors]
+            ticks = [held.enter_context(monitor(self)) for monitor in (*monitors, reporting_status)]
             if not config.control:
                 log.info("observing only; --control sends the commands", extra={"event": "start"})
             try:
                 self._start(exits, plane_exits)
                 self._supervise([tick for tick in ticks if tick])
+                self._ended = self._ended if self.stop.asked else "time"
             finally:
                 self.stop()
                 try:
@@ -200,7 +211,7 @@ class LiveRun:
         while any(cell.name == name for cell in self.cells):
             name += f"-{len(self.cells)}"
         folder = self.folder.file("." if len(self._given) == 1 else name)
-        self.cells.append(cell := LiveCell(plant, name, self.config, guard, folder))
+        self.cells.append(cell := LiveCell(plant, name, self.config, guard, folder, self.promises))
         return cell
 
     def _drive(self, cell: "LiveCell", opened: ExitStack) -> None:
@@ -234,9 +245,12 @@ class LiveRun:
         end = time.monotonic() + (self.config.seconds or math.inf)
         while self.threads:
             time.sleep(_TICK_S)
-            if time.monotonic() >= end:
+            if time.monotonic() >= end and not self.stop.asked:
+                self._ended = "time"
                 self.stop()
             if self.stop.asked:
+                # Restoring can take seconds, and those are no outage.
+                self._silences = self._silences or {cell: cell.silent_s for cell in self.cells}
                 if self._source:
                     self._source.stop()
                 for loop in self.loops:
@@ -249,13 +263,20 @@ class LiveRun:
                 tick()
 
     def _finish(self) -> None:
-        summary = self.summary = {"control": self.config.control}
+        from sliceloop.loop.verdicts import all_met
+
+        ended = "error" if self._errors else self._ended
+        summary = self.summary = {"control": self.config.control, "ended": ended}
         if self.stack.plants:
             for cell in self.cells:
                 cell.record()
+                cell.watch.skip(self._silences.get(cell, 0))
             cells = {cell.name: cell.summary() for cell in self.cells}
             summary |= self.config.model_dump(include={"policy", "classifier"})
             summary |= next(iter(cells.values()), {}) if len(self._given) == 1 else {"cells": cells}
+            if verdicts := [one["met"] for one in cells.values() if "met" in one]:
+                summary |= {"met": all_met(verdicts), "tolerance": self.promises.tolerance}
+            summary |= {"sla_changes": self.promises.changes} if self.promises.changes else {}
         pairs = zip(self.stack.planes, self.planes, strict=True)
         planes = {plane.name: loop.summary() for plane, loop in pairs}
         summary |= planes.pop("", {})

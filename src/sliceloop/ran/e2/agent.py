@@ -15,7 +15,7 @@ from sliceloop.ran.e2 import asn, ccc, kpm, measurements, plmn, rc
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.e2ap import Ie, Message, unwrap, wrap
 from sliceloop.ran.ratios import Slicing
-from sliceloop.ran.twin_ratios import TwinRatios
+from sliceloop.ran.twin_ratios import TwinRatios, TwinRlc
 from sliceloop.twin.cell import Twin
 
 _KPM, _RC, _CCC = 2, 3, 4
@@ -54,7 +54,9 @@ class Agent:
         self._twin, self._profile = twin, profile
         self._numbers = {imsi: number for number, imsi in enumerate(twin.imsis)}
         self._subscriptions: dict[tuple[int, ...], _Subscriber] = {}
-        self._offered = measurements.KNOWN if profile.like == "ocudu" else measurements.RATES
+        everything = (*measurements.KNOWN, *measurements.RLC)
+        self._offered = everything if profile.like == "ocudu" else measurements.RATES
+        self._rlc, self._counts = TwinRlc(), list[list[float]]()
         self._bytes: dict[int, Floats] = defaultdict(lambda: np.zeros(2))
         self._reported: dict[int, Floats] = defaultdict(lambda: np.zeros(2))
 
@@ -123,6 +125,7 @@ class Agent:
         numbers = [self._numbers[imsi] for imsi in observation.ues.tolist()]
         for number, mbps in zip(numbers, observation.kpis[:, _RATE_KPIS], strict=True):
             self._bytes[number] += mbps * cell.period_ms * 125
+        self._counts = self._rlc.counts(observation).tolist()
         measure = self._as_ocudu if self._profile.like == "ocudu" else self._as_oai
         for subscription in self._subscriptions.values():
             subscription.periods += 1
@@ -134,7 +137,10 @@ class Agent:
 
     def _as_ocudu(self, observation: Observation, numbers: list[int], _: kpm.Request) -> _Values:
         """Every UE's last period alone, with the PRBs found at its index in a packed list."""
-        rows = [measurements.measure(row, observation.cell) for row in observation.kpis]
+        rows = [
+            measurements.measure(row, observation.cell) | measurements.measure_rlc(*counts)
+            for row, counts in zip(observation.kpis, self._counts, strict=True)
+        ]
         prbs = dict(enumerate(row[measurements.PRBS_PER_SLOT] for row in rows))
         return {
             number: row | {measurements.PRBS_PER_SLOT: prbs.get(number, math.nan)}

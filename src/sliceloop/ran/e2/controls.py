@@ -1,6 +1,5 @@
 """One node's PRB controls: slice ratios by CCC and per-UE bounds by RC. Does no I/O."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,13 +14,9 @@ from sliceloop.core.slices import Snssai
 from sliceloop.ran.e2 import ccc, kpm, rc
 from sliceloop.ran.e2.e2ap import Ie, Message, request
 from sliceloop.ran.e2.node import Node
+from sliceloop.ran.effects import Effects, Use
 from sliceloop.ran.ledger import Ledger, SliceLedger
 from sliceloop.ran.ratios import FREE, Via, ue_bounds
-
-log = logging.getLogger(__name__)
-
-#: How long a cap must be exceeded. OCUDU's measurements lag by up to a second or two.
-_BREACH_SECONDS = 3.0
 
 
 class Controls:
@@ -34,7 +29,7 @@ class Controls:
 
     def __init__(self, station: str, cell: Cell, plmn: str, via: Via, counts: Counter[str]) -> None:
         self.by_slice = self.by_ue = False
-        self._cell, self._via, self._counts = cell, via, counts
+        self.cell, self._via = cell, via
         self._node = Node(station)
         self._slices = SliceLedger(station, cell, plmn, counts)
         self._ues = Ledger[int](lambda ue: f"{station}: UE {ue}", counts)
@@ -42,8 +37,7 @@ class Controls:
         self._homes: list[int] = []
         self._asked: tuple[Split | None, Shares | None] = None, None
         self._capped: tuple[Split | None, Shares | None] = None, None
-        self._over_since: dict[str, float] = {}
-        self._breaches: dict[str, str] = {}
+        self._effects = Effects(counts, 100 / cell.rbgs)
 
     def offer(self, node: Node) -> None:
         """Use only what the node advertises."""
@@ -78,7 +72,7 @@ class Controls:
             self._ues.restore(lambda _: FREE)
             self._asked = None, None
         elif self.by_ue and self._reports:
-            caps = ue_bounds(self._cell, shares, command.classes.tolist(), self._homes)
+            caps = ue_bounds(self.cell, shares, command.classes.tolist(), self._homes)
             self._ues.want(dict(zip(self._reports, caps, strict=True)))
             self._asked = command.split, shares
 
@@ -129,26 +123,13 @@ class Controls:
 
         A minimum cannot be checked, because KPM does not tell whether a slice wanted more.
         """
-        by_ue = dict(zip(self._reports, used.tolist(), strict=True))
-        caps = [(self._ues.label(ue), cap, by_ue[ue]) for ue, cap in self._ues.confirmed.items()]
-        for index, one in enumerate(self._cell.slices):
-            if one.snssai and (ratios := self._slices.confirmed.get(one.snssai)):
-                total = float(np.nansum(used[np.equal(self._homes, index)]))
-                caps.append((self._slices.label(one.snssai), ratios, total))
-        margin = 100 / self._cell.rbgs
-        over = {name: (cap, share) for name, cap, share in caps if share > cap.high + margin}
-        self._over_since = {name: self._over_since.get(name, now) for name in over}
-        known, self._breaches = self._breaches, {}
-        for name, (cap, share) in over.items():
-            if now - self._over_since[name] >= _BREACH_SECONDS:
-                self._breaches[name] = f"{name}: {cap} was acknowledged, but it uses {share:.0f}%"
-                if name not in known:
-                    log.warning("%s", self._breaches[name], extra={"event": "mismatches"})
-                    self._counts["mismatches"] += 1
+        caps, pairs = self._ues.confirmed, zip(self._reports, used.tolist(), strict=True)
+        uses = [Use(self._ues.label(ue), caps.get(ue), percent) for ue, percent in pairs]
+        self._effects.see(now, uses + self._slices.uses(np.array(self._homes), used))
 
     def in_force(self) -> tuple[Split | None, Shares | None, Status]:
         """What to record. Bounds that the measurements contradict are not in force."""
-        if self._breaches:
+        if self._effects.breaches:
             return None, None, "unconfirmed"
         if not self.by_ue or self.by_slice:
             return self._slices.in_force()
@@ -162,7 +143,7 @@ class Controls:
 
     @property
     def pending(self) -> tuple[str, ...]:
-        return (*self.unsettled, *self._breaches.values())
+        return (*self.unsettled, *self._effects.breaches.values())
 
 
 def control_request(instance: int, function: int, header: bytes, message: bytes) -> Message:

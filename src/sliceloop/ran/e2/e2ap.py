@@ -23,7 +23,7 @@ _MAX_IES = 32
 _INDICATION = b"\x00\x05"  # an initiating message of procedure 5
 
 _PDU = E2AP.E2AP_PDU_Descriptions.E2AP_PDU
-_CODING = threading.Lock()  # pycrate keeps the message in hand in global objects
+CODING = threading.Lock()  # pycrate keeps the message in hand in global objects
 
 
 class Ie(IntEnum):
@@ -129,7 +129,7 @@ def decode(data: bytes) -> Message:
     if (count := asn.decode("Contents", envelope["body"][:3])["count"]) > _MAX_IES:
         raise MalformedError(f"a message holds {count} IEs")
     with asn.reading("E2AP message"):
-        with _CODING:
+        with CODING:
             _PDU.from_aper(data)
             name, body = _PDU.get_val()[1]["value"]
         ies = {ie["id"]: ie["value"][1] for ie in body["protocolIEs"]}
@@ -147,7 +147,7 @@ def encode(message: Message) -> bytes:
         if (value := message.ies.get(field["id"], [])) != []
     ]
     head = {key: procedure[key] for key in ("procedureCode", "criticality")}
-    with _CODING:
+    with CODING:
         _PDU.set_val((kind, {**head, "value": (message.name, {"protocolIEs": ies})}))
         return bytes(_PDU.to_aper())
 

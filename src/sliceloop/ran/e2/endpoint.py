@@ -16,6 +16,8 @@ from sliceloop.ran.e2.node import Node, answer
 from sliceloop.ran.e2.pcap import Capture, CapturedLink
 from sliceloop.ran.e2.plant import E2Plant
 from sliceloop.ran.e2.sctp import Link, Listener
+from sliceloop.ran.f1ap.contexts import Ie
+from sliceloop.ran.f1ap.follow import F1apFile
 from sliceloop.ran.ratios import NR_CELL, Slicing, Via
 from sliceloop.system.originals import Claim
 
@@ -53,9 +55,13 @@ class E2Endpoint:
         address = listener if isinstance(listener, str) else ""
         self._slicing = slicing or Slicing()
         self._slicing.homes(cell)  # refuses an unknown slice before any node connects
-        self._roster = _Roster(
-            lambda name, i: E2Plant(name, cell, self._slicing, via, i, address, control)
-        )
+        f1ap = F1apFile(self._slicing.f1ap, Ie.CU_ID, cell) if self._slicing.f1ap else None
+
+        def plant(name: str, index: int) -> E2Plant:
+            own = None if index else f1ap  # gNBs number their UEs alike
+            return E2Plant(name, cell, self._slicing, via, index, address, control, own)
+
+        self._roster = _Roster(plant)
         self._closing = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
 

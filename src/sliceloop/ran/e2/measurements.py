@@ -16,10 +16,41 @@ from sliceloop.ran.rows import IDENTITY
 RATES = (DOWNLINK, UPLINK)
 KNOWN = tuple(KPM_FIELDS)
 
+#: Despite its name, OCUDU counts the bytes that enter RLC's queue.
+VOLUME, DELAY = "DRB.RlcSduTransmittedVolumeDL", "DRB.RlcSduDelayDl"
+#: RLC's measurements, each with its key in ``Observation.counters`` and its unit in that one's.
+RLC = {
+    VOLUME: ("dl_offered_bytes", 125),
+    DELAY: ("dl_delay_ms", 0.1),
+    "DRB.RlcPacketDropRateDl": ("dl_drop_ratio", 0.01),
+}
+
 
 def choose(offered: Collection[str]) -> tuple[str, ...]:
     """The offered measurements that give a KPI."""
     return tuple(name for name in KNOWN if name in offered)
+
+
+def wanted(offered: Collection[str]) -> tuple[str, ...]:
+    """What to subscribe to. A mean delay is of use only with the volume that it is a mean of."""
+    return (*choose(offered), *(name for name in RLC if name in offered and VOLUME in offered))
+
+
+def counters(names: Collection[str], reports: Sequence[Mapping[str, float]]) -> dict[str, Floats]:
+    """RLC's measurements of each report, for ``Observation.counters``."""
+    found = {}
+    for name in RLC.keys() & names:
+        values = np.array([report.get(name, math.nan) for report in reports], float)
+        found[RLC[name][0]] = np.where(values >= 0, values, np.nan).clip(max=1e12) * RLC[name][1]
+    return found
+
+
+def measure_rlc(offered: float, dropped: float, delay_ms: float, size: float) -> dict[str, float]:
+    """As OCUDU reports RLC: drops in whole percent, and both those and delay by packet queued."""
+    queued = offered - dropped
+    delay = round(10 * delay_ms / queued, 1) if delay_ms and queued else math.nan
+    drops = int(100 * dropped / queued) if queued else 0
+    return dict(zip(RLC, (int(size / 125), delay, drops), strict=True))
 
 
 def kpis_of(names: Collection[str]) -> frozenset[str]:

@@ -61,7 +61,7 @@ class Node:
         return node
 
     def _with(self, number: int, oid: str, definition: bytes) -> "Node":
-        names = measurements.choose(kpm.offered(definition)) if oid in kpm.OIDS else ()
+        names = measurements.wanted(kpm.offered(definition)) if oid in kpm.OIDS else ()
         if set(measurements.RATES) <= set(names):
             return replace(self, reports={**self.reports, number: names})
         if oid == rc.OID and rc.offers_quota(definition):

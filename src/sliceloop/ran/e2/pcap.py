@@ -14,10 +14,20 @@ from sliceloop.ran.e2.sctp import Address, Link
 
 log = logging.getLogger(__name__)
 
-_UPPER_PDU = 252  # the link type whose packets are tags, then one protocol's message
+UPPER_PDU = 252  # the link type whose packets are tags, then one protocol's message
 _DISSECTOR, _IPV4_SOURCE, _IPV6_SOURCE, _PORT_TYPE, _SOURCE_PORT = 12, 20, 22, 24, 25
 _SCTP_PORTS = 1
 _SNAP_BYTES = 262_144  # the most that Wireshark reads
+
+
+def file_header() -> bytes:
+    return struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _SNAP_BYTES, UPPER_PDU)
+
+
+def record(packet: bytes) -> bytes:
+    """A packet as a capture holds it, with the time now."""
+    stamp, kept = divmod(time.time_ns() // 1000, 1_000_000), packet[:_SNAP_BYTES]
+    return struct.pack("<IIII", *stamp, len(kept), len(packet)) + kept
 
 
 class Capture:
@@ -30,7 +40,7 @@ class Capture:
         check_output(path, (), force)
         self._path, self._writing = path, threading.Lock()
         self._file: BinaryIO = io.BytesIO()
-        self._file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _SNAP_BYTES, _UPPER_PDU))
+        self._file.write(file_header())
 
     def open(self) -> None:
         with self._writing:
@@ -46,13 +56,10 @@ class Capture:
             tags[(_IPV4_SOURCE if address.version == 4 else _IPV6_SOURCE) + offset] = address.packed
             tags[_SOURCE_PORT + offset] = port.to_bytes(4)
         head = b"".join(struct.pack(">HH", tag, len(value)) + value for tag, value in tags.items())
-        packet = head + bytes(4) + message
-        kept = packet[:_SNAP_BYTES]
         with self._writing:
-            stamp = divmod(time.time_ns() // 1000, 1_000_000)
             try:
                 if not self._file.closed:
-                    self._file.write(struct.pack("<IIII", *stamp, len(kept), len(packet)) + kept)
+                    self._file.write(record(head + bytes(4) + message))
             except OSError as error:
                 log.error("%s: %s; the capture ends here", self._path, error.strerror)
                 self._file.close()

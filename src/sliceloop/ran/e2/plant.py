@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from sliceloop.core.arrays import Floats
 from sliceloop.core.cell import Cell
@@ -20,6 +20,7 @@ from sliceloop.ran.e2.e2ap import Ie, Message
 from sliceloop.ran.e2.node import Node
 from sliceloop.ran.e2.sctp import Link
 from sliceloop.ran.e2.subscriptions import Reports, Subscriptions
+from sliceloop.ran.f1ap.follow import F1apFile
 from sliceloop.ran.ledger import ANSWER_SECONDS, Custody
 from sliceloop.ran.ratios import Slicing, Via
 from sliceloop.ran.rows import Rows
@@ -56,6 +57,7 @@ class E2Plant:
             number plus ``index`` times 10^13.
         address: Where the node dials, for ``sliceloop restore`` to listen.
         control: Claim the node on entry, and not only at the first command.
+        f1ap: Tells its UEs' slices.
     """
 
     def __init__(
@@ -67,11 +69,12 @@ class E2Plant:
         index: int = 0,
         address: str = "",
         control: bool = False,
+        f1ap: F1apFile | None = None,
     ) -> None:
         self.name, self.cell = name, cell
         self.capabilities = Capabilities(frozenset(), split=False, moves=False)
         self.counts: Counter[str] = Counter()
-        self._first_id, self._control = index * _IDS_PER_NODE, control
+        self._first_id, self._control, self._f1ap = index * _IDS_PER_NODE, control, f1ap
         homes = {ue: i for ue, i in slicing.homes(cell).items() if ue // _IDS_PER_NODE == index}
         self._rows = Rows(name, homes, self.counts)
         self._subscriptions = Subscriptions(name, cell, self.counts)
@@ -131,6 +134,7 @@ class E2Plant:
             return
         shares = self.cell.check_shares(shares)
         self.custody.take()
+        self._controls.cell = self.cell  # its SLAs may have changed
         self._controls.want(shares, command)
         if (original := self._controls.original())["ratios"] or original["capped_ues"]:
             self.custody.keep(original)
@@ -239,6 +243,7 @@ class E2Plant:
         self._time = max(self._epoch + period.time, self._time + 0.002)
         ues = [self._first_id + number for number in period.reports]
         revealed = {self._first_id + number: index for number, index in period.slices.items()}
+        revealed |= self._f1ap.slices(self._rows.unnamed(ues), self._time) if self._f1ap else {}
         values = [report.values for report in period.reports.values()]
 
         def fill(kpis: Floats) -> None:
@@ -248,6 +253,6 @@ class E2Plant:
         self._controls.see(period.reports, slices)
         self._controls.audit(period.time, measurements.used_percent(kpis, self.cell))
         (split, shares, status), pending = self._controls.in_force(), self._controls.pending
-        return Observation(
-            self._time, self.cell, ids, kpis, slices, split, status, pending=pending, shares=shares
-        )
+        counters = measurements.counters(self._subscriptions.names, values)
+        known: dict[str, Any] = {"pending": pending, "shares": shares, "counters": counters}
+        return Observation(self._time, self.cell, ids, kpis, slices, split, status, **known)

@@ -29,14 +29,15 @@ class E2Station:
     def __init__(
         self, twin: Twin, dial: Callable[[], Link], profile: Profile | None = None
     ) -> None:
-        self.agent = Agent(twin, profile or Profile())
+        profile = profile or Profile()
+        self.agent, self._f1ap = Agent(twin, profile), profile.f1ap
         self._dial, self._ue_count = dial, len(twin.ues)
         self._link: Link | None = None
         self._busy, self._closing = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
 
     def __enter__(self) -> Self:
-        self.agent.ratios.announce(range(self._ue_count))
+        self.agent.ratios.announce(range(self._ue_count), self._f1ap)
         self._thread.start()
         return self
 

@@ -5,11 +5,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from sliceloop.core.arrays import Floats
+from sliceloop.core.cell import Cell
+from sliceloop.core.link import cell_mbps, cqi_of_mcs
 from sliceloop.core.radio import Observation, Service
 from sliceloop.core.slices import Snssai
 from sliceloop.kpi.fields import (
@@ -55,10 +58,13 @@ class Metrics:
 
 @dataclass(frozen=True)
 class BearerReport:
-    """One bearer's downlink over a period, as ``RLC_COLUMNS``. ``ue`` is as in ``ue_list``."""
+    """One bearer's downlink over a period, as ``RLC_COLUMNS`` and then the bytes that it queued.
+
+    ``ue`` is as in ``ue_list``.
+    """
 
     ue: int
-    counts: tuple[float, float, float]
+    counts: tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -104,21 +110,42 @@ def fill_kpis(kpis: Floats, metrics: Metrics) -> None:
     fill_from_fields(kpis, lambda key: np.array([json_number(ue.get(key)) for ue in ues], float))
 
 
-def metrics_frames(observation: Observation, indices: list[int], unix_time: float) -> list[str]:
+def used_percent(kpis: Floats, cell: Cell, metrics: Metrics) -> Floats:
+    """An estimate of each row's share of the downlink PRBs, from its rate, MCS and rank.
+
+    No report has a UE's PRBs. On TDD it has the cell's, and the estimates are scaled to those.
+    """
+    cqi = cqi_of_mcs(cell, kpis[:, Kpi.DL_MCS])
+    whole_mbps = np.interp(cqi, np.arange(1, 16), _cell_mbps(cell)) / cell.layers
+    used: Floats = 100 * kpis[:, Kpi.TX_BRATE] / whole_mbps / np.fmax(kpis[:, Kpi.DL_RI], 1)
+    if len(metrics.slot_prbs) == len(cell.tdd) and cell.tdd != "fdd" and used.sum() > 0:
+        slots = len(cell.tdd) - cell.tdd.count("U")
+        used *= min(100 * sum(metrics.slot_prbs) / slots / cell.prbs, 100) / used.sum()
+    return used
+
+
+@lru_cache(maxsize=64)
+def _cell_mbps(cell: Cell) -> Floats:
+    return cell_mbps(cell)[1:]
+
+
+def metrics_frames(
+    observation: Observation, indices: list[int], rlc: Floats, unix_time: float
+) -> list[str]:
     """A twin's period: an RLC report for each UE, and then the scheduler's.
 
     The twin counts PRBs by period, so they are spread evenly over the downlink slots.
 
     Args:
         indices: The DU's index of each UE.
+        rlc: Each UE's row of ``BearerReport.counts``.
     """
     cell, kpis, frames = observation.cell, observation.kpis, list[dict[str, Any]]()
-    if observation.service is not None:
-        for ue, row in zip(indices, observation.service[:, RLC_COLUMNS].tolist(), strict=True):
-            offered, dropped, delay_ms = row
-            sent = {"num_sdus": round(offered - dropped), "num_dropped_sdus": round(dropped)}
-            sent |= {"num_discarded_sdus": 0, "sum_sdu_latency_us": round(1000 * delay_ms)}
-            frames.append({"rlc_metrics": {"du_id": 0, "ue_id": ue, "drb_id": 1, "tx": sent}})
+    for ue, (offered, dropped, delay_ms, size) in zip(indices, rlc.tolist(), strict=True):
+        sent = {"num_sdus": round(offered - dropped), "num_sdu_bytes": round(size)}
+        sent |= {"num_dropped_sdus": round(dropped), "num_discarded_sdus": 0}
+        sent |= {"sum_sdu_latency_us": round(1000 * delay_ms)}
+        frames.append({"rlc_metrics": {"du_id": 0, "ue_id": ue, "drb_id": 1, "tx": sent}})
     report: dict[str, Any] = {"cell_metrics": {"pci": 1}}
     if cell.tdd != "fdd":
         mean = min(cell.prbs, int(kpis[:, Kpi.SUM_GRANTED_PRBS].sum() / downlink_slots(cell)))
@@ -169,7 +196,9 @@ def _read_bearer(report: Any) -> BearerReport | None:
     queued, refused, discarded, delay_us = numbers = [json_number(sent.get(key)) for key in keys]
     if not all(0 <= number < math.inf for number in numbers):
         return None
-    return BearerReport(report["ue_id"], (queued + refused, refused + discarded, delay_us / 1000))
+    size = json_number(sent.get("num_sdu_bytes"))
+    counts = queued + refused, refused + discarded, delay_us / 1000
+    return BearerReport(report["ue_id"], (*counts, size if 0 <= size < math.inf else math.nan))
 
 
 def _ue_entry(index: int, row: list[float]) -> dict[str, float]:

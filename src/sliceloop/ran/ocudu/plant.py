@@ -6,17 +6,22 @@ import threading
 import time
 from collections import Counter, deque
 from contextlib import suppress
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from websockets.exceptions import InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
-from sliceloop.core.arrays import Floats
+from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Command, Observation, Service
+from sliceloop.kpi.schema import Kpi
+from sliceloop.ran.effects import Effects
+from sliceloop.ran.f1ap.contexts import Ie
+from sliceloop.ran.f1ap.follow import F1apFile
 from sliceloop.ran.ledger import ANSWER_SECONDS, Custody, SliceLedger
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ocudu.messages import BearerReport, Metrics, Reply
@@ -32,6 +37,8 @@ _FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS = 0.25, 5.0
 _SILENCE_SECONDS = 15.0
 _MOST_HELD_REPORTS = 4
 _IDS_PER_CELL = 100_000
+_SHARE_ERROR = 0.2  # of a slice's use, which is only estimated
+_BACKLOG_BYTES = 15_000
 
 
 class OcuduPlant:
@@ -65,6 +72,8 @@ class OcuduPlant:
         self.counts: Counter[str] = Counter()
         self._url, self._control, slicing = url, control, slicing or Slicing()
         self._rows = Rows(self.name, slicing.homes(cell), self.counts)
+        self._f1ap = F1apFile(slicing.f1ap, Ie.RNTI, cell) if slicing.f1ap else None
+        self._effects = Effects(self.counts, 100 / cell.rbgs, _SHARE_ERROR)
         self._reports_needed = 2 if measure_period else 1
         self._ledger = SliceLedger(self.name, cell, slicing.plmn, self.counts)
         key = self.name.replace("localhost", "127.0.0.1")
@@ -194,7 +203,7 @@ class OcuduPlant:
 
     def _handle(self, content: Metrics | BearerReport | Reply | None) -> None:
         if isinstance(content, Metrics):
-            self._reports.append((content.time or time.time(), content, self._service(content)))
+            self._reports.append((content.time or time.time(), content, self._rlc(content)))
             self._pause, self._silent_at = _FIRST_PAUSE_SECONDS, math.inf
         elif isinstance(content, BearerReport):
             self._bearers = self._bearers or {}
@@ -238,15 +247,15 @@ class OcuduPlant:
             period_ms = int(round(gap * 1000, -2 if gap > 0.95 else -1))
             self.cell = self.cell.changed(period_ms=period_ms)
 
-    def _service(self, metrics: Metrics) -> Floats | None:
+    def _rlc(self, metrics: Metrics) -> Floats | None:
         """What each UE's bearers have reported since the last report, if RLC metrics are on."""
         if (bearers := self._bearers) is None:
             return None
-        self._bearers, service = {}, np.full((len(metrics.ues), len(Service)), np.nan)
-        for row, ue in zip(service, metrics.ues.values(), strict=True):
+        self._bearers, rlc = {}, np.full((len(metrics.ues), len(messages.RLC_COLUMNS) + 1), np.nan)
+        for row, ue in zip(rlc, metrics.ues.values(), strict=True):
             if type(index := ue.get("ue")) is int:
-                row[messages.RLC_COLUMNS] = bearers.get(index, 0)
-        return service
+                row[:] = bearers.get(index, 0)
+        return rlc
 
     def _check_carrier(self, used: tuple[float, ...]) -> None:
         """A policy misjudges every rate on a carrier that is not the one it was told."""
@@ -260,7 +269,14 @@ class OcuduPlant:
                 )
             self.counts[kind] += 1
 
-    def _observation(self, stamp: float, metrics: Metrics, service: Floats | None) -> Observation:
+    def _audit(self, kpis: Floats, slices: Ints, metrics: Metrics) -> None:
+        """Reports of several cells do not tell what any one carrier gave a slice."""
+        if len(self._cells) == 1:
+            used = messages.used_percent(kpis, self.cell, metrics)
+            waiting = kpis[:, Kpi.DL_BUFFER] > _BACKLOG_BYTES
+            self._effects.see(self._time, self._ledger.uses(slices, used, waiting))
+
+    def _observation(self, stamp: float, metrics: Metrics, rlc: Floats | None) -> Observation:
         self._check_carrier(metrics.slot_prbs)
         if stamp + self._shift < self._time + 0.001:  # the gNB's clock was set back
             self._shift = self._time + self.cell.period_s - stamp
@@ -269,11 +285,21 @@ class OcuduPlant:
             self._cells.setdefault(pci, len(self._cells)) * _IDS_PER_CELL + rnti
             for pci, rnti in metrics.ues
         ]
-        rows = self._rows.make(ues, self._time, lambda kpis: messages.fill_kpis(kpis, metrics))
-        split, shares, status = self._ledger.in_force()
-        return Observation(
-            self._time, self.cell, *rows, split, status, None, service, self._ledger.pending, shares
-        )
+        rntis = {ue: ue % _IDS_PER_CELL for ue in self._rows.unnamed(ues)}
+        found = self._f1ap.slices(rntis.values(), self._time) if self._f1ap else {}
+        revealed = {ue: found[rnti] for ue, rnti in rntis.items() if found}
+        fill = partial(messages.fill_kpis, metrics=metrics)
+        rows = self._rows.make(ues, self._time, fill, revealed)
+        self._audit(*rows[1:], metrics)
+        (split, shares, status), breaches = self._ledger.in_force(), self._effects.breaches
+        split, status = (None, "unconfirmed") if breaches else (split, status)
+        pending = (*self._ledger.pending, *breaches.values())
+        known: dict[str, Any] = {"pending": pending, "shares": shares}
+        if rlc is not None:
+            service = np.full((len(ues), len(Service)), np.nan)
+            service[:, messages.RLC_COLUMNS] = rlc[:, :-1]
+            known |= {"service": service, "counters": {"dl_offered_bytes": rlc[:, -1]}}
+        return Observation(self._time, self.cell, *rows, split, status, **known)
 
 
 def restore(claim: Claim) -> str:

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 from websockets.asyncio.server import Server, ServerConnection, broadcast, serve
@@ -14,13 +15,12 @@ from sliceloop.core.radio import Observation
 from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ocudu.messages import Reply
-from sliceloop.ran.twin_ratios import TwinRatios
+from sliceloop.ran.twin_ratios import TwinRatios, TwinRlc
 from sliceloop.system.address import binding
 from sliceloop.twin.cell import Twin
+from sliceloop.twin.queues import FIRST_RNTI
 
 log = logging.getLogger(__name__)
-
-FIRST_RNTI = 70  # the twin counts up from here, in the order of its UEs
 
 
 class OcuduStation:
@@ -32,9 +32,12 @@ class OcuduStation:
         port: The port in use once the ``with`` block has begun, which matters if 0 was given.
     """
 
-    def __init__(self, twin: Twin, address: str, plmn: str = "00101") -> None:
+    def __init__(
+        self, twin: Twin, address: str, plmn: str = "00101", f1ap: Path | None = None
+    ) -> None:
+        self._f1ap = f1ap
         self._address, self._rntis = address, range(FIRST_RNTI, FIRST_RNTI + len(twin.ues))
-        self.ratios = TwinRatios(twin, plmn)
+        self.ratios, self._rlc = TwinRatios(twin, plmn), TwinRlc()
         self._subscribers: set[ServerConnection] = set()
         self._epoch = time.time()
 
@@ -44,7 +47,7 @@ class OcuduStation:
             self._server = self._loop.run_until_complete(self._listen(host, port))
         self.port: int = next(iter(self._server.sockets)).getsockname()[1]
         log.info("serving OCUDU's WebSocket interface on %s, port %d", host, self.port)
-        self.ratios.announce(self._rntis)
+        self.ratios.announce(self._rntis, self._f1ap)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self
@@ -67,7 +70,8 @@ class OcuduStation:
 
     def publish(self, observation: Observation) -> None:
         indices = [int(rnti) - FIRST_RNTI for rnti in observation.kpis[:, Kpi.RNTI]]
-        for frame in messages.metrics_frames(observation, indices, self._epoch + observation.time):
+        rlc, now = self._rlc.counts(observation), self._epoch + observation.time
+        for frame in messages.metrics_frames(observation, indices, rlc, now):
             self._loop.call_soon_threadsafe(broadcast, self._subscribers, frame)
 
     async def _listen(self, host: str, port: int) -> Server:
