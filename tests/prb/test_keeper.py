@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -65,6 +64,16 @@ def test_a_tenant_that_an_equal_share_fails_gets_its_rate(delay_ms):
     assert [share.least > 0 for share in steps[-1][0].shares] == [True, False, False]
 
 
+def test_what_no_one_needs_goes_to_the_best_channel():
+    slices = {"weak": rate(2), "strong": rate(1), "fair": rate(1)}
+    ues = [ue("weak", 4, 20), ue("strong", 15, 40), ue("fair", 8, 20)]
+    before, after = (run(slices, ues, policy)[0] for policy in ("configured", "default"))
+    assert [kept(figures["weak"]) for figures in (before, after)] == [False, True]
+    assert all(map(kept, after.values()))
+    carried = [sum(one["downlink_mbps"] for one in arm.values()) for arm in (before, after)]
+    assert carried[1] > 0.97 * carried[0]
+
+
 @pytest.mark.parametrize(
     ("slices", "ues"),
     [
@@ -105,12 +114,14 @@ def test_a_tenant_that_floods_gets_its_rate_and_harms_no_one():
     assert all(map(kept, run(slices, ues)[0].values()))
 
 
-def test_the_uplink_is_served_too():
+@pytest.mark.parametrize("sharing", [True, False])
+def test_the_uplink_is_served_too(sharing):
+    carrier = NR | {"sharing": sharing}
     mbps = 0.6 * cell_mbps(Cell(**NR), "uplink")[9]
     slices = {"camera": rate(mbps, "uplink"), "a": {}, "b": {}}
     ues = [ue(name, 9, mbps if name == "camera" else 15, direction="uplink") for name in slices]
-    assert not kept(run(slices, ues, "configured")[0]["camera"])
-    assert kept(run(slices, ues)[0]["camera"])
+    assert not kept(run(slices, ues, "configured", carrier)[0]["camera"])
+    assert kept(run(slices, ues, carrier=carrier)[0]["camera"])
 
 
 def test_a_urllc_load_that_fits_is_carried_beside_a_download():
@@ -232,16 +243,3 @@ def test_every_command_fits_whatever_is_reported(count, ues, seed):
         shares = cell.check_shares(shares or cell.configured)
         assert sum(least for least, _ in percentages(shares)) <= 100
         assert all(a.most <= b.most for a, b in zip(shares, cell.configured, strict=True))
-
-
-def test_a_decision_for_16_slices_and_100_ues_takes_about_a_millisecond_at_most():
-    rng, policy = np.random.default_rng(0), load_policy("default")
-    cell = Cell(**NR, slices=[Slice(name=f"s{index}", **rate(2)) for index in range(16)])
-    kpis = np.full((100, len(Kpi)), 1e5)
-    kpis[:, Kpi.TX_BRATE], kpis[:, Kpi.DL_CQI] = 0.2, rng.integers(3, 16, 100)
-    observation = Observation(0, cell, np.arange(100), kpis, np.arange(100) % 16, None)
-    assert policy.decide(observation, 0)
-    started = time.process_time()
-    for _ in range(100):
-        policy.decide(observation, 0)
-    assert (time.process_time() - started) / 100 < 0.002

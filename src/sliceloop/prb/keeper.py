@@ -24,6 +24,7 @@ from sliceloop.prb.needs import Needs, NeedsTracker, promises
 _BUSY = 0.01  # of the cell; a slice that wants less takes no grant worth counting
 _SLACK = 1e-6
 _STEPS = 8  # into which a margin is cut, when not all of it fits
+_CLEARLY = 1.1  # times as good a channel, or as large a share, for a slice to be favoured
 _LEFT_TO_OTHERS = 0.5  # of an equal share, which margins must leave to slices with no SLA
 
 
@@ -116,7 +117,9 @@ class SlaKeeper:
         leasts = self._fit(wanted, aim, mosts)
         assert leasts is not None
         levels = np.maximum(aim[1], others)
-        return self._raised(needs, levels, kept & (leasts > 0), leasts, mosts), mosts
+        helped = kept & (leasts > 0)
+        leasts = self._raised(needs, levels, helped, leasts, mosts)
+        return self._favoured(wanted, levels, leasts, mosts) if helped.any() else leasts, mosts
 
     def _kept(self, needs: Needs, order: Ints) -> Bools:
         """The SLAs that fit, taken in order, if every other slice is shut out."""
@@ -160,6 +163,29 @@ class SlaKeeper:
                 more = math.floor(100 * max(spare, 0) / group.sum() + _SLACK) / 100
                 leasts = np.minimum(leasts + group * more, mosts)
         return leasts
+
+    def _favoured(self, wanted: Floats, levels: Floats, leasts: Floats, mosts: Floats) -> Floats:
+        """Give what no one needs to the busy slice with the best channel.
+
+        That wins back part of the bytes which the PRBs of a weak channel's minimum do not carry.
+        """
+        busy = (wanted >= 1) & (leasts == 0) & (mosts == 1)
+        link = int(busy.sum(axis=1).argmax())
+        rivals = np.flatnonzero(busy[link])
+        if len(rivals) < 2 or np.count_nonzero(leasts) >= self._minimums or self._tiers.any():
+            return leasts
+        costs, left = self._tracker.cost[link, rivals], 100 * (1 - leasts.sum())
+        best = np.arange(len(leasts)) == rivals[costs.argmin()]
+
+        def harms(percent: int) -> bool:
+            return _neediest(wanted, levels, leasts + best * percent / 100, mosts, self._tiers) >= 0
+
+        # A minimum that is less than its turn would only cap it.
+        percents = range(math.ceil(_CLEARLY * left / len(rivals)), int(left) + 1)
+        harmless = percents[: bisect_left(percents, True, key=harms)]
+        if not harmless or _CLEARLY * costs.min() > costs.mean():
+            return leasts
+        return np.asarray(leasts + best * harmless[-1] / 100)
 
 
 def _towards(start: Floats, goal: Floats, fits: Callable[[Floats], bool]) -> Floats:

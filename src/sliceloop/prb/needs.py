@@ -78,6 +78,7 @@ class NeedsTracker:
 
     Attributes:
         capacity: For each link, what it really carries as a share of what the tables say.
+        cost: By [link, slice], the share of the cell that one Mbit/s takes by those tables.
     """
 
     def __init__(self, cell: Cell, slas: list[list[Sla | None]]) -> None:
@@ -91,7 +92,7 @@ class NeedsTracker:
         self._turn = _TURNS / (cell.slots_per_ms * delays)
         self.capacity = np.ones(len(LINKS))
         self._measured_s = np.zeros(len(LINKS))
-        self._queued, self._peak, self._long_peak, self._debt, self._cost = np.zeros(
+        self._queued, self._peak, self._long_peak, self._debt, self.cost = np.zeros(
             (5, *delays.shape)
         )
         tiers = np.array([one.scheduler_priority for one in cell.slices])
@@ -118,7 +119,7 @@ class NeedsTracker:
         # A slice's next bytes go to its UEs much as its last did, or else to those that wait.
         weights = ue_sent + 1e-3 * (ue_queued > 0) + 1e-6
         total = weights @ members
-        np.divide((weights * ue_cost) @ members, total, out=self._cost, where=total > 0)
+        np.divide((weights * ue_cost) @ members, total, out=self.cost, where=total > 0)
 
         backlogged = np.minimum(queued, self._queued) > _STANDING_MBIT + _STANDING_S * sent
         self._learn_capacity(seen, used, backlogged, free=(leasts == 0) & (mosts == 1))
@@ -136,7 +137,7 @@ class NeedsTracker:
         return self._needs(backlogged, held, offered, users)
 
     def _needs(self, backlogged: Bools, held: Bools, offered: Floats, users: Floats) -> Needs:
-        cost, clearing = self._cost / self.capacity[:, None], self._queued / self._cell.period_s
+        cost, clearing = self.cost / self.capacity[:, None], self._queued / self._cell.period_s
         wanted = np.where(backlogged, 1, np.minimum((self._peak + clearing) * cost, 1))
 
         least = np.where(held, self._guarantee, np.minimum(self._guarantee, self._peak))

@@ -21,7 +21,7 @@ from sliceloop.prb.features import (
     kinds_of,
 )
 from sliceloop.prb.goals import PACKET_PRICES, TRAINED_BUDGET_MS, Goals
-from sliceloop.prb.needs import Needs, NeedsTracker, promises
+from sliceloop.prb.needs import LINKS, Needs, NeedsTracker, promises
 from sliceloop.prb.network import Network
 from sliceloop.prb.splits import best_split
 
@@ -93,7 +93,9 @@ class Planner:
         self._places = np.log(counted) * KNOTS_PER_LOG + KNOT_OF_SCALE
         self._places[1, needs <= 1] = np.inf
 
-        self._promised = np.array([one.downlink is not None for one in cell.slices])[:, None]
+        # OCUDU's ratios bind both links, and SCOPE does not slice the uplink.
+        self._promised = np.array([[bool(one.sla(link)) for one in cell.slices] for link in LINKS])
+        self._promised[1] &= cell.radio != "lte"
         slas = promises(cell, goals.delay_budget_ms)
         self._needs = NeedsTracker(cell, slas) if self._promised.any() else None
         _, ranks = np.unique([one.priority or math.inf for one in cell.slices], return_inverse=True)
@@ -103,7 +105,7 @@ class Planner:
     def decide(self, observation: Observation, now: float) -> Split:
         rows = self._tracker.update(observation)
         needs = self._needs.update(observation) if self._needs else None
-        if is_idle(rows):
+        if is_idle(rows) and not (needs and (needs.least * self._promised)[1].any()):
             split = self._cell.start_split
         else:
             outputs = self._network(rows[:, None, :FEATURES].astype(np.float32))[:, 0]
@@ -118,7 +120,7 @@ class Planner:
     def _guarantees(self, needs: Needs) -> Floats:
         """The value of each size to the SLAs, which comes before all that the model predicts."""
         shares = self._tracker.prbs / (self._cell.prbs * self._cell.slots_per_ms)
-        least, due, ample = (need[0, :, None] * self._promised for need in needs[1:4])
+        least, due, ample = (np.array(needs[1:4]) * self._promised).max(axis=1)[:, :, None]
         margins = _DUE_COST * np.minimum(shares, due) + _AMPLE_COST * np.minimum(shares, ample)
         return np.asarray(self._sla_costs * (shares >= least) + margins)
 
