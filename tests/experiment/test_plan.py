@@ -104,6 +104,13 @@ def test_static_is_an_arm_of_a_comparison_and_a_policy_of_a_run(file):
     assert sl.run(file, "static").summary["violation_share"] == 0
 
 
+def test_static_does_not_starve_best_effort_for_nothing(file):
+    file.write_text(FILE.replace("mbps = 4 }", "mbps = 20 }"))
+    found = sl.plan(file, "configured", trials=1)
+    assert (found.met, found.static_met) == (False, True)
+    assert found.static_best_effort_mbps > 0.7 * (FULL[9] - 12)
+
+
 def test_static_finds_a_split_of_hard_slices(file):
     scenario = sl.Scenario.read(file)
     hard = scenario.changed(cells=[{"radio": "lte", "ues": scenario.cells[0].ues}])

@@ -16,7 +16,7 @@ from sliceloop.core.slices import Slice
 from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated
 from sliceloop.experiment.scenario.schema import Scenario, as_scenario
-from sliceloop.experiment.static import best_static, outcomes, with_slas
+from sliceloop.experiment.static import best_effort_mbps, best_static, outcomes, with_slas
 from sliceloop.loop.verdicts import judged
 from sliceloop.prb.load import STATIC
 from sliceloop.prb.needs import LINKS
@@ -130,10 +130,10 @@ def plan(
         first_to_fail=None if failing[first].met else first,
         first_cause=None if failing[first].met else failing[first].cause,
         more_ues=more_ues,
-        best_effort_mbps=_best_effort_mbps(scenario, figures),
+        best_effort_mbps=best_effort_mbps(scenario, figures),
         static_met=_is_met(scenario, constant),
         static_violation_share=constant["violation_share"],
-        static_best_effort_mbps=_best_effort_mbps(scenario, constant),
+        static_best_effort_mbps=best_effort_mbps(scenario, constant),
         static=static,
         notes=_notes(scenario, found[-1]),
     )
@@ -264,11 +264,6 @@ def _verdicts(scenario: Scenario, figures: _Figures) -> dict[str, SliceVerdict]:
 
 def _is_met(scenario: Scenario, figures: _Figures) -> bool:
     return all(verdict.met for verdict in _verdicts(scenario, figures).values())
-
-
-def _best_effort_mbps(scenario: Scenario, figures: _Figures) -> float:
-    others = [figures["slices"][one.name] for one in scenario.slices if not one.has_sla]
-    return float(np.nansum([one[f"{link}_mbps"] for one in others for link in LINKS]))
 
 
 def _notes(scenario: Scenario, outcome: Outcome) -> list[str]:

@@ -1,10 +1,11 @@
 """The baseline ``static``: the best constant minimums, maximums and priorities that a search finds.
 
 It starts from what an engineer would try first, and then helps the slice that fails most, one
-change at a time. It runs on seeds of its own, so that a comparison meets traffic it never saw.
+change at a time. Last it gives best effort what it can spare. It runs on seeds of its own, so that
+a comparison meets traffic it never saw.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -19,10 +20,13 @@ from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.trials import Trials
 from sliceloop.prb.load import STATIC, configure
+from sliceloop.prb.needs import LINKS
 
 _OWN_SEEDS = (0, 0, 1)  # no cell and no trial has these keys
 _STEPS = (30, 12, 5)  # in percent of the cell
 _GOOD_ENOUGH = 0.25  # of the tolerance; below it, the configuration that carries more wins
+_STARVED = 0.8  # of the most that best effort got under any setting
+_SPARED = (16, 8, 4, 2)  # steps of the search for best effort's minimum, in percent
 
 
 class _Ratios(NamedTuple):
@@ -50,23 +54,26 @@ def best_static(
     """The scenario on the twin, with its slices configured as is best and then left alone.
 
     Args:
-        settings: The most configurations to try, each on ``trials`` trials.
+        settings: The most configurations to try for the SLAs, each on ``trials`` trials.
     """
     scenario = with_slas(scenario).changed(policy="configured")
     cell, own = scenario.shape(), scenario.changed(seed=derive_seed(scenario.seed, *_OWN_SEEDS))
     tried: dict[_Setting, Mapping[str, Any]] = {}
 
-    def rank(setting: _Setting) -> tuple[float, float]:
-        slices = tried[setting]["slices"].values()
-        carried = np.nansum([(one["downlink_mbps"], one["uplink_mbps"]) for one in slices])
+    def rank(setting: _Setting) -> tuple[float, ...]:
+        figures = tried[setting]
+        failed = max(_GOOD_ENOUGH * scenario.tolerance, figures["violation_share"])
         # Only a clear gain in bytes is a reason to prefer a later, less obvious setting.
-        failed = max(_GOOD_ENOUGH * scenario.tolerance, tried[setting]["violation_share"])
-        return failed, -float(f"{carried:.2g}")
+        carried = best_effort_mbps(scenario, figures), carried_mbps(figures, cell.names)
+        return failed, *(-float(f"{mbps:.2g}") for mbps in carried)
+
+    def simulate(new: Sequence[_Setting]) -> None:
+        found = outcomes([_set(own, one) for one in new], trials, executor)
+        tried.update(zip(new, map(Outcome.summary, found), strict=True))
 
     def best_with(candidates: Iterator[_Setting]) -> _Setting:
         new = [one for one in dict.fromkeys(candidates) if one not in tried]
-        arms = [_set(own, one) for one in new[: settings - len(tried)]]
-        tried.update(zip(new, map(Outcome.summary, outcomes(arms, trials, executor)), strict=False))
+        simulate(new[: settings - len(tried)])
         return min(tried, key=rank)
 
     best = obvious = best_with(_obvious(cell))
@@ -86,7 +93,25 @@ def best_static(
         both = outcomes([_set(fresh, obvious), _set(fresh, best)], 2 * trials, executor)
         before, after = (one.summary()["violation_share"] for one in both)
         best = best if after < before else obvious
+    starved = rank(best)[1] > _STARVED * min(rank(one)[1] for one in tried)
+    # Where the SLAs are met, a few more violations are a fair price.
+    start, failed, percent = best, rank(best)[0], 0
+    allowed = max(failed, min(failed + _GOOD_ENOUGH * scenario.tolerance, scenario.tolerance))
+    for step in _SPARED if cell.sharing and starved else ():
+        simulate([sparing := _sparing(cell, start, percent + step)])
+        if rank(sparing)[0] <= allowed:
+            best, percent = min(best, sparing, key=lambda one: rank(one)[1]), percent + step
     return _set(scenario, best)
+
+
+def carried_mbps(figures: Mapping[str, Any], names: Iterable[str]) -> float:
+    """What some slices carried on both links."""
+    rates = [figures["slices"][name][f"{link}_mbps"] for name in names for link in LINKS]
+    return float(np.nansum(rates))
+
+
+def best_effort_mbps(scenario: Scenario, figures: Mapping[str, Any]) -> float:
+    return carried_mbps(figures, (one.name for one in scenario.slices if not one.has_sla))
 
 
 def with_slas(scenario: Scenario) -> Scenario:
@@ -139,6 +164,24 @@ def _obvious(cell: Cell) -> Iterator[_Setting]:
     yield tuple(_Ratios(equal * sla, 100, 0) for sla in promised)
 
 
+def _with_minimums(setting: _Setting, leasts: Mapping[int, int]) -> _Setting:
+    """With these slices' minimums and no maximum, and the other minimums lowered to fit."""
+    others = sum(one.least for index, one in enumerate(setting) if index not in leasts)
+    room = min(1, (100 - sum(leasts.values())) / max(others, 1))
+    return tuple(
+        one._replace(least=leasts[index], most=100)
+        if index in leasts
+        else one._replace(least=int(one.least * room))
+        for index, one in enumerate(setting)
+    )
+
+
+def _sparing(cell: Cell, setting: _Setting, percent: int) -> _Setting:
+    """With a part of the cell kept for the slices that have no SLA."""
+    others = [index for index, one in enumerate(cell.slices) if not one.has_sla]
+    return _with_minimums(setting, dict.fromkeys(others, percent // len(others)))
+
+
 def _helping(cell: Cell, setting: _Setting, index: int, step: int) -> Iterator[_Setting]:
     """Settings that each change one thing in favour of one slice."""
     own = setting[index]
@@ -147,10 +190,7 @@ def _helping(cell: Cell, setting: _Setting, index: int, step: int) -> Iterator[_
         return tuple(changed.get(i, ratios) for i, ratios in enumerate(setting))
 
     least = min(100, max(own.least, 100 // len(setting)) + step)
-    others = sum(ratios.least for ratios in setting) - own.least
-    room = min(1, (100 - least) / max(others, 1))
-    lowered = {i: one._replace(least=int(one.least * room)) for i, one in enumerate(setting)}
-    yield but(lowered | {index: own._replace(least=least, most=100)})
+    yield _with_minimums(setting, {index: least})
     if not cell.sharing:
         return
     yield but({index: _Ratios(0, 100, own.priority)})
