@@ -22,7 +22,7 @@ _SHARED = {
 }
 #: Any other lives in ``sliceloop.cli.NAME``, as a Typer group ``app`` or a function ``command``.
 COMMANDS = {
-    "demo": "Compare controllers on built-in traffic and write a report.",
+    "demo": "Keep four slices' SLAs on a simulated cell, and write a report.",
     "simulate": "Run the radio loop on the twin and record its KPIs.",
     "run": "Run a scenario file: cells, traffic, plants and controllers.",
     "compare": "Run policies on the same simulated trials, and take paired differences.",

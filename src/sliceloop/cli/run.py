@@ -13,13 +13,19 @@ from sliceloop.cli.twin_options import Classifier, Dask, Flags, Policy, Speed, W
 
 
 def demo(
-    out: Out = Path("runs/demo"), seed: Seed = 0, force: Force = False, json: Json = False
+    out: Out = Path("runs/demo"),
+    papers: Annotated[
+        bool, typer.Option("--papers", help="Compare the two papers' methods on their cell.")
+    ] = False,
+    seed: Seed = 0,
+    force: Force = False,
+    json: Json = False,
 ) -> None:
-    """Compare fixed provisioning, the two papers' methods and the defaults on built-in traffic."""
+    """Keep four slices' SLAs on a 5G cell, beside no slicing and the best constant."""
     with progress("Simulating (the first run also compiles)") as update:
         from sliceloop.report.demo import run_demo
 
-        summary = run_demo(out, seed, force, update)
+        summary = run_demo(out, seed, force, update, papers)
     print_results(summary, json, f"All figures are simulated. Report: {out / 'report.html'}")
 
 

@@ -55,16 +55,19 @@ def _lead(summary: Mapping[str, Any], results: _Results) -> str:
     if len(shares) < 2:
         return ""
     first, second = sorted(shares, key=shares.__getitem__)[:2]
+    others = [_best_effort_mbps(results[name]) for name in (first, second)]
+    left = f" Best effort gets {others[0]:.1f} Mbit/s under {first}, and {others[1]:.1f} under"
+    left = f"{left} {second}." if any(others) else ""
     if shares[first] == shares[second]:
-        return f" The fewest seconds are violated under {first} and {second} alike."
+        return f" The fewest seconds are violated under {first} and {second} alike.{left}"
     said = (
         f" The fewest seconds are violated under {first}: {shares[first]:.2%}, against "
         f"{shares[second]:.2%} under {second}."
     )
     if (noise := summary.get("lead_ci95")) is None or not noise >= 0:
-        return f"{said} One trial cannot tell that from noise."
+        return f"{said} One trial cannot tell that from noise.{left}"
     side = "beyond" if shares[second] - shares[first] > noise else "within"
-    return f"{said} That is {side} the noise of ±{100 * noise:.2f} points."
+    return f"{said} That is {side} the noise of ±{100 * noise:.2f} points.{left}"
 
 
 def _rule(summary: Mapping[str, Any]) -> str:
@@ -97,7 +100,15 @@ def _side_by_side(results: _Results) -> Rows:
     arms = [_promised(result) for result in results.values()]
     names = dict.fromkeys(name for arm in arms for name in arm)
     rows = [[name, *(cell(arm.get(name)) for arm in arms)] for name in names]
+    if any(others := list(map(_best_effort_mbps, results.values()))):
+        rows.append(["best effort", *(f"{mbps:.1f} Mbit/s" for mbps in others)])
     return ["SLA (seconds violated)", *results], rows
+
+
+def _best_effort_mbps(result: Mapping[str, Any]) -> float:
+    others = (one for one in result["slices"].values() if "met" not in one)
+    rates = (one.get(f"{link}_mbps") or 0 for one in others for link in ("downlink", "uplink"))
+    return float(sum(rate for rate in rates if rate > 0))
 
 
 def _promised(result: Mapping[str, Any]) -> _Results:
