@@ -212,3 +212,18 @@ def test_a_mistake_gets_one_line_and_leaves_no_folder(cli, file, tmp_path, optio
     assert (outcome.code, outcome.err.count("\n")) == (2, 1)
     assert cause in outcome.err
     assert not (tmp_path / "run").exists()
+
+
+def test_several_seeds_pool_as_one_policy_whose_interval_counts_them(tmp_path):
+    scenario = sl.Scenario(seconds=3, cells=[{"users": (1, 2, 2)}], user_plane={"plant": "none"})
+    members = ["1,1,15", "3,5,9", "1,15,1"]
+    policies = {"pool": members, **{name: name for name in members}}
+    results = sl.compare(scenario, policies, 3, out=tmp_path / "a", executor=sl.Executor(1))
+    rows = results.table.filter(slice="embb", figure="downlink_mbps")
+    assert rows["mean"][0] == pytest.approx(rows["mean"][1:].mean())
+    assert rows["ci95"][0] > rows["mean"][1:].std()
+    assert results.summary["members"] == {"pool": 3}
+    assert results.run("pool", 1, member=2).summary["policy"] == members[2]
+    assert sl.rerun(tmp_path / "a", tmp_path / "b") == []
+    with pytest.raises(sl.UserError, match="no file matches"):
+        sl.compare(scenario, [str(tmp_path / "ppo-*.npz")])

@@ -1,26 +1,17 @@
-"""``sliceloop/Cpu-v0``: RL-Loop's task on the simulated user plane."""
+"""``sliceloop/Cpu-v0``: RL-Loop's task, as a preset of ``sliceloop/Slicing-v0``."""
 
-import math
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-import numpy as np
-from numpy.typing import NDArray
-
-from sliceloop.core.errors import UserError
-from sliceloop.core.userplane import CpuCommand, CpuSpec, SlicesObservation
-from sliceloop.cpu.ppo import paper_state
-from sliceloop.cpu.reward import paper_limit, reward
-from sliceloop.loop.cpu_setup import Setup, describe_setup
-from sliceloop.twin.userplane import SimulatedHost
-from sliceloop.twin.workload import Workload, draw_load
-
-_State = NDArray[np.float32]
+from sliceloop.core.userplane import CpuSpec
+from sliceloop.envs.slicing import SlicingEnv
+from sliceloop.experiment.scenario.plants import VideoPlanes
+from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.loop.cpu_setup import describe_setup
+from sliceloop.twin.workload import Workload
 
 
-class CpuEnv(gymnasium.Env[_State, Any]):
+class CpuEnv(SlicingEnv):
     """Each second, set every slice's CPU limit.
 
     Actions:
@@ -64,43 +55,8 @@ class CpuEnv(gymnasium.Env[_State, Any]):
     ) -> None:
         limits = spec.model_dump(exclude_unset=True) if spec else {}
         load_file, log = (None if path is None else Path(path) for path in (load, fit))
-        self.setup: Setup = describe_setup(workload, load_file, log, limits, **options)
-        self.action_space = gymnasium.spaces.Box(0, 1, (self.setup.slices,))
-        self.observation_space = gymnasium.spaces.Box(0, 1, (2 * self.setup.slices,))
-        self._host: SimulatedHost | None = None
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[_State, dict[str, Any]]:
-        super().reset(seed=seed)
-        setup = self.setup
-        seconds = setup.seconds + 1
-        loads = [draw_load(setup.workload, seconds, self.np_random) for _ in range(setup.slices)]
-        budget = setup.budget or math.inf
-        self._host = SimulatedHost(setup.workload, loads, setup.spec, budget, setup.spec.low)
-        return self._describe(self._advance([]))
-
-    def step(self, action: Any) -> tuple[_State, float, bool, bool, dict[str, Any]]:
-        spec = self.setup.spec
-        shares = np.ravel(action).tolist()
-        if len(shares) != self.setup.slices or math.isnan(sum(shares)):
-            raise UserError(f"an action is {self.setup.slices} numbers in [0, 1], not {action!r}")
-        asked = [paper_limit(spec, share) for share in shares]
-        obs = self._advance(asked)
-        earned = sum(map(partial(reward, spec), asked, obs.slices)) / len(asked)
-        state, info = self._describe(obs)
-        return state, earned, False, obs.time > self.setup.seconds, info
-
-    def _advance(self, limits: list[float]) -> SlicesObservation:
-        if self._host is not None and limits:
-            self._host.apply([CpuCommand(limit) for limit in limits])
-        if self._host is None or (obs := self._host.observe()) is None:
-            raise gymnasium.error.ResetNeeded("no episode is running; call reset")
-        return obs
-
-    def _describe(self, obs: SlicesObservation) -> tuple[_State, dict[str, Any]]:
-        spec, slices = self.setup.spec, obs.slices
-        names = ("limit", "usage", "offered", "served", "users", "stalled")
-        info = {name: tuple(getattr(one, name) for one in slices) for name in names}
-        info["degraded"] = tuple(map(spec.degraded, slices))
-        return np.array([paper_state(spec, one) for one in slices], np.float32).ravel(), info
+        self.setup = setup = describe_setup(workload, load_file, log, limits, **options)
+        planes = VideoPlanes(
+            workload=setup.workload, limits=setup.spec, slices=setup.slices, budget=setup.budget
+        )
+        super().__init__(Scenario(seconds=setup.seconds, user_plane=planes))

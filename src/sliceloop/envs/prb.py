@@ -11,9 +11,10 @@ from sliceloop.core.config import Config
 from sliceloop.core.radio import Observation
 from sliceloop.core.slices import PAPER_TUPLES, SLICES, UserTuple
 from sliceloop.envs.slicing import SlicingEnv
-from sliceloop.envs.views import VIEWS, Vector, answer_for
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.simulate import Simulation
+from sliceloop.prb.actions import ACTIONS
+from sliceloop.prb.views import VIEWS, Vector, as_vector
 from sliceloop.twin.cell import TwinConfig
 
 
@@ -38,11 +39,11 @@ class PrbTask(Config):
 
     def view(self, observation: Observation) -> Vector:
         """What the agent sees of an observation."""
-        return VIEWS[self.observation](observation)
+        return as_vector(VIEWS[self.observation](observation))
 
     def split_for(self, observation: Observation, action: Any) -> Split:
         """The split that an agent's action asks for."""
-        return answer_for(self.action, observation, action)
+        return tuple(ACTIONS[self.action](observation, action))
 
     def scenarios(self) -> list[Scenario]:
         steps = max(1, round(self.seconds / self.cell.period_s))
@@ -69,5 +70,5 @@ class PrbEnv(SlicingEnv):
     """
 
     def __init__(self, render_mode: None = None, **options: Any) -> None:
-        self.task = task = PrbTask(**options)
+        task = PrbTask(**options)
         super().__init__(task.scenarios(), task.observation, "score", task.action)

@@ -1,147 +1,287 @@
-"""``sliceloop/Slicing-v0``: any simulated scenario as an environment."""
+"""``sliceloop/Slicing-v0``: any scenario as an environment."""
 
-from collections.abc import Callable, Sequence
+import copy
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 
+from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.radio import Command, Observation
-from sliceloop.envs.views import (
-    REWARDS,
-    VIEWS,
-    Vector,
-    action_space,
-    answer_for,
-    shares_for,
-    view_space,
-)
-from sliceloop.experiment.scenario.build import build_ues, library_of
-from sliceloop.experiment.scenario.outcome import SimulatedCell
-from sliceloop.experiment.scenario.plants import TwinRadio
+from sliceloop.core.radio import Observation
+from sliceloop.envs.episodes import CellEpisode, VideoEpisode
+from sliceloop.envs.probe import inputs_read
+from sliceloop.envs.vary import Vary
+from sliceloop.experiment.scenario.build import build_plant, build_ues, library_of, single_cells
 from sliceloop.experiment.scenario.schema import Scenario, as_scenario
-from sliceloop.loop.verdicts import judged
-from sliceloop.prb.base import Answer
-from sliceloop.prb.mdp import need_paper_slices
+from sliceloop.experiment.scenario.stacks import STACKS, on_twin, sight_of, stack_of
+from sliceloop.kpi.schema import NAMES
+from sliceloop.kpi.scores import period_score
+from sliceloop.prb import mdp
+from sliceloop.prb.actions import ACTIONS
+from sliceloop.prb.agent import Task
+from sliceloop.prb.sight import INPUTS, inputs_in
+from sliceloop.prb.views import VIEWS, Vector, View, as_vector, fresh, is_finite
+from sliceloop.twin.settings import MAX_UES
 
 _Source = Scenario | Path | str
+#: None is the episode's own reward.
+REWARDS = {"sla": None, "score": period_score}
+_VIEW_CEILING = 1e4
 
 
 class SlicingEnv(gymnasium.Env[Vector, Any]):
-    """The agent is the scenario's policy. Its classifier and CPU controllers run as they do.
+    """The agent is the scenario's policy. ``docs/my-agent.md`` describes every preset.
 
     Start: the first period of the scenario under the episode's seed, as ``run`` has it.
-    End: truncated at the scenario's end. The last ``info`` is the run's summary.
+    Info: ``service``, each slice's figures, and ``cost``, the share of SLAs just violated.
+    End: truncated at the scenario's end. The last ``info`` also holds the run's summary.
     Versions: v0 is the first.
 
     Args:
-        scenario: A scenario of one cell or its file, or several to draw from. A testbed's is run
-            on its twin.
-        observe: ``kpi``, ``paper``, or a function from an observation to an array.
-        reward: ``on-time``, ``score``, or a function from an observation to a number.
-        action: ``shares`` is each slice's minimum, and the default on a cell with sharing.
-            ``split`` is a weight for each slice's RBGs, and ``paper`` the paper's seven moves.
+        scenario: A scenario or its file, several to draw from, or a function that draws one from a
+            NumPy generator. An episode is one of its cells, and a testbed's is run on its twin.
+        observe: ``sla``, ``rates``, ``kpi``, ``paper``, or a function from an observation to an
+            array. A class is made afresh for each episode, so it can remember.
+        reward: ``sla``, ``score``, or a function from the whole observation, and from ``info`` if
+            it takes two arguments, to a number.
+        action: ``shares``, ``split``, ``paper``, or a function from an observation and an action
+            in ``action_space`` to what a policy returns.
+        stack: ``scope``, ``ocudu`` or ``e2``, to see and do only what that stack allows.
+        cpu: Whether each slice's CPU limit joins the action, and its load and usage the view.
+        vary: Ranges of ``load``, ``cqi`` and ``capacity``, to draw from for each episode.
     """
 
     def __init__(
         self,
-        scenario: _Source | Sequence[_Source],
-        observe: str | Callable[[Observation], Any] = "kpi",
-        reward: str | Callable[[Observation], float] = "on-time",
-        action: Literal["shares", "split", "paper"] | None = None,
+        scenario: _Source | Sequence[_Source] | Callable[[np.random.Generator], _Source],
+        observe: View | None = None,
+        reward: View = "sla",
+        action: View | None = None,
+        *,
+        action_space: spaces.Space[Any] | None = None,
+        stack: str | None = None,
+        cpu: bool = False,
+        vary: Mapping[str, Any] | None = None,
         render_mode: None = None,
     ) -> None:
-        self._agent = _Agent()
-        listed = [scenario] if isinstance(scenario, _Source) else scenario
-        self.scenarios = [_for_agent(as_scenario(one)) for one in listed]
-        if len({one.shape().names for one in self.scenarios}) != 1:
-            raise UserError("an environment's scenarios need the same slices; give one or more")
-        if any(one.video or len(list(one.each_cell())) > 1 for one in self.scenarios):
-            raise UserError("an environment steps one cell; give a scenario of one, or several")
-        cell = self.scenarios[0].shape()
-        if "paper" in (observe, action) or reward == "score":
-            need_paper_slices(cell, "the paper's task")
-        if reward == "on-time" and any(one.uplink for one in cell.slices):
-            raise UserError("on-time counts only the downlink; give your own for uplink SLAs")
-        self._action = action or ("shares" if cell.sharing else "split")
-        self._libraries = [library_of(one.cells[0]) for one in self.scenarios]
-        self._observe, self._reward = (
-            _named("view", observe, VIEWS),
-            _named("reward", reward, REWARDS),
+        if stack not in (None, *STACKS):
+            raise unknown("stack", str(stack), STACKS)
+        self._stack, self._cpu, self._vary = stack, cpu, Vary(**vary or {})
+        self._sampler = scenario if callable(scenario) else None
+        listed = [scenario(np.random.default_rng(0))] if callable(scenario) else scenario
+        listed = listed if isinstance(listed, list | tuple) else [listed]  # type: ignore[list-item]
+        self.scenarios = [self._for_agent(one) for one in listed]
+        if len(kinds := set().union(*map(_kinds, self.scenarios))) != 1:
+            raise UserError(_UNLIKE)
+        first, self._kinds = self.scenarios[0], kinds
+        self.cell, self._stack = first.shape(), stack_of(first)
+        self._libraries = {plan: library_of(plan) for one in self.scenarios for plan in one.cells}
+        self._rewarding, self.observe = (
+            reward,
+            observe or ("rates" if self._stack == "e2" else "sla"),
         )
-        self.action_space = action_space(self._action, cell)
-        shape = self._start(0, self.scenarios[0].seed).shape
-        self.observation_space = view_space(observe, cell, shape)
-        self._left = 0
+        self.action = action or ("shares" if self.cell.sharing else "split")
+        self._shape: tuple[int, ...] | None = None
+        if first.video:
+            if action or action_space or stack or vary or isinstance(observe, str):
+                raise UserError("user planes with no cell take only observe and reward functions")
+            self.action_space = spaces.Box(0, 1, (getattr(first.user_plane, "slices", 1),))
+        else:
+            self._check_options(first, action_space)
+            self.action_space = action_space or preset_actions(str(self.action), self.cell, cpu)
+            if self._stack:
+                self._check_inputs()
+        self._shape = self._start(first, first.seed).shape
+        self.observation_space = self._view_space(first.video, self._shape)
+        self.episode.left = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Vector, dict[str, Any]]:
         seed = None if seed is None else int(seed)
         super().reset(seed=seed)
-        drawn = int(self.np_random.integers(len(self.scenarios)))
-        seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        return self._start(drawn, seed), {}
+        rng = self.np_random
+        if self._sampler is None:
+            scenario = self.scenarios[rng.integers(len(self.scenarios))]
+        elif _kinds(scenario := self._for_agent(self._sampler(rng))) != self._kinds:
+            raise UserError(_UNLIKE)
+        seed = int(rng.integers(2**31)) if seed is None and not scenario.video else seed
+        return self._start(scenario, seed or 0), self.episode.info
 
     def step(self, action: Any) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
-        if self._left < 1:
+        episode = self.episode
+        if episode.left < 1:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset()")
-        obs, cell = self.observation, self._cell
-        if self._action == "shares":
-            command = Command(shares=shares_for(obs.cell, action))
-        else:
-            command = Command(answer_for(self._action, obs, action))
-        if self._alone and obs.homes is not None and obs.homes.tolist() == obs.slices.tolist():
-            cell.twin.apply(command)  # the same, but quicker
-        else:
-            self._agent.answer = command.split or command.shares
-            cell.plant.apply(cell.controller.decide(self._obs, obs.time))
-        view = self._advance()
-        info = {} if self._left else judged(cell.outcome().summary(), cell.tolerance)
-        if not isinstance(reward := self._reward(self.observation), float) and np.size(reward) != 1:
-            raise UserError(f"the reward function returned {reward!r}; return one number")
-        return view, float(reward), False, not self._left, info
+        episode.step(action)
+        reward = episode.reward
+        if self._reward is not None:
+            reward = self._reward(episode.observation, episode.info)
+            if not isinstance(reward, float):
+                reward = one_number(reward)
+        return self._view(), reward, False, not episode.left, episode.info
 
-    @property
-    def observation(self) -> Observation:
-        """The latest period, whole."""
-        return self._obs.radio
+    @cached_property
+    def task(self) -> Task:
+        """What an agent that was trained here needs in order to run anywhere else."""
+        if self._cpu or self.scenarios[0].video:
+            raise UserError(
+                "a saved agent shares PRBs, and this one sets CPU limits; make it a CPU controller "
+                "as in docs/cpu.md"
+            )
+        stack, had = sight_of(self._stack, self.cell), inputs_in(self._sample)
+        sight = stack.changed(
+            steps={name: stack.steps[name] for name in stack.steps if name in had}
+        )
+        reads = inputs_read(self._answer, sight(self._sample), sight.steps.keys() - {"shares"})
+        return Task(
+            slices=self.cell.names,
+            period_ms=self.cell.period_ms,
+            sharing=self.cell.sharing,
+            sight=sight,
+            reads=tuple(reads),
+            observe=self.observe,
+            action=self.action,
+        )
 
-    def _start(self, index: int, seed: int) -> Vector:
-        scenario = self.scenarios[index].model_copy(update={"seed": seed})
-        self._cell = SimulatedCell(scenario, build_ues(scenario, self._libraries[index]))
-        self._alone = scenario.classifier == "none" and not self._cell.controller.cpu
-        self._cell.controller.radio.policy = self._agent
-        config = self._cell.twin.config
-        self._left = config.end_ms // config.cell.period_ms
-        if self._left < 2:
-            raise UserError("an episode needs two periods or more; raise the scenario's seconds")
-        return self._advance()
+    def _for_agent(self, source: _Source) -> Scenario:
+        scenario = on_twin(as_scenario(source))
+        if scenario.video:
+            return scenario
+        radio = scenario.radio.changed(stack=self._stack) if self._stack else scenario.radio
+        return scenario.changed(policy="configured", radio=radio)
 
-    def _advance(self) -> Vector:
-        obs = self._cell.plant.observe()
-        assert obs is not None
-        self._obs, self._left = obs, self._left - 1
-        self._cell.count(obs)
-        return np.asarray(self._observe(obs.radio), np.float32)
+    def _check_options(self, first: Scenario, action_space: object) -> None:
+        if "paper" in (self.observe, self.action) or self._rewarding == "score":
+            mdp.need_paper_slices(self.cell, "the paper's task")
+        if callable(self.action) != (action_space is not None):
+            raise UserError("an action function and its action_space go together; give both")
+        if self._stack and (self._stack == "scope") != (self.cell.radio == "lte"):
+            raise UserError(
+                f"{self._stack} runs no {self.cell.radio} cell; SCOPE's are lte, and the others nr"
+            )
+        if self._cpu and self.action not in ("shares", "split"):
+            raise UserError("CPU limits join only the actions shares and split; choose one")
+        if self._cpu and first.user_plane.plant != "twin":
+            raise UserError('CPU limits need user planes; set user_plane.plant = "twin"')
+
+    def _check_inputs(self) -> None:
+        lacking = set(INPUTS) - sight_of(self._stack, self.cell).steps.keys() - {"shares"}
+        if read := inputs_read(self._answer, self._sample, lacking & inputs_in(self._sample)):
+            raise UserError(
+                f"the agent reads {', '.join(read)}, which {self._stack} does not report; use a "
+                "view without, or another stack"
+            )
+
+    @cached_property
+    def _sample(self) -> Observation:
+        """The twin's first period that has a UE."""
+        twin = build_plant(self.scenarios[0]).twin
+        for obs in iter(twin.observe, None):
+            if len(obs.ues):
+                return obs
+        raise UserError("no UE joins before the scenario ends; raise its seconds")
+
+    def _answer(self, obs: Observation) -> object:
+        """All that the agent's functions make of an observation, or None if that is not numbers."""
+        view, answers = fresh("view", self.observe, VIEWS), []
+        view(self._sample)  # for one that looks at changes
+        if callable(self.action):
+            act = fresh("action", self.action, ACTIONS)
+            answers = [act(obs, action) for action in self._actions]
+        vector = as_vector(view(obs))
+        return (vector.tobytes(), repr(answers)) if is_finite(vector) else None
+
+    @cached_property
+    def _actions(self) -> list[Any]:
+        space = copy.deepcopy(self.action_space)
+        space.seed(0)
+        return [space.sample() for _ in range(3)]
+
+    def _start(self, scenario: Scenario, seed: int) -> Vector:
+        self._reward = reward_function(self._rewarding)
+        self.episode: CellEpisode | VideoEpisode
+        if scenario.video:
+            self._observe = fresh("view", self.observe, {}) if callable(self.observe) else None
+            self.episode = VideoEpisode(scenario, self.np_random)
+            return self._view()
+        self._observe = fresh("view", self.observe, VIEWS)
+        cells = single_cells(scenario.model_copy(update={"seed": seed}))
+        drawn = self.np_random.integers(sum(plan.copies for plan in scenario.cells))
+        _, scenario = next(islice(cells, int(drawn), None))
+        ues = build_ues(scenario, self._libraries.get(scenario.cells[0]))
+        scenario, ues = self._vary.draw(scenario, ues, self.np_random)
+        act, preset = fresh("action", self.action, ACTIONS), isinstance(self.action, str)
+        self.episode = CellEpisode(scenario, ues, act, preset, self._cpu)
+        return self._view()
+
+    def _view(self) -> Vector:
+        episode = self.episode
+        view = as_vector(self._observe(episode.seen) if self._observe else episode.planes)
+        if self._cpu and isinstance(episode, CellEpisode):
+            view = np.append(view, as_vector(episode.planes))
+        if not is_finite(view):
+            raise UserError(self._why_not_finite(episode.seen))
+        if view.shape != (self._shape or view.shape):
+            raise UserError(
+                f"the view's shape went from {self._shape} to {view.shape}; UEs come and go, so "
+                "sum them by slice or pad them"
+            )
+        return view
+
+    def _why_not_finite(self, seen: object) -> str:
+        if isinstance(seen, Observation) and len(seen.ues):
+            filled = replace(seen, kpis=np.nan_to_num(seen.kpis, nan=1))
+            if read := inputs_read(self._answer, filled, set(NAMES) - inputs_in(seen)):
+                return f"the view reads {', '.join(read)}, which this cell lacks; leave that out"
+        return "the view returned NaN or infinity; mind empty slices and idle UEs"
+
+    def _view_space(self, video: bool, shape: tuple[int, ...]) -> spaces.Space[Vector]:
+        if callable(self.observe):
+            return spaces.Box(-np.inf, np.inf, shape)
+        if self.observe != "paper" or self._cpu:
+            return spaces.Box(0, 1 if video else _VIEW_CEILING, shape)
+        high = np.array([MAX_UES] * len(self.cell.slices) + [self.cell.rbgs] * 2, np.float32)
+        return spaces.Box(np.zeros_like(high), high)
 
 
-def _for_agent(scenario: Scenario) -> Scenario:
-    on_twin = scenario if scenario.simulated else scenario.on(TwinRadio())
-    return on_twin.changed(policy="configured")
+_UNLIKE = "an environment's cells need the same slices, period and sharing; give one or more such"
 
 
-class _Agent:
-    answer: Answer = None
+def preset_actions(name: str, cell: Cell, cpu: bool = False) -> spaces.Space[Any]:
+    if name not in ACTIONS:
+        raise unknown("action", name, ACTIONS)
+    if name != "shares":
+        cell.check_split(cell.start_split)
+    if name == "paper":
+        return spaces.Discrete(len(mdp.ACTIONS))
+    return spaces.Box(-1, 1, (len(cell.slices) * (1 + (name == "shares") + cpu),))
 
-    def decide(self, observation: Observation, now: float) -> Answer:
-        return self.answer
+
+def reward_function(reward: View) -> Callable[[Any, dict[str, Any]], Any] | None:
+    """A fresh one that takes the observation and ``info``, or None for the default."""
+    if (function := fresh("reward", reward, REWARDS)) is None:
+        return None
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return function
+    return lambda observation, _: function(observation)
 
 
-def _named(what: str, given: Any, known: dict[str, Any]) -> Callable[[Observation], Any]:
-    if not callable(given) and given not in known:
-        raise unknown(what, str(given), known)
-    function: Callable[[Observation], Any] = given if callable(given) else known[given]
-    return function
+def one_number(reward: Any) -> float:
+    if reward is None or np.size(reward) != 1:
+        raise UserError(f"the reward function returned {reward!r}; return one number")
+    return float(np.ravel(reward)[0])
+
+
+def _kinds(scenario: Scenario) -> set[object]:
+    cells = map(scenario.shape, scenario.cells)
+    return {(cell.names, cell.period_ms, cell.sharing, scenario.video) for cell in cells}

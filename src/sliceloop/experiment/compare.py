@@ -1,5 +1,6 @@
 """``compare``: policies on the same simulated trials, with paired statistics."""
 
+import glob
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -10,15 +11,15 @@ import polars as pl
 
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.experiment.executor import Executor
-from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Controllers, Scenario, as_scenario
 from sliceloop.experiment.scenario.simulated import record_simulated
+from sliceloop.experiment.scenario.stacks import on_twin
 from sliceloop.experiment.static import with_static
 from sliceloop.experiment.trials import Figure, Trials, column, flatten
 from sliceloop.files.output import replacing
 from sliceloop.loop.folder import Run
 from sliceloop.prb.load import STANDING
-from sliceloop.system.plugins import Spec, describe, files_of, load_function
+from sliceloop.system.plugins import Spec, describe, files_of, is_plugin, load_function
 from sliceloop.system.signals import Progress
 
 if TYPE_CHECKING:
@@ -66,8 +67,9 @@ class Results:
         trial: int = 0,
         scenario: str | None = None,
         out: Path | str | None = None,
+        member: int = 0,
     ) -> Run:
-        """Run one trial again, and record it."""
+        """Run one trial again, and record it. ``member`` counts those of a pooled policy from 0."""
         arms = self._plan.arms
         if trial not in self.trials["trial"]:
             raise UserError(f"trial {trial} was not run; give 0 to {self.trials['trial'].max()!r}")
@@ -76,7 +78,9 @@ class Results:
         names = arms[str(policy)]
         if scenario not in names and (scenario or len(names) > 1):
             raise unknown("scenario", scenario or "", names)
-        again = self._plan.scenario(str(policy), scenario or next(iter(names)), trial)
+        if member not in range(count := len(self._plan.members[str(policy)])):
+            raise UserError(f"{policy} has no member {member}; give 0 to {count - 1}")
+        again = self._plan.scenario(str(policy), scenario or next(iter(names)), trial, member)
         return record_simulated(again, out)
 
     def plot(self, figure: str | None = None) -> "PlotlyFigure":
@@ -125,6 +129,7 @@ def compare(
         policies: Each is a policy, or ``Controllers`` to change more. By default, the scenario's
             own beside ``none``, ``configured`` and ``priority``. A lone one meets ``none``.
             On simulated video they are CPU controllers, and a lone one meets ``static``.
+            In a dict, a list of policies is pooled as one, and so are the files of ``ppo-*.npz``.
         trials: For each scenario and policy.
         seed: In place of the scenarios' own.
         baseline: What differences are taken from: by default ``none``, or else the first policy.
@@ -135,19 +140,22 @@ def compare(
     scenarios = _scenarios(scenario, seed)
     arms = _arms(policies, next(iter(scenarios.values())))
     own = {name: load_function(one) for name, one in (figures or {}).items()}
-    plan = Trials(
-        {
-            arm: {
+    pools = {arm: _members(chosen) for arm, chosen in arms.items()}
+    members = {
+        arm: [
+            {
                 name: with_static(one.changed(compare={}, **chosen.given()), executor)
                 for name, one in scenarios.items()
             }
-            for arm, chosen in arms.items()
-        },
-        own,
-    )
+            for chosen in pool
+        ]
+        for arm, pool in pools.items()
+    }
+    firsts = {arm: found[0] for arm, found in members.items()}
+    plan = Trials(firsts, own, {arm: found[1:] for arm, found in members.items()})
     config = {
         "scenarios": {name: one.record_of() for name, one in scenarios.items()},
-        "policies": {arm: one.model_dump(exclude_unset=True) for arm, one in arms.items()},
+        "policies": {arm: _record_of(pool) for arm, pool in pools.items()},
         "trials": trials,
         "baseline": choose_baseline(baseline, list(arms), "none"),
         "figures": {name: describe(one) for name, one in (figures or {}).items()},
@@ -180,7 +188,7 @@ def start_run(
     force: bool,
     inputs: Iterable[Path] = (),
 ) -> Run:
-    read = [file for arm in plan.arms.values() for one in arm.values() for file in one.inputs()]
+    read = [file for one in plan.scenarios() for file in one.inputs()]
     return Run.create(out, kind, config, dict.fromkeys([*read, *inputs]), force)
 
 
@@ -256,10 +264,7 @@ def _scenarios(given: Any, seed: int | None) -> dict[str, Scenario]:
     if not scenarios:
         raise UserError("there is no scenario to compare on; give one")
     seeded = {} if seed is None else {"seed": seed}
-    return {
-        name: (one if one.simulated else one.on(TwinRadio())).changed(**seeded)
-        for name, one in scenarios.items()
-    }
+    return {name: on_twin(one).changed(**seeded) for name, one in scenarios.items()}
 
 
 def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
@@ -283,3 +288,20 @@ def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
         str(name): one if isinstance(one, Controllers) else Controllers(policy=one)
         for name, one in policies.items()
     }
+
+
+def _members(chosen: Controllers) -> list[Controllers]:
+    """Several, where the policy is a list of policies or a pattern of files."""
+    policy = chosen.policy
+    if not is_plugin(policy) and "*" in policy and not Path(policy).exists():
+        policy = sorted(glob.glob(policy))  # noqa: PTH207 (it may be absolute)
+        if not policy:
+            raise UserError(f"{chosen.policy}: no file matches; check the folder")
+    if not isinstance(policy, list | tuple):
+        return [chosen]
+    return [chosen.changed(policy=one) for one in policy]
+
+
+def _record_of(members: Sequence[Controllers]) -> dict[str, Any]:
+    records = [one.model_dump(exclude_unset=True) for one in members]
+    return records[0] | ({"policy": [one["policy"] for one in records]} if records[1:] else {})

@@ -1,7 +1,7 @@
 """The statistics that comparisons report."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +35,33 @@ def estimate(values: ArrayLike) -> Estimate:
     deviation = float(sample.std(ddof=1))
     half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
     return Estimate(mean, half_width, deviation / abs(mean) if mean else math.nan, count)
+
+
+def estimate_pooled(ours: Floats, theirs: Floats | None = None) -> Estimate:
+    """Summarise an arm, or its paired difference from another. Each is by [member, trial].
+
+    An arm's members, such as one agent's training seeds, are a second sample beside its trials.
+    The variances of the two means are added, with Welch's degrees of freedom. That counts their
+    interaction twice, so the interval errs on the wide side.
+    """
+    arms = [ours] if theirs is None else [ours, theirs]
+    by_trial = _means(ours) - (0 if theirs is None else _means(theirs))
+    found = estimate(by_trial)
+    samples = [by_trial, *(_means(arm.T) for arm in arms if len(arm) > 1)]
+    samples = [sample[~np.isnan(sample)] for sample in samples]
+    if len(samples) == 1 or min(map(len, samples)) < 2:
+        return found
+    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
+    if not variances.any():
+        return found
+    freedom = variances.sum() ** 2 / (variances**2 / [len(one) - 1 for one in samples]).sum()
+    return replace(found, ci95=float(stdtrit(freedom, 0.975)) * math.sqrt(variances.sum()))
+
+
+def _means(table: Floats) -> Floats:
+    """Of each column's numbers."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(table, axis=0) / (~np.isnan(table)).sum(axis=0))
 
 
 def contributions(values: ArrayLike, wholes: ArrayLike | None = None) -> Floats:

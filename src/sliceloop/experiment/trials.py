@@ -17,7 +17,7 @@ from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.build import derive_seed, single_cells
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
 from sliceloop.experiment.scenario.schema import Scenario
-from sliceloop.experiment.stats import contributions, estimate
+from sliceloop.experiment.stats import contributions, estimate, estimate_pooled
 from sliceloop.loop.tally import PAPER_HEADLINE
 from sliceloop.loop.verdicts import judged
 from sliceloop.system.signals import Progress
@@ -30,7 +30,7 @@ Key = tuple[str | None, str]
 
 _PERCENTILE = re.compile(r"(\w+_)?p\d+_ms")
 _WHOLE = "whole of "
-_RESERVED = ("policy", "scenario", "trial", "seed", "slices", "delay_ms", "met", "cause")
+_RESERVED = ("policy", "scenario", "trial", "seed", "member", "slices", "delay_ms", "met", "cause")
 _VIOLATED = (None, "violation_share")
 _CHUNK_ROWS = 2000
 _DELAY_RANKS = (1, *range(5, 100, 5), 96, 97, 98, 99, 99.5, 99.8, 99.9)
@@ -54,15 +54,20 @@ class Trials:
     Args:
         arms: For each arm, the scenarios by name, each under that arm's controllers.
         figures: Each is averaged over a trial's periods.
+        others: For an arm that pools several members, those after its first. Each runs every trial.
 
     Attributes:
         totals: For each arm, the sum of its trials.
     """
 
     def __init__(
-        self, arms: Mapping[str, Mapping[str, Scenario]], figures: Mapping[str, Figure] = {}
+        self,
+        arms: Mapping[str, Mapping[str, Scenario]],
+        figures: Mapping[str, Figure] = {},
+        others: Mapping[str, Sequence[Mapping[str, Scenario]]] = {},
     ) -> None:
         self.arms, self._figures = arms, figures
+        self.members = {arm: [first, *others.get(arm, ())] for arm, first in arms.items()}
         self._done: Counter[str] = Counter()
         self.totals: dict[str, Outcome] = {}
         self._keys: dict[Key, None] = {}
@@ -71,7 +76,7 @@ class Trials:
 
     def check(self, trials: int) -> None:
         """Refuse what would fail, before any work."""
-        scenarios = [one for arm in self.arms.values() for one in arm.values()]
+        scenarios = self.scenarios()
         if not (isinstance(trials, Integral) and 1 <= trials * len(scenarios) <= MAX_TRIALS):
             raise UserError(f"trials: give a whole number; at least 1 and at most {MAX_TRIALS:,}")
         if len({one.shape().names for one in scenarios}) > 1:
@@ -83,9 +88,13 @@ class Trials:
         )
         self._figures_of(*_run_trial(self._figures, brief))
 
-    def scenario(self, arm: str, name: str, trial: int) -> Scenario:
+    def scenarios(self) -> list[Scenario]:
+        """Each under each member of each arm."""
+        return [one for arm in self.members.values() for member in arm for one in member.values()]
+
+    def scenario(self, arm: str, name: str, trial: int, member: int = 0) -> Scenario:
         """The scenario that one trial ran. The first has the scenario's own seed."""
-        base = self.arms[arm][name]
+        base = self.members[arm][member][name]
         return base.model_copy(update={"seed": derive_seed(base.seed, trial)})
 
     def extend(
@@ -104,13 +113,15 @@ class Trials:
             (name, n) for name, count in wanted.items() for n in range(self._done[name], count)
         ]
         pairs.sort(key=lambda pair: pair[1])
-        jobs = [self.scenario(arm, *pair) for pair in pairs for arm in self.arms]
+        each = [(arm, n) for arm, members in self.members.items() for n in range(len(members))]
+        jobs = [self.scenario(arm, *pair, member) for pair in pairs for arm, member in each]
         finished = pool.completed(partial(_run_trial, self._figures), jobs)
         results = zip(jobs, in_order(finished, len(jobs), progress), strict=True)
         for name, number in pairs:
-            group = {arm: next(results) for arm in self.arms}
-            for arm, (job, (outcome, own)) in group.items():
+            group = {one: next(results) for one in each}
+            for (arm, member), (job, (outcome, own)) in group.items():
                 place = {"policy": arm, "scenario": name, "trial": number, "seed": job.seed}
+                place |= {"member": member} if len(each) > len(self.arms) else {}
                 self._rows.append(place | self._figures_of(outcome, own) | {_WHOLE: pooled})
                 if pooled:
                     total = self.totals.get(arm)
@@ -136,7 +147,7 @@ class Trials:
         summary: dict[str, Any] = {"baseline": baseline, "tolerance": tolerance}
         summary |= {name: {} for name in ("policies", "intervals", "differences")}
         for arm, ours in parts.items():
-            total, found = self.totals[arm], {key: estimate(ours[key]) for key in ours}
+            total, found = self.totals[arm], {key: estimate_pooled(ours[key]) for key in ours}
             means = {key: one.mean for key, one in found.items()}
             means |= {k: v for k, v in flatten(total.summary()) if _PERCENTILE.fullmatch(k[1])}
             figures = judged(_nested(means), tolerance)
@@ -144,14 +155,18 @@ class Trials:
             summary["intervals"][arm] = _nested({key: one.ci95 for key, one in found.items()})
             if arm != baseline:
                 theirs = parts[baseline]
-                gaps = {key: estimate(ours[key] - theirs[key]) for key in ours if key in theirs}
+                gaps = {
+                    key: estimate_pooled(ours[key], theirs[key]) for key in ours if key in theirs
+                }
                 summary["differences"][arm] = _nested(
                     {key: {"mean": gap.mean, "ci95": gap.ci95} for key, gap in gaps.items()}
                 )
+        if pools := {arm: len(found) for arm, found in self.members.items() if len(found) > 1}:
+            summary["members"] = pools
         violated = [one[_VIOLATED] for one in parts.values() if _VIOLATED in one]
         if len(violated) > 1:
             first, second = sorted(violated, key=lambda one: estimate(one).mean)[:2]
-            summary["lead_ci95"] = estimate(first - second).ci95
+            summary["lead_ci95"] = estimate_pooled(first, second).ci95
         return summary
 
     def _figures_of(self, outcome: Outcome, own: Mapping[Key, float]) -> dict[str, float]:
@@ -181,9 +196,12 @@ class Trials:
         return pl.concat(self._chunks or [pl.DataFrame()], how="diagonal_relaxed")
 
     def _parts(self, arm: str) -> dict[Key, Floats]:
-        rows = self._frame().filter(_WHOLE, policy=arm)
+        """By [member, trial]."""
+        rows, members = self._frame().filter(_WHOLE, policy=arm), len(self.members[arm])
         return {
             key: contributions(rows[name], rows.get_column(_WHOLE + name, default=None))
+            .reshape(-1, members)
+            .T
             for key, name in zip(self._keys, map(column, self._keys), strict=True)
             if name in rows and rows[name].null_count() < len(rows)
         }

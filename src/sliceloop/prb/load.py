@@ -9,7 +9,7 @@ from sliceloop.core.cell import Cell, Split
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import LATE_MS, Slice
 from sliceloop.files.models import StoredModel
-from sliceloop.prb import planner, table
+from sliceloop.prb import agent, planner, table
 from sliceloop.prb.base import Policy
 from sliceloop.prb.baselines import Expert, Fixed, RandomWalk
 from sliceloop.prb.default import Default
@@ -73,6 +73,8 @@ def _check(cell: Cell, name: str, settings: Settings) -> None:
     model = load_model(name)
     if isinstance(model, LossModel):
         Default(model, Goals.of(settings)).on(cell)
+    elif isinstance(model, agent.Agent):
+        model.check(cell)
     elif model or name in ("headroom", "random"):
         need_paper_slices(cell, f"the policy {name}")
     elif split := _split(name):
@@ -107,22 +109,25 @@ def _built_in(name: str, settings: Settings, seed: int) -> Policy:
         return _RULES[name]()
     if name == "random":
         return RandomWalk(seed)
-    if not isinstance(model, TablePolicy):
+    if not isinstance(model, TablePolicy | agent.Agent):
         known = [*STANDING, *SHIPPED, *_RULES, "random", "M,U,E", "a model file", "module:Class"]
         raise unknown("policy", name, known)
     return model
 
 
-def load_model(name: str) -> LossModel | TablePolicy | None:
+def load_model(name: str) -> LossModel | TablePolicy | agent.Agent | None:
     """The model of a shipped policy or in a file, or None if ``name`` is neither."""
     path = SHIPPED.get(name, Path(name))
     stored = path.is_file() and not is_timetable(path)
-    return _read(path.resolve(), path.stat().st_mtime_ns) if stored else None
+    model = _read(path.resolve(), path.stat().st_mtime_ns) if stored else None
+    return agent.load_agent(model, path) if isinstance(model, StoredModel) else model
 
 
 @lru_cache(maxsize=16)
-def _read(path: Path, modified: int) -> LossModel | TablePolicy:
+def _read(path: Path, modified: int) -> LossModel | TablePolicy | StoredModel:
     model = StoredModel.load(path, "prb")
+    if model.kind == agent.KIND:  # it may remember, so each cell makes its own
+        return model
     if model.kind == planner.KIND:
         return LossModel.from_stored(model)
     if model.kind == table.KIND:

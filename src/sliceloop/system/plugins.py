@@ -134,6 +134,11 @@ def anchored(spec: str, folder: Path) -> str:
     return f"{file}{spec[len(name) :]}" if file.is_file() else spec
 
 
+def code_beside(model: Path) -> Path:
+    """Where a saved agent keeps its own functions."""
+    return model.with_name(f"{model.name}.py")
+
+
 def files_of(spec: object) -> list[Path]:
     """A controller's model or source, the modules beside it that it imports, and named files."""
     found: Any = spec.func if isinstance(spec, partial) else spec
@@ -144,7 +149,7 @@ def files_of(spec: object) -> list[Path]:
         with suppress(OSError):  # a setting may be too long for a file's name
             files += (Path(word) for word in words if Path(word).is_file())
         if not is_plugin(name):
-            return files
+            return files + [code for file in files if (code := code_beside(file)).is_file()]
         found = _module(name)
     with suppress(TypeError, OSError):  # it was typed at a prompt, or is compiled
         named = inspect.ismodule(found) or inspect.isclass(found) or inspect.isroutine(found)

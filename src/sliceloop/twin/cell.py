@@ -25,7 +25,7 @@ from sliceloop.twin.queues import MTU
 from sliceloop.twin.radio import Radio
 from sliceloop.twin.service import slice_service
 from sliceloop.twin.settings import MAX_SECONDS, MAX_UES
-from sliceloop.twin.state import LOG_COLUMNS, SIZE
+from sliceloop.twin.state import LOG_COLUMNS, SIZE, Bearers
 from sliceloop.twin.ue import FIRST_IMSI, Ue, arrivals
 
 __all__ = ["LOG_COLUMNS", "MAX_SECONDS", "MAX_UES", "Twin", "TwinConfig", "Ue"]
@@ -99,6 +99,11 @@ class Twin:
 
     def __repr__(self) -> str:
         return f"Twin({len(self.ues)} UEs, {self.cell.radio}, at {self.now_ms / 1000:g} s)"
+
+    @property
+    def links(self) -> tuple[Bearers, ...]:
+        """The running state of each link that is simulated, to be read and never changed."""
+        return self._radio.links
 
     def observe(self) -> Observation | None:
         """Simulate one period and report it."""

@@ -13,7 +13,7 @@ from sliceloop.twin.state import DURATION_BINS
 #: The least duration, in ticks, of each bin that ``duration_bin`` gives.
 _SHIFTS = np.maximum((np.arange(DURATION_BINS) >> 8) - 1, 0)
 _BIN_TICKS = (np.arange(DURATION_BINS) - (_SHIFTS << 8)) << _SHIFTS
-_RATE_TOLERANCE = 0.95
+RATE_TOLERANCE = 0.95
 CLAUSES = ("downlink_rate", "downlink_delay", "uplink_rate", "uplink_delay")
 
 
@@ -191,7 +191,7 @@ def violations(seconds: Array, sla: Sla, per_s: int, now: int) -> Bools:
     failed = np.zeros((3, len(seconds)), bool)
     per_tick = sla.mbps * 125_000 / per_s if sla.mbps else math.inf
     if sla.mbps:
-        slow = seconds["delivered_bytes"] < _RATE_TOLERANCE * per_tick * seconds["busy"]
+        slow = seconds["delivered_bytes"] < RATE_TOLERANCE * per_tick * seconds["busy"]
         failed[0] = (seconds["held_back"] > 0) & slow
     if sla.delay_ms:
         ticks = np.minimum(now - per_s * np.arange(len(seconds)), per_s)

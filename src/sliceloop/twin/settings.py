@@ -1,5 +1,7 @@
 """The settings of simulated plants. Reading a scenario needs these, and no compiled code."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from sliceloop.core.cell import Split
@@ -31,6 +33,7 @@ class TwinSettings(Config):
         record_packets: Keep each downlink packet's delay for ``take_packets``.
         lookahead_s: How much traffic to read at once. Zero reads each period's as it comes.
         epoch_ms: The Unix time at which the run starts, for the ``timestamp`` KPI.
+        stack: Controllers see only what this stack reports, and do only what it obeys.
     """
 
     channel: str = "testbed"
@@ -46,6 +49,7 @@ class TwinSettings(Config):
     record_packets: bool = False
     lookahead_s: float = Field(default=30.0, ge=0, le=600)
     epoch_ms: int = 1_700_000_000_000
+    stack: Literal["scope", "ocudu", "e2"] | None = None
 
 
 class LikeCells(Config):

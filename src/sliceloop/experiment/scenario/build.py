@@ -17,6 +17,7 @@ from sliceloop.cpu.load import load_cpu_controller
 from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT, Clairvoyant
 from sliceloop.experiment.scenario.plants import TwinPlanes, TwinRadio
 from sliceloop.experiment.scenario.schema import CellPlan, Scenario
+from sliceloop.experiment.scenario.stacks import on_stack, reported_kpis, stack_of
 from sliceloop.files.days import recording_day
 from sliceloop.files.labels import MANIFEST, labelled_files
 from sliceloop.loop.controller import SliceController
@@ -99,19 +100,20 @@ def build_ues(scenario: Scenario, library: Library | None = None) -> list[Ue]:
 def first_slice(scenario: Scenario) -> int | None:
     """Where UEs wait for the classifier: the slice of idle UEs. None is each one's home."""
     idle = scenario.shape().slice_of_class[CTRL]
-    return None if scenario.classifier == "none" or idle == UNKNOWN else idle
+    fixed = scenario.classifier == "none" or stack_of(scenario) in ("ocudu", "e2")
+    return None if fixed or idle == UNKNOWN else idle
 
 
 def build_controller(scenario: Scenario, twin: Twin) -> JointController:
     policy, cell = scenario.controllers.policy, twin.cell
     subscribed = zip(twin.imsis, twin.ues, strict=True)
     radio = SliceController(
-        load_classifier(scenario.classifier, twin.capabilities.kpis, cell.period_ms),
+        load_classifier(scenario.classifier, reported_kpis(scenario, twin), cell.period_ms),
         Clairvoyant(twin) if policy == CLAIRVOYANT else load_policy(policy, scenario.seed),
         moves=cell.sliced,
         subscribed=frozenset(imsi for imsi, ue in subscribed if ue.home is not None),
     )
-    occupancy = Occupancy(len(cell.slices))
+    radio, occupancy = on_stack(scenario, cell, radio), Occupancy(len(cell.slices))
     planes = range(len(cell.slices)) if isinstance(scenario.user_plane, TwinPlanes) else ()
     return JointController(
         radio, [cpu_controller(scenario, i, occupancy) for i in planes], occupancy
