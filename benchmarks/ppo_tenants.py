@@ -1,11 +1,13 @@
 """PPO trained to convergence on the moving tenants, as a baseline for the ``default`` policy.
 
     python benchmarks/ppo_tenants.py $DATA WORK train [STEPS]
+    python benchmarks/ppo_tenants.py $DATA WORK plain [STEPS]
     python benchmarks/ppo_tenants.py $DATA WORK tuning|test
 
-``train`` sees only the tuning side, and prints its learning curve. The other form saves the last
-network as an agent, and runs it on the trials of ``slas.py``. The agent is given what the rules
-know: the rate of each CQI, the tenants in order of need, and minimums that are sized to that need.
+``train`` prints its learning curve. Its agent is given what the rules know: the rate of each CQI,
+the tenants in order of need, and minimums that are sized to that need. ``plain`` leaves every
+setting of the environment and of PPO at its default. Both see only the tuning side. The last form
+runs the agents in WORK on the trials of ``slas.py``.
 """
 
 import math
@@ -110,15 +112,24 @@ def train(scenario, file, steps):
         )
 
 
+def plain(scenario, file, steps):
+    torch.set_num_threads(1)
+    env = gymnasium.make("sliceloop/Slicing-v0", scenario=scenario)
+    sl.save_agent(PPO("MlpPolicy", env, seed=0).learn(steps), env, file, force=True)
+    print(f"{steps:,} steps took {time.process_time():.0f} s of CPU, imports and saving included")
+
+
 if __name__ == "__main__":
     root, work, part, *steps = sys.argv[1:]
     tuning, file = tenants(Data.of(root, "tuning", work)), Path(work, "ppo.zip")
     if part == "train":
         train(tuning, file, int(steps[0]) if steps else 1_900_000)
+    elif part == "plain":
+        plain(tuning, Path(work, "plain.npz"), int(steps[0]) if steps else 100_000)
     else:
-        agent = sl.save_agent(
-            PPO.load(file), environment(tuning), Path(work, "ppo.npz"), force=True
-        )
-        policies = {"configured": "configured", "none": "none", **slas.CONTROLLERS, "ppo": agent}
+        if file.exists():
+            sl.save_agent(PPO.load(file), environment(tuning), file.with_suffix(".npz"), force=True)
+        agents = {one.stem: one for one in sorted(Path(work).glob("*.npz"))}
+        policies = {"configured": "configured", "none": "none", **slas.CONTROLLERS, **agents}
         slas.pool = sl.Executor(1)
         slas.show("tenants", [tenants(Data.of(root, part, work))], policies, 24)

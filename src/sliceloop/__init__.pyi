@@ -7,8 +7,11 @@ from .core.radio import Observation as Observation
 from .core.slices import Sla as Sla
 from .core.slices import Slice as Slice
 from .core.userplane import CpuObservation as CpuObservation
+from .envs.datasets import export_dataset as export_dataset
+from .envs.multi import SliceAgents as SliceAgents
 from .envs.save import as_policy as as_policy
 from .envs.save import save_agent as save_agent
+from .envs.vector import make_vec as make_vec
 from .experiment.classifier.training import train_classifier as train_classifier
 from .experiment.compare import Results as Results
 from .experiment.compare import compare as compare

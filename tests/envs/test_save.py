@@ -199,7 +199,7 @@ def test_a_plant_that_differs_is_refused(tmp_path):
     agent, period = load_policy(path), build_plant(lab()).twin.observe()
     blind = replace(period, kpis=np.where(np.arange(31) == sl.Kpi.DL_CQI, np.nan, period.kpis))
     assert [agent.decide(blind, 0) for _ in range(4)] == [None] * 4
-    with pytest.raises(sl.UserError, match="reads dl_cqi, which this plant"):
+    with pytest.raises(sl.UserError, match="reads dl_cqi, which this cell"):
         agent.decide(blind, 0)
 
 

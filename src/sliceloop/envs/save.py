@@ -39,7 +39,7 @@ def as_policy(predict: Callable[[Vector], Any], env: Any) -> Agent:
 
     It is for an agent that ``save_agent`` cannot export.
     """
-    return Agent(_base(env).task, predict)
+    return Agent(base_of(env).task, predict)
 
 
 def save_agent(model: Any, env: Any, path: Path | str, force: bool = False) -> Path:
@@ -54,7 +54,7 @@ def save_agent(model: Any, env: Any, path: Path | str, force: bool = False) -> P
         env: The environment that it was trained on, or a vector of them.
         force: Replace an earlier file.
     """
-    path, base = Path(path), _base(env)
+    path, base = Path(path), base_of(env)
     for file in (path, code_beside(path)):
         check_output(file, (), force)
     task, shape = base.task, base.action_space.shape
@@ -92,7 +92,8 @@ def _layers(env: Any) -> Iterator[Any]:
         env = inner.get("env") or inner.get("venv") or next(iter(inner.get("envs", ())), None)
 
 
-def _base(env: Any) -> SlicingEnv:
+def base_of(env: Any) -> SlicingEnv:
+    """The environment under its wrappers, none of which may change a view or an action."""
     layers = list(_layers(env))
     for layer in layers:
         if isinstance(layer, _CHANGING) and not isinstance(layer, wrappers.ClipAction):
@@ -112,7 +113,7 @@ def _exported(model: Any, base: SlicingEnv, envs: list[Any]) -> bytes:
 
     layers = [layer for env in envs for layer in _layers(env)]
     if layers and isinstance(layers[-1], SlicingEnv):
-        _base(envs[-1] or envs[0])
+        base_of(envs[-1] or envs[0])
     scaling = next((one for one in layers if vars(one).get("norm_obs")), None)
     network = getattr(model, "policy", model)
     if not isinstance(network, torch.nn.Module):

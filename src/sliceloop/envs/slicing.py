@@ -84,7 +84,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         first, self._kinds = self.scenarios[0], kinds
         self.cell, self._stack = first.shape(), stack_of(first)
         self._libraries = {plan: library_of(plan) for one in self.scenarios for plan in one.cells}
-        self._rewarding, self.observe = (
+        self.reward, self.observe = (
             reward,
             observe or ("rates" if self._stack == "e2" else "sla"),
         )
@@ -159,7 +159,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         return scenario.changed(policy="configured", radio=radio)
 
     def _check_options(self, first: Scenario, action_space: object) -> None:
-        if "paper" in (self.observe, self.action) or self._rewarding == "score":
+        if "paper" in (self.observe, self.action) or self.reward == "score":
             mdp.need_paper_slices(self.cell, "the paper's task")
         if callable(self.action) != (action_space is not None):
             raise UserError("an action function and its action_space go together; give both")
@@ -206,7 +206,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         return [space.sample() for _ in range(3)]
 
     def _start(self, scenario: Scenario, seed: int) -> Vector:
-        self._reward = reward_function(self._rewarding)
+        self._reward = reward_function(self.reward)
         self.episode: CellEpisode | VideoEpisode
         if scenario.video:
             self._observe = fresh("view", self.observe, {}) if callable(self.observe) else None

@@ -26,7 +26,7 @@ _WORKER_START_S = 3.0  # less work than this is done before new processes would 
 _IDLE_WORKER_S = 60  # so that the workers of a killed run end by themselves
 _CONNECT_S = 10
 _ATTEMPTS = 3
-_ENVIRONMENT = {
+WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
     # Otherwise glibc returns each trial's arrays to the kernel, and faults them in for the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -135,7 +135,7 @@ class Executor:
 
         ignore_ctrl_c = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
         pool = loky.ProcessPoolExecutor(
-            self._worker_count(), timeout=_IDLE_WORKER_S, env=_ENVIRONMENT, **ignore_ctrl_c
+            self._worker_count(), timeout=_IDLE_WORKER_S, env=WORKER_ENVIRONMENT, **ignore_ctrl_c
         )
         self._held.callback(pool.shutdown, kill_workers=True)
         return pool

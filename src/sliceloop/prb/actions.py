@@ -14,6 +14,7 @@ from sliceloop.core.radio import Observation
 from sliceloop.core.slices import Share
 from sliceloop.prb import mdp
 from sliceloop.prb.base import current_split
+from sliceloop.prb.views import shares_in_force
 
 
 def shares_action(observation: Observation, action: Any) -> Shares:
@@ -53,6 +54,19 @@ ACTIONS: dict[str, Callable[[Observation, Any], Any]] = {
     "split": split_action,
     "paper": paper_action,
 }
+
+
+def action_in_force(name: str, observation: Observation) -> list[float]:
+    """The action ``shares`` or ``split`` that asks for what is in force.
+
+    No minimum and no maximum lie well inside their ranges, since a small minimum caps a slice.
+    """
+    cell = observation.cell
+    if name == "split":
+        split = observation.split or cell.split_of(shares_in_force(observation))
+        return [2 * rbgs / cell.rbgs - 1 for rbgs in split]
+    shares = shares_in_force(observation)
+    return [x for least, most in shares for x in (least or -0.5, most - 1 or 0.5)]
 
 
 def _numbers(action: Any, count: int) -> list[float]:

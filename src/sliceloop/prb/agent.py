@@ -45,6 +45,25 @@ class Task(Config):
     observe: Any
     action: Any
 
+    def check(
+        self, name: str, cell: Cell, inputs: Collection[str] | None = None, plant: str = "this cell"
+    ) -> None:
+        """Refuse a cell, or a plant with only these inputs, that differs from it."""
+        for what, ours, found in (
+            ("the slices", ", ".join(self.slices), ", ".join(cell.names)),
+            ("period_ms", self.period_ms, cell.period_ms),
+            ("sharing", self.sharing, cell.sharing),
+        ):
+            if ours != found:
+                raise UserError(
+                    f"{name} is for {what} {ours}, and {plant} has {found}; make them equal"
+                )
+        if inputs is not None and (lacking := [one for one in self.reads if one not in inputs]):
+            raise UserError(
+                f"{name} reads {', '.join(lacking)}, which {plant} does not report; train with "
+                "that stack and a view that does without"
+            )
+
 
 class Agent:
     """A policy that sees what its environment showed, on any plant, or else refuses that plant.
@@ -63,28 +82,9 @@ class Agent:
     def __repr__(self) -> str:
         return self.name
 
-    def check(self, cell: Cell, inputs: Collection[str] | None = None, plant: str = "") -> None:
-        """Refuse a cell, or a plant with only these inputs, that is not what it was trained on."""
-        task = self.task
-        for what, trained, found in (
-            ("the slices", ", ".join(task.slices), ", ".join(cell.names)),
-            ("period_ms", task.period_ms, cell.period_ms),
-            ("sharing", task.sharing, cell.sharing),
-        ):
-            if trained != found:
-                raise UserError(
-                    f"{self.name}: was trained with {what} {trained}, and this cell has {found}; "
-                    "make them equal, or train it on this cell"
-                )
-        if inputs is not None and (lacking := [name for name in task.reads if name not in inputs]):
-            raise UserError(
-                f"{self.name}: reads {', '.join(lacking)}, which {plant} does not report; train it "
-                "with that stack= and a view without"
-            )
-
     def decide(self, observation: Observation, now: float) -> Answer:
         if observation.cell is not self._cell:
-            self.check(observation.cell)
+            self.task.check(self.name, observation.cell)
             self._cell = observation.cell
         seen = self.task.sight(observation)
         if self._unseen and len(seen.ues):
@@ -92,7 +92,7 @@ class Agent:
             self._waited += 1
             if self._unseen and self._waited <= _PATIENCE:
                 return None
-            self.check(seen.cell, set(self.task.reads) - self._unseen, "this plant")
+            self.task.check(self.name, seen.cell, set(self.task.reads) - self._unseen)
         if not is_finite(view := as_vector(self._observe(seen))):
             raise UserError(f"{self.name}: its view is NaN or infinite; a KPI may be missing")
         answer: Answer = self._act(seen, self.predict(view))

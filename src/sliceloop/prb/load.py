@@ -74,7 +74,7 @@ def _check(cell: Cell, name: str, settings: Settings) -> None:
     if isinstance(model, LossModel):
         Default(model, Goals.of(settings)).on(cell)
     elif isinstance(model, agent.Agent):
-        model.check(cell)
+        model.task.check(name, cell)
     elif model or name in ("headroom", "random"):
         need_paper_slices(cell, f"the policy {name}")
     elif split := _split(name):

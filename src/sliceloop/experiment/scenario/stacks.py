@@ -61,7 +61,7 @@ def check_reported(scenario: Scenario) -> None:
     agent = policy if is_plugin(policy) else load_model(str(policy))
     if isinstance(agent, Agent) and stack in STACKS:
         for cell in map(scenario.shape, scenario.cells):
-            agent.check(cell, sight_of(stack, cell).steps, stack)
+            agent.task.check(agent.name, cell, sight_of(stack, cell).steps, stack)
 
 
 @dataclass
