@@ -30,7 +30,7 @@ from sliceloop.files.layout import (
 )
 from sliceloop.files.values import MILLICORES, PERCENT, is_clock, to_numbers, to_times, usual_units
 
-__all__ = ["Column", "CsvTable", "NoHeaderError", "read_table"]
+__all__ = ["Column", "CsvTable", "NoHeaderError", "read_lines", "read_table"]
 
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "avg", "mean")
 _LABELS = [case(word) for word in _TOTALS for case in (str, str.capitalize, str.title, str.upper)]
@@ -130,6 +130,12 @@ def read_table(
     kept = data & ~wrong
     frame, with_unit = _typed(path, _wanted(cells, layout, section, kept), layout, columns)
     return CsvTable(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit, further)
+
+
+def read_lines(path: Path) -> pl.Series:
+    """A file's lines, for tables that have no one header. Bytes that are not UTF-8 are replaced."""
+    text = read_whole(path)[0].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return pl.Series([text.replace("\r", "\n")]).str.split("\n").explode()
 
 
 def _open(path: Path, columns: Sequence[Column], short_rows: bool) -> tuple[Layout, bytes, bool]:
@@ -244,6 +250,9 @@ def _typed(
         unit, *others = {h.units.get(name, "") for h in layout.headers if name in h.places}
         if others:
             raise UserError(f"{path}: its headers give {name} in different units; use one")
+        if not column.units and text.dtype == _FLOAT:
+            found[name] = text
+            continue
         if column.kind == "text":
             text = text.str.strip_chars()
             found[name] = text.set(text == "", None)
@@ -260,7 +269,7 @@ def _typed(
             values = _scaled(path, column, values, suffixes, unit)
             with_unit.add(name)
         found[name] = values
-    return pl.DataFrame(found), with_unit
+    return pl.DataFrame([values.alias(name) for name, values in found.items()]), with_unit
 
 
 def _scaled(

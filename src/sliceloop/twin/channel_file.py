@@ -11,9 +11,8 @@ import polars as pl
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.errors import UserError
-from sliceloop.files.blocks import read_whole
 from sliceloop.files.seconds import TIME, elapsed, read_rows
-from sliceloop.files.tables import Column, CsvTable, NoHeaderError
+from sliceloop.files.tables import Column, CsvTable, NoHeaderError, read_lines
 from sliceloop.kpi.read import read_log
 from sliceloop.kpi.schema import NAMES, Kpi
 
@@ -99,14 +98,12 @@ def _logged(path: Path) -> list[Recorded]:
 
 def _columns(path: Path) -> list[Floats]:
     """Every column, or those that a header calls CQI. ``read_table`` would need a header."""
-    lines = pl.Series(
-        read_whole(path)[0].decode("utf-8-sig", "replace").splitlines(), dtype=pl.String
-    )
+    lines = read_lines(path)
     lines = lines.str.replace_all('"', "").str.strip_chars(" ").str.strip_chars_end(" \t,;|")
-    numbers = lines.str.contains(r"^[-+\d\s.,;|eE]+$")
-    if not numbers[:_TITLE_LINES].any() and not (lines != "")[_TITLE_LINES:].any():
+    numbers = lines[:_TITLE_LINES].str.contains(r"(^|[,;|\t]) *[\d.]+ *($|[,;|\t])|^[\d. ]+$")
+    if not numbers.any():
         raise NoHeaderError(path, "has no row of numbers", "give a column of CQIs for each UE")
-    first = numbers[:_TITLE_LINES].arg_max() or 0
+    first = numbers.arg_max() or 0
     places = np.flatnonzero((lines != "").to_numpy())
     header, places = lines.gather(places[places < first][-1:]), places[places >= first]
     separator = next((mark for mark in ";\t|," if mark in lines[first]), " ")

@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 
 from sliceloop.core.arrays import Floats
-from sliceloop.files.blocks import read_whole
-from sliceloop.files.tables import NoHeaderError
+from sliceloop.files.tables import NoHeaderError, read_lines
 from sliceloop.kpi.formats.reports import USUAL_PERIOD_MS, Reports, assumed_period, from_fields
 from sliceloop.kpi.schema import Kpi
 
@@ -21,6 +20,7 @@ _HEADER = r"(?:rat +)?(?:pci +)?rnti[ |]+cqi +(?:ri +)?mcs +brate .*"
 #: The key in ``ue_list`` of each heading. The uplink's columns start with its SNR.
 _KEYS = {"pusch": "pusch_snr_db", "snr": "pusch_snr_db", "phr": "last_phr"}
 _ON_BOTH_LINKS = {"ri": "ri", "mcs": "mcs", "brate": "brate", "ok": "nof_ok", "nok": "nof_nok"}
+_UNSEEN = r"\x1b\[[\d;]*[A-Za-z]|\x00"  # a terminal's colours
 _NOT_NUMBERS = ("n/a", "ovl")
 _POWERS = {"k": "e3", "M": "e6", "G": "e9"}
 
@@ -30,8 +30,7 @@ def is_console(head: bytes) -> bool:
 
 
 def read_console(path: Path, period_ms: int | None) -> Reports:
-    text = read_whole(path)[0].decode(errors="replace")
-    lines = pl.Series(text.splitlines())
+    lines = read_lines(path).str.replace_all(_UNSEEN, "")
     headers = lines.str.extract(f"({_HEADER})").forward_fill().backward_fill()
     frame = pl.DataFrame({"text": lines, "header": headers}).with_row_index("line")
     frame = frame.filter(pl.col("text").str.contains(r"\d%[ |]+\S+[ |]+\S"))

@@ -70,7 +70,9 @@ def read_frames(path: Path, head: bytes, period_ms: int | None) -> Reports:
         if len(walk.values) > MAX_ROWS * len(_COLUMNS):
             raise UserError(f"{path}: has over {MAX_ROWS:,} rows; split the file")
     if not walk.values:
-        raise NoHeaderError(path, "has JSON metrics, but none of a UE", ENABLE)
+        raise NoHeaderError(
+            path, "has JSON metrics, but none of a UE with a number as its rnti", ENABLE
+        )
     columns = dict(
         zip(_COLUMNS, np.frombuffer(walk.values).reshape(-1, len(_COLUMNS)).T, strict=True)
     )
@@ -160,7 +162,7 @@ class _Walk:
             delays = [json_number(one.get("dl_latency")) for one in json_objects(bearers)]
             delay = 1000 * max(delays, default=0) or None
             ue = {_ENB_KEYS.get(key, key): ue[key] for key in ue} | {"pci": cell.get("pci")}
-        if not isinstance(ue, dict) or type(ue.get("rnti")) is not int:
+        if not isinstance(ue, dict) or type(ue.get("rnti")) not in (int, float):
             self.skipped["no timestamp or UE"] += 1
             return
         rlc = self._bearers.get(json_number(ue.get("ue")), _NO_RLC)

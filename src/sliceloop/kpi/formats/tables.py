@@ -55,12 +55,7 @@ def read_columns(path: Path, head: bytes, period_ms: int | None) -> Reports:
     elif b"txbrate" not in letters and b"dlbrate" in letters:
         columns, read = _SRSRAN, _srsran
     table = read_table(path, columns, others=True)
-    values, unreadable = {}, Counter[str]()
-    for column in table.frame.get_columns():
-        if column.dtype != pl.String:
-            numbers = column.dt.epoch("ms") if column.dtype == pl.Datetime else column
-            values[column.name] = numbers.cast(pl.Float64).to_numpy()
-            unreadable[column.name] = np.isnan(values[column.name]).sum() - column.null_count()
+    values, unreadable = _numbers(table)
     reports = read(table, values)
     if period_ms is None and 2 * unreadable[_TIME.name] > len(table):
         raise UserError(
@@ -71,16 +66,31 @@ def read_columns(path: Path, head: bytes, period_ms: int | None) -> Reports:
         reports.period_ms = period_ms or USUAL_PERIOD_MS
         reports.warnings += assumed_period(period_ms)
     for name in table.others:
-        if name in _OURS or 2 * unreadable[name] > len(table):  # a column of words
+        if name in _OURS:
             del unreadable[name]
+        elif 2 * unreadable[name] > len(table):
+            del unreadable[name]
+            reports.warnings.append(f"the column {name} is left out, since it is not numbers")
         elif name in values:
             reports.counters[name] = values[name]
     if _SLICE.name in table:
         reports.kpis[:, Kpi.SLICE_ID], reports.slice_names = _slices(table)
     reports.positions, reports.input_rows = table.positions, len(table) + len(table.damaged)
     reports.skipped += table.skipped
-    reports.bad_values += {name: int(count) for name, count in unreadable.items()}
+    reports.bad_values += unreadable
     return _one_row_a_report(reports) if reports.format == "srsue" else reports
+
+
+def _numbers(table: CsvTable) -> tuple[dict[str, Floats], Counter[str]]:
+    """Each column but those of text, with dates in Unix milliseconds, and its unreadable cells."""
+    values, unreadable = {}, Counter[str]()
+    for column in table.frame.get_columns():
+        if isinstance(kind := column.dtype, pl.String):
+            continue
+        name, dates = column.name, isinstance(kind, pl.Datetime)
+        values[name] = (column.dt.epoch("ms").cast(pl.Float64) if dates else column).to_numpy()
+        unreadable[name] = int(np.count_nonzero(np.isnan(values[name]))) - column.null_count()
+    return values, unreadable
 
 
 def _scope(table: CsvTable, values: dict[str, Floats]) -> Reports:
