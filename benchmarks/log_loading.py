@@ -1,8 +1,10 @@
 """Times ``read_log`` beside ``pandas.read_csv``, in one process and after a warm-up.
 
-Usage: python benchmarks/log_loading.py $DATA/tractor/logs
+Usage: python benchmarks/log_loading.py $DATA/tractor/logs $DATA/ocudu_du/traceB_slices/frames.jsonl.gz
 """
 
+import json
+import logging
 import sys
 import tempfile
 import time
@@ -65,6 +67,26 @@ def time_large_inputs(file: Path, scratch: Path) -> None:
         print(f"convert {count} logs: {time.process_time() - start:.1f} s of CPU")
 
 
+def time_frames(recording: Path, scratch: Path) -> None:
+    """A minute of OCUDU's frames, repeated. pandas makes only the table of ``ue_list``."""
+    lines = b"".join(Blocks(recording)).splitlines()
+    minute = "".join(json.dumps(json.loads(json.loads(line)["frame"])) + "\n" for line in lines)
+    (path := scratch / "frames.jsonl").write_text(10 * minute)
+
+    def with_pandas() -> pd.DataFrame:
+        with path.open() as file:
+            reports = [frame for frame in map(json.loads, file) if "cells" in frame]
+        return pd.json_normalize(reports, ["cells", "ue_list"], "timestamp")
+
+    logging.disable(logging.WARNING)  # the repeats step back in time
+    compare("ten minutes of JSON", lambda: read_log(path), with_pandas)
+    with path.open("a") as file:
+        file.writelines([minute] * 90)
+    start = time.process_time()
+    read_log(path)
+    print(f"{path.stat().st_size / 1e6:.0f} MB of JSON: {time.process_time() - start:.1f} s of CPU")
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     log = read_log(folder)
@@ -75,6 +97,8 @@ def main() -> None:
             Path(scratch, f"{number}.csv").write_bytes(b"".join(Blocks(file)))
         compare_folder("plain", Path(scratch))
         time_large_inputs(log.files[0].path, Path(scratch))
+        for recording in sys.argv[2:]:
+            time_frames(Path(recording), Path(scratch))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ MANIFEST = "manifest.csv"
 #: Lists the user's own classes, so that the names in its folder and below can start with them.
 OWN_CLASSES = "classes.txt"
 TABLE_SUFFIXES = (".csv", ".tsv")
-TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".out")
+TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".out", "")
 DATA_SUFFIXES = (*TABLE_SUFFIXES, ".pcap", ".pcapng", ".cap")
 
 

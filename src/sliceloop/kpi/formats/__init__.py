@@ -22,6 +22,9 @@ def read_reports(path: Path, period_ms: int | None) -> Reports:
     if console.is_console(head):
         return console.read_console(path, period_ms)
     try:
+        if len(head) == _TEXT_HEAD and (kind_of(path) or ("",))[0] != KPI_LOG:
+            # Event logs of gigabytes often lie beside the metrics.
+            raise NoHeaderError(path, "starts with no KPIs", GIVE_A_LOG)
         return tables.read_columns(path, head[:_TABLE_HEAD], period_ms)
     except NoHeaderError as error:
         if (kind := kind_of(path)) and kind[0] != KPI_LOG:
