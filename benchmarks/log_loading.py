@@ -1,6 +1,7 @@
 """Times ``read_log`` beside ``pandas.read_csv``, in one process and after a warm-up.
 
-Usage: python benchmarks/log_loading.py $DATA/tractor/logs $DATA/ocudu_du/traceB_slices/frames.jsonl.gz
+Usage: python benchmarks/log_loading.py $DATA/tractor/logs \\
+    $DATA/ocudu_du/traceB_slices/frames.jsonl.gz
 """
 
 import json

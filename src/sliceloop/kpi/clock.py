@@ -47,7 +47,8 @@ def period_of_rates(rates: Floats, shown: int | None) -> int | None:
     rates = np.unique(rates[np.isfinite(rates)][:_ENOUGH_RATES])
     if len(rates) < _LEAST_RATES:
         return None
-    for period in filter(None, (shown, *_ROUND_PERIODS_MS)):
+    near = (period for period in _ROUND_PERIODS_MS if abs(period - (shown or 0)) < period / 50)
+    for period in filter(None, (*near, shown, *_ROUND_PERIODS_MS)):
         sent = rates * period / 8000
         if np.mean(np.abs(sent - np.rint(sent)) < 1e-3) > 0.9:
             return period

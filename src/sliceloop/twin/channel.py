@@ -52,7 +52,7 @@ def channel_files(name: str) -> list[Path]:
             "a KPI log, or a folder of such files"
         )
     if not (files := data_files(path, TABLE_SUFFIXES) or data_files(path, TEXT_SUFFIXES)):
-        raise UserError(f"{name}: holds no CSV file; give a folder of time_s,cqi files")
+        raise UserError(f"{name}: holds no CSV or text file; give a folder of CQI files")
     return files
 
 
