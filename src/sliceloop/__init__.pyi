@@ -33,6 +33,7 @@ from .kpi.replay import LogPlant as LogPlant
 from .kpi.schema import Kpi as Kpi
 from .loop.folder import Run as Run
 from .loop.kpm_bridge import KpmBridge as KpmBridge
+from .report.images import save_figure as save_figure
 from .report.rerun import rerun as rerun
 from .traffic.read import read_trace as read_trace
 

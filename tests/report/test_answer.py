@@ -58,3 +58,18 @@ def test_runs_comparisons_and_their_pages_lead_with_the_verdict(tmp_path):
         shown.report(page := tmp_path / f"{winner}.html")
         assert f"</h1>\n<p>Only {winner} meets every SLA." in page.read_text()
         assert f"Only {winner} meets" in shown._repr_html_()
+
+
+def test_with_no_sla_it_says_where_arms_differ_and_whether_that_is_noise():
+    def arm(mbps):
+        return {"slices": {"web": {"downlink_mbps": mbps, "late_share": 0}}}
+
+    def said(half):
+        gaps = {"mine": {"slices": {"web": {"downlink_mbps": {"mean": 2, "ci95": half}}}}}
+        policies = {"none": arm(8), "mine": arm(10)}
+        (text,) = answer({"policies": policies, "baseline": "none", "differences": gaps})
+        return text
+
+    start = "Down, Mbit/s of web: mine has the most, 10.00 against 8.00 under none, which is "
+    assert (said(1), said(3)) == (f"{start}beyond the noise.", f"{start}within the noise.")
+    assert answer({"arms": {"a": arm(1), "b": arm(1)}}) == ["The arms give the same results."]

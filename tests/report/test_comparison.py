@@ -13,5 +13,5 @@ def test_charts_are_named_and_show_only_figures_that_are_not_zero():
     summary = sl.compare(scenario, ["none", "configured"], trials=2).summary
     assert [figures["violation_share"] for figures in summary["policies"].values()] == [0, 0]
     captions = [block.caption for block in comparison_blocks(summary) if isinstance(block, Chart)]
-    titles = [caption.partition(". Bars")[0] for caption in captions if ". Bars" in caption]
-    assert titles == ["robots: Down, Mbit/s", "cameras: Up, Mbit/s"]
+    titles = [caption.partition(", by slice")[0] for caption in captions if "by slice" in caption]
+    assert titles == ["Down, Mbit/s", "Up, Mbit/s"]

@@ -8,7 +8,7 @@ def demo(folder, *options):
     code = "import sys; sys.modules['torch'] = None; from sliceloop.cli.main import main; main()"
     line = [sys.executable, "-c", code, "demo", "--out", folder, *options]
     printed = subprocess.run(line, check=True, capture_output=True, text=True).stdout
-    assert "Over time: default" in (folder / "report.html").read_text()
+    assert "<summary>default</summary>" in (folder / "report.html").read_text()
     return printed, json.loads((folder / "summary.json").read_text())["arms"].values()
 
 

@@ -11,8 +11,9 @@ from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import Resources, run_simulated
 from sliceloop.loop.recording import CellRecording
 from sliceloop.report.dashboard import serving
+from sliceloop.report.history import history
 from sliceloop.report.page import Chart
-from sliceloop.report.views import history, latest_state
+from sliceloop.report.views import latest_state
 
 LAPTOP, PHONE = 1280, 375
 SCENARIO = Scenario(seconds=10, cells=[{"users": [1, 1, 1]}])
@@ -102,9 +103,9 @@ def test_long_and_cut_recordings_are_drawn_in_bounded_parts(tmp_path):
         os.truncate(tmp_path / name, (tmp_path / name).stat().st_size - 20)
     whole = charts(history(CellRecording(tmp_path)))
     latest = charts(history(CellRecording(tmp_path), latest_s=60))
-    assert len(whole["Downlink queues, kB"].data[0].x) == 2000
-    assert list(latest["Downlink queues, kB"].data[0].x[[0, -1]]) == [1439.75, 1499.5]
-    cpu = "CPU limit (line) and use (shaded), millicores"
+    assert len(whole["Downlink queues"].data[0].x) <= 2400
+    assert list(latest["Downlink queues"].data[0].x[[0, -1]]) == [1439.75, 1499.5]
+    cpu = "CPU limit (line) and use (shaded)"
     assert {trace.name: len(trace.x) for trace in whole[cpu].data}["embb"] == 1499
     assert {len(trace.x) for trace in latest[cpu].data} == {60}
 
@@ -121,7 +122,7 @@ def test_the_views_name_the_users_own_slices(tmp_path, count, policy):
     )
     run_simulated(scenario.changed(policy=policy), tmp_path)
     drawn = charts(history(CellRecording(tmp_path)))
-    rates = drawn["Downlink rate in the radio's KPIs, Mbit/s"].data
+    rates = drawn["Downlink rate"].data
     assert [trace.name for trace in rates] == names
     assert len({trace.line.color for trace in rates}) == count
     state, *_, table = latest_state(CellRecording(tmp_path))
@@ -150,5 +151,5 @@ def test_uplink_traffic_has_a_chart(tmp_path):
     cell = {"radio": "nr30", "ues": [{"slice": "cameras", "traffic": traffic}]}
     run_simulated(Scenario(seconds=3, slices={"cameras": {}}, cells=[cell]), tmp_path)
     drawn = charts(history(CellRecording(tmp_path)))
-    (cameras,) = drawn["Uplink rate in the radio's KPIs, Mbit/s"].data
+    (cameras,) = drawn["Uplink rate"].data
     assert 2 <= sum(cameras.y[2:]) / len(cameras.y[2:]) < 3

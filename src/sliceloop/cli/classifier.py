@@ -9,7 +9,7 @@ import typer
 
 from sliceloop.cli.common import print_json, print_table, progress
 from sliceloop.cli.kpi import Log, LogPeriod
-from sliceloop.cli.options import Force, Json, Out, Seed, out_option
+from sliceloop.cli.options import ChartNumber, Force, Json, Out, Seed, out_option
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import check_output, replacing
 
@@ -122,6 +122,7 @@ def evaluate(
     labels: Labels = "calls",
     budget: Budget = "full",
     cache: Cache = None,
+    chart: ChartNumber = None,
     seed: Seed = 0,
     force: Force = False,
     json: Json = False,
@@ -148,7 +149,7 @@ def evaluate(
         from sliceloop.report.classifier import evaluation_blocks
         from sliceloop.report.page import write_page
 
-        write_page(out, "Classifier evaluation", evaluation_blocks(results))
+        write_page(out, "Classifier evaluation", evaluation_blocks(results), chart)
     (print_json if json else _print_evaluation)(results)
 
 

@@ -8,7 +8,7 @@ import typer
 
 from sliceloop.cli.common import print_json
 from sliceloop.cli.live import Dashboard, DashboardAt, dashboard_for
-from sliceloop.cli.options import Force, Json, Out, out_option
+from sliceloop.cli.options import ChartNumber, Force, Json, Out, out_option
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import check_output
 from sliceloop.loop.folder import Run
@@ -18,7 +18,16 @@ def report(
     runs: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Run folders.")],
     out: Annotated[
         Path | None,
-        out_option("FILE.html", "[default: DIR/report.html, or comparison.html for several]"),
+        out_option(
+            "FILE",
+            "A page, or a .pdf, .svg or .png of one chart. [default: DIR/report.html, "
+            "or comparison.html for several]",
+        ),
+    ] = None,
+    chart: ChartNumber = None,
+    cell: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Draw this cell over time, in place of the worst ones."),
     ] = None,
     dashboard: Dashboard = False,
     dashboard_at: DashboardAt = None,
@@ -37,7 +46,7 @@ def report(
     page = out or (runs[0] / REPORT if len(runs) == 1 else Path("comparison.html"))
     read = [run.path / name for run in map(Run, runs) for name in run.files if name != REPORT]
     check_output(page, read, force)
-    write_report(runs, page)
+    write_report(runs, page, chart, cell or ())
     print(page)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sliceloop.cli.common import print_json, print_table
-from sliceloop.cli.options import Force, Json, out_option
+from sliceloop.cli.options import ChartNumber, Force, Json, out_option
 from sliceloop.files.output import check_output
 
 app = typer.Typer(no_args_is_help=True)
@@ -75,13 +75,14 @@ def plot(
     kpi: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A KPI or counter; repeat for more.")
     ] = None,
+    chart: ChartNumber = None,
     numbering: Numbering = None,
     period_ms: LogPeriod = None,
     ue_slices: UeSlices = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Draw each UE's KPIs over time, in one HTML file."""
+    """Draw each UE's KPIs over time, as a page or as a .pdf, .svg or .png."""
     from sliceloop.kpi.read import read_log
     from sliceloop.report.logs import write_log_page
 
@@ -89,7 +90,7 @@ def plot(
     loaded = read_log(
         log, numbering=numbering, period_ms=period_ms, ue_slices=parse_ue_slices(ue_slices)
     )
-    write_log_page(loaded, out, kpi or ())
+    write_log_page(loaded, out, kpi or (), chart)
     print_json({"page": out}) if json else print(out)
 
 

@@ -16,6 +16,12 @@ def out_option(metavar: str | None, help: str | None = None) -> Any:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+ChartNumber = Annotated[
+    int | None,
+    typer.Option(
+        "--chart", metavar="N", help="For a .pdf, .svg or .png, the page's chart. [default: 1]"
+    ),
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
 Seed = Annotated[int, typer.Option(min=0, help="Equal seeds give equal results.")]
 Out = Annotated[Path, out_option("DIR", "The run folder to write.")]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from sliceloop.cli.common import print_json, print_table
-from sliceloop.cli.options import Force, Json, Seed, given, out_option
+from sliceloop.cli.options import ChartNumber, Force, Json, Seed, given, out_option
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import class_name, parse_class
 from sliceloop.files.labels import shows
@@ -185,19 +185,20 @@ def interference(
 def plot(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Traces or captures.")],
     out: Annotated[Path, out_option("FILE")] = Path("trace.html"),
+    chart: ChartNumber = None,
     ue: UeAddress = None,
     apps: Apps = None,
     link_header: LinkHeader = 0,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Draw rates over time and packet sizes, in one HTML file."""
+    """Draw rates over time and packet sizes, as a page or as a .pdf, .svg or .png."""
     from sliceloop.report.traces import write_trace_page
     from sliceloop.traffic.read import read_trace
 
     check_output(out, files, force)
     traces = [read_trace(file, ue, apps=apps or (), link_header=link_header) for file in files]
-    write_trace_page(traces, out)
+    write_trace_page(traces, out, chart)
     print_json({"page": out}) if json else print(out)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sliceloop.cli.common import print_json, print_table
-from sliceloop.cli.options import Force, Json
+from sliceloop.cli.options import ChartNumber, Force, Json
 from sliceloop.cli.twin_options import Prbs
 
 app = typer.Typer()
@@ -24,7 +24,8 @@ def check(
             help="Between scheduling requests: 20 on Colosseum, 40 in SCOPE built from source.",
         ),
     ] = 20,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw both.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw both.")] = None,
+    chart: ChartNumber = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -40,7 +41,7 @@ def check(
     if plot:
         from sliceloop.report.fidelity import write_fidelity
 
-        write_fidelity(plot, pairs, found)
+        write_fidelity(plot, pairs, found, chart)
     if json:
         print_json(found)
     else:

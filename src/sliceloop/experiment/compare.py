@@ -89,11 +89,11 @@ class Results:
 
         return figure_chart(self.summary, figure).figure
 
-    def report(self, path: Path | str) -> None:
-        """Write the comparison as one HTML page."""
+    def report(self, path: Path | str, chart: int | None = None) -> None:
+        """Write the comparison as one HTML page or, as ``Run.report`` does, one chart of it."""
         from sliceloop.report.comparison import write_comparison
 
-        write_comparison(Path(path), self.summary)
+        write_comparison(Path(path), self.summary, chart)
 
     def _repr_html_(self) -> str:
         from sliceloop.report.comparison import tables_html

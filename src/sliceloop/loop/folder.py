@@ -298,18 +298,21 @@ class Run:
         """A row for each second of each user plane."""
         return self._table(lambda recording: recording.cpu())
 
-    def report(self, path: Path | str | None = None) -> Path:
-        """Write its HTML page, by default as ``report.html`` in its folder."""
+    def report(self, path: Path | str | None = None, chart: int | None = None) -> Path:
+        """Write its HTML page, by default as ``report.html`` in its folder.
+
+        A ``path`` that ends in .pdf, .svg or .png gets the page's ``chart``, or its first.
+        """
         from sliceloop.report.runs import write_report
 
         page = self.file(REPORT) if path is None else Path(path)
         check_output(page, (self.path / name for name in self.files if name != REPORT), force=True)
-        write_report([self.path], page)
+        write_report([self.path], page, chart)
         return page
 
     def plot(self, arm: str | None = None, cell: str | None = None) -> "go.Figure":
         """One recording over time, by default the first."""
-        from sliceloop.report.views import overview
+        from sliceloop.report.history import overview
 
         found = self.recordings
         for (its_arm, its_cell), recording in found.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sliceloop.report.leads import leads
 from sliceloop.report.tables import Rows, headline_rows, number
 
 _Results = Mapping[str, Mapping[str, Any]]
@@ -10,10 +11,10 @@ _WORDS = {True: "met", False: "NOT met", None: "not judged"}
 
 
 def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
-    """A few sentences, and a table of each slice's verdict. With no SLA there is nothing."""
+    """A few sentences, and a table of each slice's verdict. With no SLA, where arms differ."""
     results = {name: one for name, one in headline_rows(summary).items() if "met" in one}
     if not results:
-        return []
+        return [*leads(summary)]
     if len(results) == 1:
         (result,) = results.values()
         return [_of_one(result) + _rule(summary), _verdicts(result)]

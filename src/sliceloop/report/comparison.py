@@ -1,7 +1,6 @@
 """A comparison's tables, charts, page and LaTeX, from its summary."""
 
 from collections.abc import Mapping, Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +11,32 @@ from sliceloop.experiment.trials import Key, column, flatten
 from sliceloop.loop.folder import Run
 from sliceloop.report import cpu, prb_tables
 from sliceloop.report.answer import answer
+from sliceloop.report.leads import slice_charts
 from sliceloop.report.page import (
     PALETTE,
     Block,
     Chart,
     Heading,
+    Section,
     Table,
     as_blocks,
+    label,
     render,
     styled,
     write_page,
 )
+from sliceloop.report.setting import policy_meanings
 from sliceloop.report.tables import Rows, comparison_tables, figure_style, late_note, number
 
 _CHARTED_TUPLES = 20
 _CHARTED = ("violation_share", "late_share", "downlink_mbps", "uplink_mbps")
+
+_TABLE_TITLES = {
+    "policies": "Each policy",
+    "slices": "Each slice",
+    "differences": "Paired differences from {}",
+    "slice-differences": "Each slice's paired differences from {}",
+}
 
 _LATEX_ESCAPES = str.maketrans(
     {
@@ -54,8 +64,8 @@ def write_exports(folder: Run, summary: Mapping[str, Any]) -> None:
         folder.file(f"{name}.tex").write_text(latex_table(table), encoding="utf-8")
 
 
-def write_comparison(path: Path, summary: Mapping[str, Any]) -> None:
-    write_page(path, "Policies compared", comparison_blocks(summary))
+def write_comparison(path: Path, summary: Mapping[str, Any], chart: int | None = None) -> None:
+    write_page(path, "Policies compared", comparison_blocks(summary), chart)
 
 
 def tables_of(summary: Mapping[str, Any]) -> dict[str, Rows]:
@@ -76,24 +86,25 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
     tuples = f" on each of {len(summary['tuples'])} user tuples" if "tuples" in summary else ""
     blocks: list[Block] = [
         *as_blocks(answer(summary)),
-        f"Simulated: {summary['trials']} paired trials of each policy{tuples}. ± is half a 95% "
-        "interval, so a difference smaller than it is within the noise.",
+        f"Simulated: {summary['trials']} paired trials of each policy{tuples}.",
+        *policy_meanings(list(summary["policies"])),
     ]
     if not summary.get("complete", True):
         blocks.append("The comparison was stopped early, so it holds fewer trials than that.")
-    if tuples:
-        blocks.append("The score can be gamed by dropping packets, so read it beside the service.")
-    blocks += [Table(*table) for table in tables_of(summary).values() if table[1]]
-    blocks += late_note(tables_of(summary).values())
-    if not tuples:
-        blocks += [figure_chart(summary, column(key)) for key in _leading(summary)]
-    elif len(summary["tuples"]) <= _CHARTED_TUPLES:
-        blocks.append(_scores_chart(summary))
+    blocks += slice_charts(summary) or [figure_chart(summary)]
+    tables = tables_of(summary)
+    for name, table in tables.items():
+        title = _TABLE_TITLES[name].format(summary["baseline"])
+        blocks += [Heading(title), Table(*table)] if table[1] else []
+    blocks += late_note(tables.values())
     delays = _first(summary)["delay_ms"]
-    blocks += [_delay_chart(summary, name) for name in delays if number(delays[name]["50"]) != "–"]
+    if waited := [name for name in delays if number(delays[name]["50"]) != "–"]:
+        blocks.append(Heading("Delay"))
+        blocks += [Section(n, [_delay_chart(summary, n)], n == waited[0]) for n in waited]
     if tuples:
         blocks += [
             Heading("Each user tuple, over all policies"),
+            *[_scores_chart(summary)] * (len(summary["tuples"]) <= _CHARTED_TUPLES),
             Table(*prb_tables.table_iv(summary)),
         ]
         blocks += [Heading("Each user tuple and policy"), Table(*prb_tables.table_v(summary))]
@@ -111,7 +122,7 @@ def figure_chart(summary: Mapping[str, Any], name: str | None = None) -> Chart:
     values = {arm: dict(flatten(one)).get(key) for arm, one in summary["policies"].items()}
     gaps = {arm: dict(flatten(one)).get(key, {}) for arm, one in summary["differences"].items()}
     figure = go.Figure().add_scatter(
-        x=list(map(escape, values)),
+        x=list(map(label, values)),
         y=[value and value * scale for value in values.values()],
         error_y={"array": [(gaps.get(arm, {}).get("ci95") or 0) * scale for arm in values]},
         mode="markers",
@@ -121,7 +132,7 @@ def figure_chart(summary: Mapping[str, Any], name: str | None = None) -> Chart:
         figure.add_hline(level * scale, line={"dash": "dot", "color": PALETTE[6], "width": 1})
     figure.update_xaxes(title="Policy", type="category")
     figure.update_yaxes(
-        title=escape(title), tickformat=".2~%" if key[1].endswith("_share") else None
+        title=label(title), tickformat=".2~%" if key[1].endswith("_share") else None
     )
     bars = f"Bars are 95% intervals of the paired difference from {summary['baseline']} (dotted)."
     return Chart(f"{title}. {bars}", styled(figure))
@@ -157,7 +168,7 @@ def _scores_chart(summary: Mapping[str, Any]) -> Chart:
     for name in summary["policies"]:
         entries = [entry["policies"][name] for entry in summary["tuples"].values()]
         figure.add_bar(
-            name=escape(name),
+            name=label(name),
             x=list(summary["tuples"]),
             y=[entry["score"] for entry in entries],
             error_y={"array": [entry["ci95"] for entry in entries], "thickness": 1, "width": 2},
@@ -172,7 +183,7 @@ def _delay_chart(summary: Mapping[str, Any], slice_name: str) -> Chart:
     for index, (name, figures) in enumerate(summary["policies"].items()):
         delays = figures["delay_ms"][slice_name]
         figure.add_scatter(
-            name=escape(name),
+            name=label(name),
             x=list(delays.values()),
             y=[100 - float(rank) for rank in delays],
             mode="lines",

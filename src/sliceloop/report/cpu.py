@@ -1,8 +1,6 @@
 """Tables and pages of CPU comparisons, simulated or on the testbed."""
 
-import math
 from collections.abc import Mapping, Sequence
-from html import escape
 from itertools import cycle
 from typing import Any
 
@@ -11,11 +9,11 @@ import plotly.graph_objects as go
 from sliceloop.core.userplane import CpuObservation
 from sliceloop.loop.cpu_log import read_cpu_log
 from sliceloop.loop.folder import Run
-from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table
+from sliceloop.report.page import PALETTE, Block, Chart, Table, label
+from sliceloop.report.series import thinned
 from sliceloop.report.tables import Rows, number
 
-#: A longer run is drawn with every n-th row.
-_MOST_POINTS = 4000
+_BOUNDS = ("oracle",)  # these know the future, so no controller can match them
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
 
 
@@ -27,6 +25,7 @@ def cpu_blocks(folder: Run) -> list[Block]:
     if folder.kind == "cpu compare":
         return comparison_blocks(summary)
     blocks: list[Block] = [
+        *cpu_answer(summary["controllers"]),
         f"Live on osmo-ggsn. Baselines were tuned to β = {summary['beta_target']:g} on the "
         "simulator, fitted to this machine, with these very loads.",
         Table(*comparison_table(summary["controllers"])),
@@ -42,54 +41,70 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
     """The table of ``experiment.cpu.compare.compare``, and CPU and stalls against β."""
     controllers = summary["controllers"]
     return [
-        Heading("CPU at equal degradation"),
+        *cpu_answer(controllers),
         f"Simulated. Each baseline was tuned to β = {summary['beta_target']:g} on other seeds, and "
         f"then all met the same {summary['trials']} loads. Intervals are 95%.",
         Table(*comparison_table(controllers)),
-        _against_beta("Mean limit against β", controllers, "mean_millicores", "millicores", None),
-        _against_beta("Stalls against β", controllers, "stall_share", "playing time lost", ".1%"),
+        _against_beta("Mean limit", summary, "mean_millicores", "Millicores", None),
+        _against_beta("Stalls", summary, "stall_share", "Playing time lost", ".1%"),
     ]
+
+
+def cpu_answer(controllers: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """How the first controller's mean limit stands to each other's, the closest first."""
+    (first, _), *others = controllers.items()
+    rivals = [
+        (name, row) for name, row in others if name not in _BOUNDS and number(row["saving"]) != "–"
+    ]
+    said = []
+    for name, row in sorted(rivals, key=lambda rival: rival[1]["saving"]):
+        saving, side = row["saving"], "below" if row["saving"] > 0 else "above"
+        tie = abs(saving) <= (row["saving_ci95"] or 0)
+        said.append(f"ties with {name}'s" if tie else f"is {abs(saving):.1%} {side} {name}'s")
+    bounds = (
+        f" {name} knows the future, and is only a bound." for name in _BOUNDS if name in controllers
+    )
+    return [f"The mean CPU limit of {first} {', and '.join(said)}.{''.join(bounds)}"] * bool(said)
 
 
 def timeline(caption: str, logs: Mapping[str, Sequence[CpuObservation]]) -> Chart:
     """Each log's limit over time, and the first one's usage."""
     figure = go.Figure()
     for index, (name, rows) in enumerate(logs.items()):
-        shown = rows[:: math.ceil(len(rows) / _MOST_POINTS)]
-        times = [row.time for row in shown]
-        limits = [row.limit for row in shown]
+        times = [row.time for row in rows]
         line = {"shape": "vh", "width": 1.5, "color": PALETTE[index % len(PALETTE)]}
-        figure.add_scatter(x=times, y=limits, name=escape(f"{name} limit"), line=line, mode="lines")
+        limits = thinned(times, [row.limit for row in rows])
+        figure.add_scatter(name=label(f"{name} limit"), line=line, mode="lines", **limits)
         if not index:
-            usage, line = [row.usage for row in shown], {"color": PALETTE[-1], "width": 1}
-            figure.add_scatter(
-                x=times, y=usage, name=escape(f"{name} usage"), line=line, mode="lines"
-            )
-    figure.update_layout(xaxis_title="seconds", yaxis_title="millicores", yaxis_rangemode="tozero")
+            usage = thinned(times, [row.usage for row in rows])
+            line = {"color": PALETTE[6], "width": 1}
+            figure.add_scatter(name=label(f"{name} usage"), line=line, mode="lines", **usage)
+    figure.update_layout(xaxis_title="Time, s", yaxis_title="Millicores", yaxis_rangemode="tozero")
     return Chart(caption, figure)
 
 
 def _against_beta(
-    caption: str, controllers: Mapping[str, Any], key: str, unit: str, ticks: str | None
+    caption: str, summary: Mapping[str, Any], key: str, unit: str, ticks: str | None
 ) -> Chart:
     figure = go.Figure()
-    for (name, figures), symbol in zip(controllers.items(), cycle(_SYMBOLS)):
+    for (name, figures), symbol in zip(summary["controllers"].items(), cycle(_SYMBOLS)):
         points = sorted(figures["curve"] or [figures], key=lambda point: point["beta"])
         figure.add_scatter(
             x=[point["beta"] for point in points],
             y=[point[key] for point in points],
-            name=escape(name),
+            name=label(name),
             mode="lines+markers",
             marker={"symbol": symbol, "size": 8},
         )
     figure.update_layout(xaxis_title="β", yaxis_title=unit, yaxis_tickformat=ticks, height=420)
     figure.update_yaxes(rangemode="nonnegative")
-    return Chart(caption, figure)
+    figure.add_vline(summary["beta_target"], line={"dash": "dash", "color": PALETTE[6], "width": 1})
+    return Chart(f"{caption} against β, whose target is dashed", figure)
 
 
 def comparison_table(controllers: Mapping[str, Mapping[str, Any]]) -> Rows:
     first = next(iter(controllers))
-    header = ["controller", "limit, mc", "usage, mc", "β", "β by trial", "stalls", "unserved"]
+    header = ["controller", "limit, millicores", "usage", "β", "β by trial", "stalls", "unserved"]
     rows = [
         [
             name,

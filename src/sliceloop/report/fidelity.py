@@ -11,10 +11,12 @@ from sliceloop.kpi.schema import Kpi
 from sliceloop.report.page import Block, Chart, Heading, Table, write_page
 from sliceloop.report.tables import figure_table
 
-_DRAWN = {Kpi.TX_BRATE: "Downlink, Mbit/s", Kpi.RX_BRATE: "Uplink, Mbit/s"}
+_DRAWN = {Kpi.TX_BRATE: "Downlink rate", Kpi.RX_BRATE: "Uplink rate"}
 
 
-def write_fidelity(path: Path, pairs: Sequence[Pair], agreement: Mapping[str, Any]) -> None:
+def write_fidelity(
+    path: Path, pairs: Sequence[Pair], agreement: Mapping[str, Any], chart: int | None = None
+) -> None:
     blocks: list[Block] = [
         "Each trace was replayed through the twin with its log's slice, scheduler and CQI. "
         "Only the time offset was fitted.",
@@ -25,8 +27,10 @@ def write_fidelity(path: Path, pairs: Sequence[Pair], agreement: Mapping[str, An
         blocks.append(Heading(pair.name))
         for kpi, title in _DRAWN.items():
             real, twin = pair.per_second(kpi)
-            figure = go.Figure(layout={"xaxis_title": "Seconds", "height": 240})
+            figure = go.Figure(
+                layout={"xaxis_title": "Time, s", "yaxis_title": "Mbit/s", "height": 240}
+            )
             figure.add_scatter(y=real.round(3), name="Log", line_width=3)
             figure.add_scatter(y=twin.round(3), name="Twin", line_width=1)
             blocks.append(Chart(title, figure))
-    write_page(path, "The twin against real logs", blocks)
+    write_page(path, "The twin against real logs", blocks, chart)

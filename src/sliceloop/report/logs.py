@@ -1,9 +1,7 @@
 """A KPI log's description for the terminal, and the page that ``kpi plot`` writes."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,8 @@ from sliceloop.files.labels import stem
 from sliceloop.kpi.describe import describe
 from sliceloop.kpi.log import KpiLog, Segment
 from sliceloop.kpi.schema import NAMES, SCOPE_HEADERS, Kpi
-from sliceloop.report.page import Block, Chart, Table, write_page
+from sliceloop.report.page import PALETTE, Block, Chart, Section, Table, label, write_page
+from sliceloop.report.series import thinned
 from sliceloop.report.tables import Rows, number
 
 _USUAL = (
@@ -31,7 +30,7 @@ _SLICE_COLUMNS = {
     "mean_cqi": "CQI",
     "mean_dl_delay_ms": "Delay, ms",
 }
-_MOST_LINES = 16
+_MOST_LINES = 8 * len(PALETTE)
 _MOST_POINTS = 1500
 _LONGEST_PAUSE_S = 60
 
@@ -88,7 +87,9 @@ def log_notes(facts: Mapping[str, Any]) -> list[str]:
     return notes
 
 
-def write_log_page(log: KpiLog, path: Path, names: Sequence[str] = ()) -> None:
+def write_log_page(
+    log: KpiLog, path: Path, names: Sequence[str] = (), chart: int | None = None
+) -> None:
     """Chart the KPIs or counters called ``names``, or the usual ones. Lines break at every gap."""
     columns = dict(zip(NAMES, log.kpis.T, strict=True)) | dict(log.counters)
     names = [name.lower() for name in names]
@@ -107,14 +108,20 @@ def write_log_page(log: KpiLog, path: Path, names: Sequence[str] = ()) -> None:
     blocks: list[Block] = [*log_notes(facts), *facts["warnings"]]
     blocks += [Table(*table) for table in (slice_table(facts), log_table(facts)) if table[1]]
     if len(lines) > _MOST_LINES:
-        blocks.append(f"The first {_MOST_LINES} are drawn. Plot a sub-folder to see the others.")
-        lines = dict(list(lines.items())[:_MOST_LINES])
-    minutes = _minutes(log, [segment for segments in lines.values() for segment in segments])
-    for kpi in names or [name for name in usual if name not in facts["missing_kpis"]]:
-        figure = go.Figure([_line(name, own, minutes, columns[kpi]) for name, own in lines.items()])
-        figure.update_xaxes(title="Minutes, with pauses of the whole log cut to one")
-        blocks.append(Chart(SCOPE_HEADERS[NAMES.index(kpi)] if kpi in NAMES else kpi, figure))
-    write_page(path, f"KPIs of {log.path.absolute().name}", blocks)
+        blocks.append(f"{_MOST_LINES} of {len(lines)} are drawn. Plot a sub-folder for the others.")
+    drawn = list(lines)[:_MOST_LINES]
+    # No colour is used twice in a chart.
+    for start in range(0, len(drawn), len(PALETTE)):
+        group, charts = drawn[start : start + len(PALETTE)], list[Block]()
+        minutes = _minutes(log, [segment for name in group for segment in lines[name]])
+        for kpi in names or [name for name in usual if name not in facts["missing_kpis"]]:
+            title = SCOPE_HEADERS[NAMES.index(kpi)] if kpi in NAMES else kpi
+            figure = go.Figure([_line(name, lines[name], minutes, columns[kpi]) for name in group])
+            figure.update_xaxes(title="Minutes, with long pauses cut to one")
+            charts.append(Chart(title, figure.update_yaxes(title=label(title))))
+        section = Section(f"{group[0]} to {group[-1]}", charts, open=not start)
+        blocks += [section] if len(drawn) > len(PALETTE) else charts
+    write_page(path, f"KPIs of {log.path.absolute().name}", blocks, chart)
 
 
 def _line_name(log: KpiLog, segment: Segment) -> str:
@@ -131,16 +138,9 @@ def _minutes(log: KpiLog, drawn: Sequence[Segment]) -> Floats:
 
 
 def _line(name: str, segments: Sequence[Segment], minutes: Floats, column: Floats) -> go.Scatter:
-    """Long logs are drawn as means over runs of rows."""
-    step = math.ceil(sum(map(len, segments)) / _MOST_POINTS)
-    xs: list[Floats] = []
-    ys: list[Floats] = []
-    gap = np.array([np.nan])
-    for segment in segments:
-        starts, values = np.arange(0, len(segment), step), column[segment.rows]
-        counts = np.add.reduceat(np.isfinite(values).astype(float), starts)
-        means = np.add.reduceat(np.nan_to_num(values), starts) / np.where(counts, counts, np.nan)
-        xs += [minutes[segment.rows[starts]], gap]
-        ys += [means, gap]
-    x, y = (np.concatenate(parts).astype(np.float32) for parts in (xs, ys))
-    return go.Scatter(x=x, y=y, name=escape(name), mode="lines", line={"width": 1.2})
+    x, y = (
+        np.concatenate([np.append(values[segment.rows], np.nan) for segment in segments])
+        for values in (minutes, column)
+    )
+    points = thinned(x.astype(np.float32), y, _MOST_POINTS)
+    return go.Scatter(name=label(name), mode="lines", line={"width": 1.2}, **points)

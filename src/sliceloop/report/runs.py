@@ -1,50 +1,65 @@
 """The page of one run folder, or of several side by side."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sliceloop.core.errors import UserError
+from sliceloop.core.errors import UserError, unknown
 from sliceloop.loop.folder import Run
 from sliceloop.loop.layout import REPORT
-from sliceloop.loop.recording import find_recordings
 from sliceloop.report.answer import answer
-from sliceloop.report.page import Block, Heading, Table, as_blocks, write_page
+from sliceloop.report.history import history
+from sliceloop.report.leads import slice_charts
+from sliceloop.report.page import Block, Heading, Link, Section, Table, as_blocks, write_page
+from sliceloop.report.setting import event_blocks, how_it_ran, is_live, setting_blocks
 from sliceloop.report.tables import by_slice, figure_table, headline_rows, late_note
-from sliceloop.report.views import history
 
-_MOST_DRAWN = 6
+_MOST_DRAWN = 12
+_MOST_LISTED = 200
 _TITLES = {"prb improve": "Train, test, improve", "classifier study": "Traffic classification"}
 
 
-def write_report(runs: Sequence[Path], page: Path, introduction: Sequence[Block] = ()) -> None:
-    """Results first, then each run's recordings over time."""
-    folders = [Run.open(run) for run in runs]
+def write_report(
+    runs: Sequence[Path], page: Path, chart: int | None = None, cells: Sequence[str] = ()
+) -> None:
+    """The answer first, then the results, and then each run's recordings over time.
+
+    Args:
+        page: An HTML file, or a PDF, SVG or PNG file for the page's ``chart``.
+        cells: Draw these over time, in place of those that fared worst.
+    """
     names = [run.resolve().name for run in runs]
     if len(set(names)) < len(names):
         names = list(map(str, runs))
-    summaries = [folder.summary for folder in folders]
-    origins = list(map(_origin, names, folders, summaries))
-    if len(runs) == 1 and (own := _own_blocks(folders[0], summaries[0])):
-        write_page(page, f"sliceloop: {names[0]}", [*own, *origins])
+    folders = dict(zip(names, map(Run.open, runs), strict=True))
+    title, first = f"sliceloop: {' and '.join(names)}", folders[names[0]]
+    origins = [
+        f"{name}: made by `sliceloop {run.kind}`, version {run.version}."
+        for name, run in folders.items()
+    ]
+    if len(runs) == 1 and (own := _own_blocks(first, first.summary)):
+        write_page(page, title, [*own, *origins], chart)
         return
 
-    results: dict[str, Mapping[str, Any]] = {}
-    for name, summary in zip(names, summaries, strict=True):
-        for part, result in headline_rows(summary).items():
-            results[_join(name if len(runs) > 1 or not part else "", part)] = result
-
-    tolerances = {summary.get("tolerance") for summary in summaries}
-    shared = {"tolerance": tolerances.pop() if len(tolerances) == 1 else None}
-    blocks: list[Block] = [*as_blocks(answer({"arms": results} | shared)), *introduction]
-    for title, rows in (("Results", results), ("By slice", by_slice(results))):
-        if len((table := figure_table("", rows))[0]) > 1:
-            blocks += [Heading(title), Table(*table)]
-    blocks += late_note([table])
-    for name, folder, summary in zip(names, folders, summaries, strict=True):
-        blocks += _recordings(name if len(runs) > 1 else "", folder, summary)
-    blocks += [Heading("Origin"), *origins]
-    write_page(page, f"sliceloop: {' and '.join(names)}", blocks)
+    several = len(folders) > 1
+    summary = _joined(folders) if several else first.summary
+    results = {arm or names[0]: one for arm, one in headline_rows(summary).items()}
+    blocks = as_blocks(answer(summary))
+    blocks += [f"{name}: " * several + how_it_ran(run) for name, run in folders.items()]
+    blocks += slice_charts(summary) if len(results) > 1 else []
+    tables = [figure_table("", results), figure_table("Slice", by_slice(results))]
+    if tables := [table for table in tables if len(table[0]) > 1]:
+        blocks += [Heading("Results"), *as_blocks([*tables, *late_note(tables)])]
+    for name, run in folders.items():
+        prefix = f"{name}: " * several
+        for heading, found in (
+            ("What was run", setting_blocks(run)),
+            ("Warnings and errors", event_blocks(run)),
+            ("Over time", _recordings(prefix, run, cells)),
+        ):
+            blocks += [Heading(prefix + heading), *found] if found else []
+    write_page(page, title, [*blocks, *origins], chart)
 
 
 def write_own_report(path: Path) -> None:
@@ -52,6 +67,19 @@ def write_own_report(path: Path) -> None:
     run = Run(path)
     title = _TITLES.get(run.kind, f"sliceloop {run.kind}")
     write_page(run.path / REPORT, title, _own_blocks(run, run.summary))
+
+
+def _joined(folders: Mapping[str, Run]) -> dict[str, Any]:
+    """Several runs as the arms of one."""
+    summaries = {name: run.summary for name, run in folders.items()}
+    mixed = len(set(map(is_live, summaries.values()))) > 1
+    arms = {
+        _join(name, arm) + (" (live)" if is_live(summary) else " (simulated)") * mixed: result
+        for name, summary in summaries.items()
+        for arm, result in headline_rows(summary).items()
+    }
+    tolerances = {summary.get("tolerance") for summary in summaries.values()}
+    return {"arms": arms, "tolerance": tolerances.pop() if len(tolerances) == 1 else None}
 
 
 def _own_blocks(folder: Run, summary: Mapping[str, Any]) -> list[Block]:
@@ -80,30 +108,53 @@ def _own_blocks(folder: Run, summary: Mapping[str, Any]) -> list[Block]:
     return []
 
 
-def _recordings(run: str, folder: Run, summary: Mapping[str, Any]) -> list[Block]:
-    found = find_recordings(folder.path)
-    # The same cell under each set of controllers comes before the next cell.
-    order = list(headline_rows(summary))
-    drawn = sorted(found, key=lambda name: _rank(name, order))[:_MOST_DRAWN]
+def _recordings(prefix: str, run: Run, wanted: Sequence[str]) -> list[Block]:
+    """A table of the cells, worst first, that leads to their charts."""
+    found, arms = run.recordings, list(run.arms)
+    figures = {
+        (arm, cell): one
+        for arm, result in run.arms.items()
+        for cell, one in result.get("cells", {}).items()
+        if len(result["cells"]) > 1
+    }
+    worst: dict[str, float] = {}
+    for (_, cell), one in figures.items():
+        worst[cell] = max(worst.get(cell, 0), _badness(one))
+
+    def rank(place: tuple[str, str]) -> tuple[Any, ...]:
+        arm, cell = place
+        spelled = re.sub(r"\d+", lambda digits: digits[0].zfill(12), cell)
+        return -worst.get(cell, 0), spelled, arms.index(arm) if arm in arms else len(arms)
+
+    for cell in set(wanted) - (recorded := {cell for _, cell in found}):
+        raise unknown("recorded cell", cell, sorted(recorded))
+    drawn = sorted((place for place in found if not wanted or place[1] in wanted), key=rank)
+    titles = {place: prefix + _join(*place) for place in drawn[:_MOST_DRAWN]}
+    if len(found) == 1 and not figures:
+        return history(found[drawn[0]])
     blocks: list[Block] = []
-    for name in drawn:
-        title = _join(run, "" if name == "." else name)
-        blocks += [Heading(f"Over time: {title}" if title else "Over time")]
-        blocks += history(found[name])
-    if len(found) > len(drawn):
-        blocks.append(f"{len(drawn)} of {len(found)} recordings are drawn; --dashboard shows any.")
+    if listed := sorted(figures, key=rank)[:_MOST_LISTED]:
+        header, rows = figure_table("Cell", {_join(*place): figures[place] for place in listed})
+        links = (Link(_join(*p), titles[p]) if p in titles else _join(*p) for p in listed)
+        part = f", {len(listed)} of {len(figures)} rows" * (len(listed) < len(figures))
+        blocks.append(f"The cells that fared worst come first{part}.")
+        blocks.append(Table(header, [[a, *row[1:]] for a, row in zip(links, rows, strict=True)]))
+    if len(titles) < max(len(found), len(figures)):
+        blocks.append(
+            f"{len(titles)} of the {len(found)} recordings are drawn, and `sliceloop report --cell "
+            "NAME` draws any other. The scenario's `record` says how many cells are recorded."
+        )
+    for index, (place, title) in enumerate(titles.items()):
+        # With one cell, the last arm is usually the one under test.
+        shown = index == (0 if figures else len(titles) - 1)
+        blocks.append(Section(title, history(found[place]), shown))
     return blocks
 
 
-def _rank(name: str, arms: Sequence[str]) -> tuple[str, int]:
-    arm, _, cell = name.partition("/")
-    return cell, arms.index(arm) if arm in arms else len(arms)
-
-
-def _origin(name: str, folder: Run, summary: Mapping[str, Any]) -> str:
-    ended = summary.get("complete", bool(summary))
-    state = "" if ended else " It had not finished."
-    return f"{name}: made by `sliceloop {folder.kind}`, version {folder.version}.{state}"
+def _badness(result: Mapping[str, Any]) -> float:
+    late = [one.get("late_share") or 0 for one in result.get("slices", {}).values()]
+    share = result.get("violation_share", result.get("urllc_late_share", max(late, default=0)))
+    return share or 0
 
 
 def _join(*names: str) -> str:

@@ -17,8 +17,9 @@ from urllib.parse import parse_qs, urlsplit
 from plotly.offline import get_plotlyjs
 
 from sliceloop.loop.recording import find_recordings
+from sliceloop.report.history import history
 from sliceloop.report.page import Block, Chart, document, render, styled
-from sliceloop.report.views import history, latest_state
+from sliceloop.report.views import latest_state
 
 _SHOWN_S = 120
 _POLICY = (

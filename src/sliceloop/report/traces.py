@@ -14,14 +14,14 @@ _MOST_BINS = 1200
 _BINS_S = (0.001, 0.01, 0.05, 0.25, 1, 5, 15, 60)
 
 
-def write_trace_page(traces: Sequence[Trace], path: Path) -> None:
+def write_trace_page(traces: Sequence[Trace], path: Path, chart: int | None = None) -> None:
     """Each trace's rate over time, and its packet sizes."""
     header = ("Trace", "Class", "Packets", "Seconds", "Down, MB", "Up, MB")
     blocks: list[Block] = [Table(header, [_row(trace) for trace in traces])]
     for trace in traces:
         ways = {"Downlink": trace.select(~trace.uplink), "Uplink": trace.select(trace.uplink)}
         blocks += [Heading(trace.name), _rates(ways, trace.duration), _sizes(ways)]
-    write_page(path, "Packet traces", blocks)
+    write_page(path, "Packet traces", blocks, chart)
 
 
 def _row(trace: Trace) -> list[str]:
@@ -54,5 +54,5 @@ def _sizes(ways: dict[str, Trace]) -> Chart:
             x=np.append(sizes[:1], sizes), y=shares, name=name, mode="lines", line=line
         )
     figure.update_xaxes(tickvals=(40, 100, 200, 500, 1000, 1500, 5000, 10_000, 50_000))
-    figure.update_yaxes(tickformat=".0%")
+    figure.update_yaxes(title="Packets", tickformat=".0%")
     return Chart("Share of packets up to each size", figure)
