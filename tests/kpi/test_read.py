@@ -62,9 +62,10 @@ def test_period_is_found_through_jitter(tmp_path, period_ms):
     [
         lambda ms: ms / 1000,
         lambda ms: int(ms) * 1000,
+        lambda ms: ms / 86_400_000 + 25_569,
         lambda ms: datetime.fromtimestamp(ms / 1000, UTC).isoformat(),
     ],
-    ids=["seconds", "microseconds", "dates"],
+    ids=["seconds", "microseconds", "spreadsheet days", "dates"],
 )
 def test_shuffled_columns_and_other_clocks_give_the_same_rows(tmp_path, spell):
     kpis = rows(range(9), tx_brate=np.arange(9) / 8)

@@ -11,6 +11,7 @@ DEFAULT_PERIOD_MS = 250
 _ROUND_PERIODS_MS = (10, 20, 25, 40, 50, 100, 125, 200, 250, 400, 500, 1000, 2000, 5000, 10_000)
 _LEAST_RATES, _ENOUGH_RATES = 12, 20_000
 _PAUSE_MS = 5000
+_UNIX_DAY = 25_569
 
 
 def to_milliseconds(stamps: Floats, steps: Floats) -> Floats:
@@ -24,8 +25,10 @@ def to_milliseconds(stamps: Floats, steps: Floats) -> Floats:
     for unit_ms in (1e3, 1.0, 1e-3, 1e-6):
         if 1e12 <= typical * unit_ms < 1e13:
             return stamps if unit_ms == 1 else np.round(stamps * unit_ms)
-    rising = steps[steps > 0]
-    return np.round(stamps * 1000) if len(rising) and np.median(rising) <= 5 else stamps
+    step = np.median(rising) if len(rising := steps[steps > 0]) else np.inf
+    if 36_000 < typical < 60_000 and step < 1e-3:  # a spreadsheet's days, counted from 1900
+        return np.round((stamps - _UNIX_DAY) * 86_400_000)
+    return np.round(stamps * 1000) if step <= 5 else stamps
 
 
 def find_period(steps: Floats) -> int | None:

@@ -54,6 +54,7 @@ def test_counters_survive_conversion_and_are_drawn(read, cli, tmp_path):
         ("time,DRB.RlcSduTransmittedVolumeDL\n1,5\n", "subscribe to DRB.UEThpDl"),
         ("time,name,value\n1,DRB.UEThpDl,5\n", "a column of its own"),
         ("time,who,DRB.UEThpDl\n1,a,5\n1,b,6\n2,a,5\n2,b,6\n", "head that column ue_id"),
+        ("time,slice,DRB.UEThpDl\n1,a,5\n1,a,6\n2,a,5\n2,a,6\n", "head that column ue_id"),
         ("UE 4601: dlsch_rounds 5/0/0/0, dlsch_errors 0\n", "OAI's MAC statistics"),
         ("2025-06-15T15:06:40.1 [GNB     ] [I] Built in Release mode\n", "event log"),
         ('{"timestamp": 1, "cell_metrics": {}, "ue_list": []}', "none of a UE"),

@@ -151,18 +151,17 @@ def _srsran(table: CsvTable, values: dict[str, Floats]) -> Reports:
 
 def _reporters(table: CsvTable, name: str, kpis: Floats) -> Floats:
     """Each row's UE. With no such column, a row is a slice's or the whole cell's."""
-    if name in table:
+    if name in table and table.frame[name].count():
         return _ids(table.frame[name])
-    if _SLICE_ID.name in table:
-        return kpis[:, Kpi.SLICE_ID]
-    if _SLICE.name in table:
-        return _slices(table)[0]
-    if 3 * np.count_nonzero(np.diff(kpis[:, Kpi.TIMESTAMP]) == 0) > len(table):
+    ids = _slices(table)[0] if _SLICE.name in table else kpis[:, Kpi.SLICE_ID].copy()
+    keys = pl.DataFrame([ids, kpis[:, Kpi.TIMESTAMP]], ["id", "time"], orient="col")
+    keys = keys.filter(pl.col("time").is_finite())
+    if 4 * keys.n_unique() < 3 * len(keys):
         raise UserError(
             f"{table.path}: rows share their times, and no column says whose each is; "
             "head that column ue_id"
         )
-    return np.full(len(table), np.nan)
+    return ids
 
 
 def _ids(cells: pl.Series) -> Floats:
@@ -180,7 +179,10 @@ def _ids(cells: pl.Series) -> Floats:
 
 def _slices(table: CsvTable) -> tuple[Floats, tuple[str, ...]]:
     """Each row's slice, and their names. One that starts with a digit becomes ``slice1-42``."""
-    cells = table.frame[_SLICE.name].str.to_lowercase().str.replace_all(r"[^a-z0-9_]+", "-")
+    cells = table.frame[_SLICE.name].str.to_lowercase()
+    if len(odd := cells.filter(cells.str.contains(r"[^ -~]"))):
+        raise UserError(f"{table.path}: a slice is called {odd[0]!r}; use ASCII letters and digits")
+    cells = cells.str.replace_all(r"[^a-z0-9_]+", "-")
     cells = cells.str.strip_chars("-_").str.replace(r"^(\d|$)", "slice$1")
     order = table.frame.get_column(_SLICE_ID.name, default=cells).arg_sort()
     names = tuple(cells.gather(order).drop_nulls().unique(maintain_order=True))
