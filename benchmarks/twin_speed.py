@@ -1,17 +1,15 @@
-"""The twin's speed on one core, beside mobile-env and ns-3's LTE model where they are installed.
+"""The twin's speed on one core, beside ns-3's LTE model where that is installed.
 
 Usage: python benchmarks/twin_speed.py $DATA/tractor_plus/chunks
-Peers: pip install mobile-env; apt install g++ libns3-dev
+Peer: apt install g++ libns3-dev
 """
 
-import importlib.util
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 
 from sliceloop.core.cell import Cell
@@ -33,19 +31,6 @@ def rate(work, steps):
         work()
         rates.append(steps / (time.process_time() - began))
     return np.median(rates[1:])
-
-
-def single(env, episodes, steps):
-    env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(steps)]
-
-    def work():
-        for seed in range(episodes):
-            env.reset(seed=seed)
-            for action in actions:
-                env.step(action)
-
-    return rate(work, episodes * steps)
 
 
 def twin_rate(make_ues, cell, episodes, seconds=STEPS * PERIOD_S):
@@ -74,7 +59,6 @@ def ns3():
 
 
 def main(traces):
-    env = gymnasium.make("sliceloop/Prb-v0", users=USERS, traces=traces)
     library = open_library(traces)
 
     def drawn(users):
@@ -82,7 +66,6 @@ def main(traces):
 
     narrow, middle, wide = (Cell(radio="nr30", prbs=prbs) for prbs in (51, 133, 273))
     for name, steps in (
-        ("Prb-v0 through gymnasium.make", single(env, EPISODES, STEPS)),
         ("LTE, 8 UEs on traces", twin_rate(drawn(USERS), Cell(), EPISODES)),
         ("LTE, 8 UEs of TCP", twin_rate(downloads(8), Cell(), 4)),
         ("NR 51 PRBs, 8 UEs on traces", twin_rate(drawn(USERS), narrow, EPISODES)),
@@ -93,10 +76,6 @@ def main(traces):
         ("NR 273 PRBs, 100 UEs of TCP", twin_rate(downloads(100), wide, 1)),
     ):
         print(f"{name}: {steps:,.0f} steps/s, {steps * PERIOD_S:,.0f} times real time")
-    if importlib.util.find_spec("mobile_env"):
-        for size in ("small", "medium"):
-            peer = gymnasium.make(f"mobile_env:mobile-{size}-central-v0")
-            print(f"mobile-env {size}: {single(peer, 2, 99):,.0f} steps/s")
     if Path("/usr/include/ns3").is_dir():
         print(f"ns-3 LTE: {ns3():.1f} times real time")
 

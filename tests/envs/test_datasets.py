@@ -18,7 +18,8 @@ def test_a_runs_actions_give_its_views_again_in_the_environment(radio):
     scenario = streams(5, radio=radio, prbs=50).changed(radio={"command_delay_ms": 6})
     env, run = make(scenario), sl.run(scenario)
     sl.export_dataset(run, env, "lab/streams-v0")
-    (episode,) = minari.load_dataset("lab/streams-v0")
+    (episode,) = dataset = minari.load_dataset("lab/streams-v0")
+    env = dataset.recover_environment()
     assert len(np.unique(episode.actions, axis=0)) > 1
     assert episode.truncations.tolist() == [False] * 18 + [True]
     first, steps = env.reset(seed=0)[0], [env.step(action) for action in episode.actions]

@@ -1,6 +1,7 @@
 """Runs and KPI logs as Minari datasets, for offline learners."""
 
 import logging
+import math
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
@@ -58,6 +61,8 @@ def export_dataset(sources: _Source | Sequence[_Source], env: Any, name: str) ->
         raise UserError(f"{name!r} cannot name a dataset; write as in lab/tenants-v0")
     if (place := minari.storage.get_dataset_path(name)).exists():
         raise UserError(f"{place}: already exists; give the name a new version")
+    if not place.is_absolute():  # Minari would fail, with the dataset half written
+        raise UserError("MINARI_DATASETS_PATH is relative; give the folder's whole path")
     buffers = []
     for source in sources if isinstance(sources, list | tuple) else [sources]:
         label = str(source.path if isinstance(source, Run | KpiLog) else source)
@@ -70,7 +75,17 @@ def export_dataset(sources: _Source | Sequence[_Source], env: Any, name: str) ->
         buffers += [EpisodeBuffer(**one) for one in found]
     spaces = {"observation_space": base.observation_space, "action_space": base.action_space}
     with warnings.catch_warnings(action="ignore"):  # of an author and a link that we cannot know
-        return minari.create_dataset_from_buffers(name, buffers, **spaces)
+        return minari.create_dataset_from_buffers(name, buffers, _spec(base), **spaces)
+
+
+def _spec(env: SlicingEnv) -> EnvSpec | None:
+    """From which Minari makes the environment again, unless that takes a user's own code."""
+    task = {"observe": env.observe, "reward": env.reward, "action": env.action}
+    if not all(isinstance(name, str) for name in task.values()):
+        return None
+    steps = max(math.ceil((one.seconds or 0) / env.cell.period_s) for one in env.scenarios)
+    options = task | {"scenario": [one.record_of() for one in env.scenarios]}
+    return replace(gymnasium.spec("sliceloop/Slicing-v0"), kwargs=options, max_episode_steps=steps)
 
 
 def _episode(periods: list[Observation], env: SlicingEnv, label: str) -> dict[str, Any]:

@@ -61,7 +61,7 @@ class CellEpisode:
 
     def decide(self, observation: Observation, now: float) -> None:
         """As the controller's policy, it only notes what a policy is shown."""
-        self.seen = observation
+        self.seen = self._sight(observation) if self._sight else observation
 
     def step(self, action: Any) -> None:
         sent = self._command
@@ -88,7 +88,7 @@ class CellEpisode:
         self.observation = obs = joint.radio
         self.left -= 1
         if self._alone and obs.homes is not None and obs.homes.tolist() == obs.slices.tolist():
-            self.seen = self._sight(obs) if self._sight else obs  # the same, but quicker
+            self.decide(obs, obs.time)  # the same, but quicker
             self._command = JointCommand(Command(), ())
         else:
             self._command = cell.controller.decide(joint, joint.time)

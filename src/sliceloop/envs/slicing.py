@@ -31,7 +31,7 @@ from sliceloop.prb.sight import INPUTS, inputs_in
 from sliceloop.prb.views import VIEWS, Vector, View, as_vector, fresh, is_finite
 from sliceloop.twin.settings import MAX_UES
 
-_Source = Scenario | Path | str
+_Source = Scenario | Path | str | dict[str, Any]
 #: None is the episode's own reward.
 REWARDS = {"sla": None, "score": period_score}
 _VIEW_CEILING = 1e4
@@ -152,7 +152,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         )
 
     def _for_agent(self, source: _Source) -> Scenario:
-        scenario = on_twin(as_scenario(source))
+        scenario = on_twin(Scenario(**source) if isinstance(source, dict) else as_scenario(source))
         if scenario.video:
             return scenario
         radio = scenario.radio.changed(stack=self._stack) if self._stack else scenario.radio

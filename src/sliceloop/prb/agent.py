@@ -118,6 +118,7 @@ def load_agent(model: StoredModel, path: Path) -> Agent:
                 "two together"
             )
         task = task.changed(**{key: load_function(f"{code}:saved_{key}") for key in own})
+    is_finite(as_vector(0))  # starts Numba now, and not within a live period
     return Agent(task, network, path.name)
 
 

@@ -24,6 +24,7 @@ View = str | Callable[..., Any]
 
 LINKS: tuple[Direction, ...] = ("downlink", "uplink")
 _KPI_WIDTH, _SLA_WIDTH, _RATES_WIDTH = 7, 12, 7
+_REMEMBERED = 256
 
 
 def shares_in_force(observation: Observation) -> Shares:
@@ -46,19 +47,21 @@ class SlaView:
 
     def __init__(self) -> None:
         self._cell: Cell | None = None
-        self._in_force: object = None
+        self._shares: dict[object, Floats] = {}
 
     def __call__(self, observation: Observation) -> Vector:
         if (cell := observation.cell) is not self._cell:
             slas = [[one.sla(link) for one in cell.slices] for link in LINKS]
             self._mbps = np.array([[(s and s.mbps) or 0.0 for s in row] for row in slas])
             self._full = np.array([cell_mbps(cell, link) for link in LINKS])
-            self._cell, self._in_force = cell, None
-        if (in_force := (observation.split, observation.shares)) != self._in_force:
-            self._in_force = in_force
-            self._shares = np.array([x for share in shares_in_force(observation) for x in share])
+            self._cell, self._shares = cell, {}
+        in_force = observation.split, observation.shares
+        if (shares := self._shares.get(in_force)) is None:
+            shares = np.array([x for share in shares_in_force(observation) for x in share], float)
+            self._shares = self._shares if len(self._shares) < _REMEMBERED else {}
+            self._shares[in_force] = shares
         kpis, slices = observation.kpis, observation.slices
-        return _sla_rows(kpis, slices, self._shares, self._mbps, self._full, self.width)
+        return _sla_rows(kpis, slices, shares, self._mbps, self._full, self.width)
 
 
 class RatesView(SlaView):

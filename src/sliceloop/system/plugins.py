@@ -108,6 +108,11 @@ def is_plugin(spec: object) -> bool:
     return _PLUGIN.fullmatch(split_settings(str(spec))[0]) is not None
 
 
+def runs_own_code(spec: object) -> bool:
+    """Whether it is a user's own code, or a saved agent that has some."""
+    return is_plugin(spec) or any(code_beside(file).is_file() for file in files_of(spec))
+
+
 def split_settings(spec: str) -> tuple[str, Settings]:
     """A name, and the settings after it. Values are Python literals, or else text.
 

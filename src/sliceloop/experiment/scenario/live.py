@@ -10,6 +10,7 @@ from sliceloop.core.userplane import CpuController, CpuSpec, CpuWatcher
 from sliceloop.experiment.scenario.plants import HostPlanes, Limits, NoRadio, TwinRadio
 from sliceloop.experiment.scenario.reload import SlaFiles
 from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.experiment.scenario.stacks import check_reported
 from sliceloop.loop.folder import Run
 from sliceloop.loop.live.base import CpuPlant, LiveConfig, UserPlane
 from sliceloop.loop.live.run import LiveRun, Monitor, Stack
@@ -115,6 +116,7 @@ def _config(scenario: Scenario) -> LiveConfig:
     chosen, alone = scenario.controllers, isinstance(scenario.radio, NoRadio)
     if alone and not isinstance(scenario.user_plane, HostPlanes):
         raise UserError("the scenario has neither a radio plant nor a user plane; give it one")
+    check_reported(scenario)
     return LiveConfig(
         policy=chosen.policy,
         classifier=scenario.classifier,

@@ -12,7 +12,7 @@ from sliceloop.core.config import Config
 from sliceloop.core.radio import Capabilities, Command, Observation
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec, CpuWatcher
 from sliceloop.loop.folder import Run
-from sliceloop.system.plugins import Spec, is_plugin, split_settings
+from sliceloop.system.plugins import Spec, is_plugin, runs_own_code, split_settings
 
 #: The fields of a ``Slice`` that may change during a run.
 PROMISED = ("downlink", "uplink", "priority")
@@ -57,7 +57,7 @@ class LiveConfig(Config):
 
     @property
     def has_plugin(self) -> bool:
-        return is_plugin(self.policy) or is_plugin(self.classifier)
+        return runs_own_code(self.policy) or is_plugin(self.classifier)
 
     def patience_s(self, period_s: float) -> float:
         return max(self.stale_s, 4 * period_s)

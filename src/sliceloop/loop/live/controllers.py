@@ -18,7 +18,7 @@ from sliceloop.loop.live.worker import ControllerPart
 from sliceloop.loop.tally import Tally
 from sliceloop.prb.base import Answer, Policy, command_of
 from sliceloop.prb.load import load_policy
-from sliceloop.system.plugins import is_plugin
+from sliceloop.system.plugins import runs_own_code
 
 _EVERYTHING = Capabilities(frozenset(NAMES), split=True, moves=True)
 
@@ -47,7 +47,9 @@ def warm_up(config: LiveConfig, cell: Cell | None = None) -> None:
     Args:
         cell: If it is not known yet, settings that depend on it are not judged.
     """
-    policy, classifier = ("none" if is_plugin(s) else s for s in (config.policy, config.classifier))
+    policy, classifier = (
+        "none" if runs_own_code(s) else s for s in (config.policy, config.classifier)
+    )
     trial = cell or Cell()
     if Path(classifier).is_file():  # some plants learn their period only from their reports
         trial = trial.changed(period_ms=open_model(Path(classifier)).card.period_ms)

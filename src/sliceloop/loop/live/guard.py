@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 from sliceloop.loop.live.worker import ControllerPart, Worker, WorkerError, explain
-from sliceloop.system.plugins import Spec, is_plugin
+from sliceloop.system.plugins import Spec, runs_own_code
 from sliceloop.system.signals import Stop
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Guard:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             for key, part in self._parts.items():
-                if is_plugin(part.spec):
+                if runs_own_code(part.spec):
                     self._workers.append(worker := Worker(part))
                     stack.callback(worker.close)
                     self.specs[key] = self._asking(worker)

@@ -43,7 +43,7 @@ class NrRadio(Radio):
         down, up = nr.frames(cell)
         block = np.rint(down.block * config.capacity).astype(np.int32)
         self.tables = down._replace(block=block), up
-        self._limits = prb_limits(cell, cell.configured)
+        self._limits = np.array(prb_limits(cell, cell.configured))
         dedicated = [round(100 * one.dedicated_share) * cell.prbs // 100 for one in cell.slices]
         for link in (self.down, self.up):
             link.link["most_grants"], link.link["uplink"] = grants_per_slot(cell), link is self.up
@@ -59,14 +59,11 @@ class NrRadio(Radio):
 
     def divide(self, split: Split | None, shares: Shares) -> Shares:
         """As in OCUDU, a slice whose limits change loses its dedicated PRBs for good."""
-        before, self._limits = self._limits, prb_limits(self.cell, shares)
-        # In the uplink, limits shrink with the PRBs that the control channel takes.
-        for link, taken in ((self.down, 0), (self.up, nr.PUCCH_PRBS)):
-            scaled = np.array(self._limits) * (self.cell.prbs - taken) // self.cell.prbs
-            link.slices["least"], link.slices["most"] = scaled.T
-            link.slices["dedicated"] *= [a == b for a, b in zip(before, self._limits, strict=True)]
-        self.down.slices["prbs"] = [least or most for least, most in self._limits]
-        return tuple(Share(low / 100, high / 100) for low, high in percentages(shares))
+        percents, self._limits = percentages(shares), self._limits.copy()  # a preview shares them
+        _set_limits(
+            self.down.slices, self.up.slices, self._limits, np.array(percents), self.cell.prbs
+        )
+        return tuple(Share(low / 100, high / 100) for low, high in percents)
 
     def cap(self, index: int, share: float) -> None:
         self.set("most_prbs", index, int(share * self.cell.prbs + 1e-6))
@@ -97,6 +94,20 @@ class NrRadio(Radio):
         ues = self.down.ues
         members = np.bincount(ues["slice"], ues["connected"], len(self.down.slices))
         self.down.slices["members"] = self.up.slices["members"] = members
+
+
+@pinned
+@kernel
+def _set_limits(down: Array, up: Array, limits: Ints, percents: Ints, prbs: int) -> None:
+    for s in range(len(down)):
+        least, most = percents[s, 0] * prbs // 100, percents[s, 1] * prbs // 100
+        if least != limits[s, 0] or most != limits[s, 1]:
+            down[s]["dedicated"] = up[s]["dedicated"] = 0
+        limits[s, 0], limits[s, 1] = least, most
+        down[s]["least"], down[s]["most"], down[s]["prbs"] = least, most, least or most
+        # In the uplink, limits shrink with the PRBs that the control channel takes.
+        up[s]["least"] = least * (prbs - nr.PUCCH_PRBS) // prbs
+        up[s]["most"] = most * (prbs - nr.PUCCH_PRBS) // prbs
 
 
 @kernel
