@@ -91,17 +91,19 @@ def test_a_function_drives_the_four_slices_of_the_gnb_command(tmp_path):
         return text.count('"acknowledged"') > 8
 
     options = ["--scenario", file, "--listen", "127.0.0.1:0", "--out", tmp_path / "gnb"]
+    options += ["--f1ap", capture := tmp_path / "f1ap.pcap"]
     with Popen([*SLICELOOP, "gnb", "ocudu", *options], stdout=PIPE, stderr=PIPE, text=True) as gnb:
         try:
             url = f"ws://127.0.0.1:{gnb.stderr.readline().split()[-1]}"
             assert "--ue-slice internet=71" in gnb.stderr.readline()
-            radio = sl.Ocudu(url, ue_slices={"robots": [70], "internet": [71]})
+            radio = sl.Ocudu(url, ue_slices={"robots": [70]}, f1ap=capture)
             with interrupting(obeyed, out := tmp_path / "xapp"):
                 run = sl.run(sl.Scenario.read(file).on(radio), policy, control=True, out=out)
         finally:
             gnb.terminate()
         assert not gnb.communicate()[1]
     assert run.periods["shares"][-1].to_list() == asked
+    assert run.summary["slices"]["robots"]["mean_delay_ms"] < 15
     served = sl.Run.open(tmp_path / "gnb").periods
     assert served["shares"][0].to_list()[3] == [0.1, 1]
     shut_out = [row["mbps"][1] for row in served.iter_rows(named=True) if row["shares"] == asked]
@@ -143,3 +145,14 @@ def test_with_hard_slices_the_closed_loop_beats_a_fixed_split():
     assert closed["score"] > fixed["score"]
     assert closed["embb_bytes"] >= 0.98 * fixed["embb_bytes"]
     assert closed["urllc_late_share"] < 0.03
+
+
+def test_a_gnbs_scenario_keeps_its_slices_on_scope_and_takes_its_carrier(cli, tmp_path):
+    radio = '[radio]\nplant = "ocudu"\nurls = ["ws://127.0.0.1:1"]'
+    (file := tmp_path / "lab.toml").write_text(FOUR_SLICES + radio)
+    options = ["--scenario", file, "--files", tmp_path / "scope", "--json"]
+    assert cli("gnb", "scope", *options, "--seconds", 1, "--speed", 20).json["met"]
+    assert cli("xapp", "scope", *options, "--seconds", 0.2, "-o", tmp_path / "run").code == 0
+    config = sl.Run(tmp_path / "run").config
+    assert (config["cells"][0]["radio"], config["cells"][0]["prbs"]) == ("lte", 50)
+    assert config["slices"][0]["downlink"]["delay_ms"] == 15

@@ -62,7 +62,7 @@ def test_the_dashboard_follows_a_run_from_before_it_starts(page, tmp_path):
     run = tmp_path / "run"
     with serving(run, "127.0.0.1:0") as url:
         page.goto(url)
-        page.get_by_text("Waiting for the first period").wait_for()
+        page.get_by_text("Waiting for the run to start").wait_for()
         thread = threading.Thread(
             target=run_simulated, args=(SCENARIO, run, False, Resources(speed=5))
         )
@@ -71,7 +71,7 @@ def test_the_dashboard_follows_a_run_from_before_it_starts(page, tmp_path):
         page.get_by_text("CPU limit (line)").wait_for()
         thread.join()
         assert page.locator("table tr").count() == 4
-    page.get_by_text("Not connected").wait_for()
+    page.get_by_text("The run finished").wait_for()
 
 
 def test_the_dashboard_only_serves_its_own_views(tmp_path):

@@ -17,6 +17,7 @@ from sliceloop.cli.run import print_results
 from sliceloop.cli.twin_options import Flags
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.scope import CONNECTOR
 from sliceloop.files.output import check_output
 from sliceloop.ran.e2 import sctp
@@ -73,6 +74,11 @@ def _run(
     if (dashboard or dashboard_at) and not out:
         raise UserError("the dashboard follows a run folder; give --out DIR too")
     scenario = flags.build(served.cell, users="1,1,1", seconds=3600)
+    if flags.scenario:  # what the file leaves open is as an xApp of this protocol takes it
+        cell, stated = scenario.cells[0], Scenario.read(flags.scenario).shape().given()
+        period_ms = flags.period_ms or stated.get("period_ms", served.cell.period_ms)
+        cell = cell.changed(period_ms=period_ms)
+        scenario = scenario.changed(cells=[cell.as_lte() if served.cell.radio == "lte" else cell])
     scenario = scenario.changed(radio=scenario.radio.changed(epoch_ms=round(time.time() * 1000)))
     if placed or served.placed:
         scenario = scenario.changed(classifier="none")

@@ -65,14 +65,15 @@ def run_and_print(
     with suppress(RunFailedError):  # it has been logged, and the results are still wanted
         record_on_testbed(scenario, out, control, force, monitors, kind=kind, metrics=metrics)
 
-    from sliceloop.cli.live_view import closing_blocks
+    from sliceloop.cli.live_view import closing_tables
     from sliceloop.loop.live.journal import UNRECORDED
+    from sliceloop.report.answer import answer
 
     (live,) = started
     if json:
         print_json(live.summary)
     else:
-        print_blocks(closing_blocks(live))
+        print_blocks([*answer(live.summary), *closing_tables(live)])
         if not live.folder.withdrawn:
             print(f"Recorded in {out}")
     if live.summary["failures"] or any(loop.counts[UNRECORDED] for loop in live.loops):

@@ -22,7 +22,6 @@ from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.live.cell import LiveCell, slice_name
 from sliceloop.loop.live.plane import LivePlane
 from sliceloop.loop.live.run import LiveRun
-from sliceloop.report.answer import answer
 from sliceloop.report.tables import Rows, number
 
 _REDRAW_S, _LINE_S = 0.5, 5.0
@@ -91,16 +90,7 @@ def status_line(cell: LiveCell, control: bool) -> str:
     return f"{line}; {_VERBS[control]} {' and '.join(requests)}" if requests else line
 
 
-def closing_blocks(live: LiveRun) -> list[str | Rows]:
-    """Each cell's verdicts, and then each loop's figures."""
-    summary, blocks = live.summary, list[str | Rows]()
-    for name, cell in summary.get("cells", {"": summary}).items():
-        if said := answer(cell | {"tolerance": summary.get("tolerance")}):
-            blocks += [f"{name}: {said[0]}" if name else said[0], *said[1:]]
-    return blocks + list(_closing_tables(live))
-
-
-def _closing_tables(live: LiveRun) -> list[Rows]:
+def closing_tables(live: LiveRun) -> list[Rows]:
     cells, counts = live.cells, [cell.counts for cell in live.cells]
     scored = any(cell.plant.cell.is_paper for cell in cells)
     rows = [

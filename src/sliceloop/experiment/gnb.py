@@ -21,6 +21,7 @@ from sliceloop.experiment.simulate import Simulation
 from sliceloop.loop.folder import Run
 from sliceloop.loop.recorder import Recorder
 from sliceloop.loop.tally import Tally
+from sliceloop.loop.verdicts import judged
 from sliceloop.system.address import parse_address
 from sliceloop.system.signals import Stop, stopping_on_signals
 from sliceloop.traffic.replay.feed import Feed
@@ -123,6 +124,8 @@ def run_gnb(
             deliveries = {name: deliveries[name] + more for name, more in twin.service().items()}
         seconds = tally.periods * twin.cell.period_s
         summary = {"seconds": seconds, **tally.summary(deliveries), "split": twin.split}
+        summary = judged(summary, gnb.simulation.tolerance)
+        summary |= {"tolerance": gnb.simulation.tolerance} if "met" in summary else {}
         if folder:
             folder.write_summary(summary)
     return summary

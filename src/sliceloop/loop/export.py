@@ -52,7 +52,7 @@ _BUILT_IN = {
     *("lte", "nr15", "nr30", "fdd", "qam64", "qam256", "downlink", "uplink", "testbed", "fading"),
     *("constant", "poisson", "tcp", "tone", "square", "chirp", "noise"),
     *("twin", "host", "scope", "ocudu", "e2", "fork", "stock", "auto", "both"),
-    *("applied", "acknowledged", "unconfirmed"),
+    *("applied", "acknowledged", "unconfirmed", "time", "stopped"),
 }
 #: A split or user tuple, a percentile, a fixed channel, or a TDD pattern.
 _BUILT_IN_FORM = re.compile(r"\d{1,3}(,\d{1,3})*|\d{1,3}\.\d+|cqi\d{1,2}|D+S?U+")

@@ -17,6 +17,7 @@ from sliceloop.core.radio import Observation
 from sliceloop.core.slices import LATE_MS, URLLC, Direction, Sla
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.features import USUAL_CQI
+from sliceloop.prb.inferred import Inferred
 
 LINKS: tuple[Direction, ...] = ("downlink", "uplink")
 
@@ -82,7 +83,7 @@ class NeedsTracker:
     """
 
     def __init__(self, cell: Cell, slas: list[list[Sla | None]]) -> None:
-        self._cell = cell
+        self._cell, self._inferred = cell, Inferred(cell)
         self._full_mbps = [cell_mbps(cell, link) for link in LINKS]
         self._mbps = np.array([[(s and s.mbps) or math.inf for s in row] for row in slas])
         delays = np.array([[(s and s.delay_ms) or math.inf for s in row] for row in slas])
@@ -103,6 +104,7 @@ class NeedsTracker:
         """Take in a period."""
         period = self._cell.period_s
         kpis = np.where((seen.kpis >= 0) & (seen.kpis < _MOST_MBPS * 1e4), seen.kpis, np.nan)
+        self._inferred.fill(kpis, seen)
         members = (seen.slices[:, None] == np.arange(len(self._cell.slices))).astype(float)
         ue_sent = np.fmin(np.fmax(kpis[:, _RATES].T, 0), _MOST_MBPS)
         ue_queued = np.fmax(kpis[:, _BUFFERS].T, 0) * _MBIT_PER_BYTE

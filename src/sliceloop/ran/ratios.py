@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -107,7 +107,11 @@ def obstacle_to_ratios(cell: Cell) -> str | None:
 
 
 def ue_bounds(
-    cell: Cell, shares: Shares, classes: Sequence[int], slices: Sequence[int]
+    cell: Cell,
+    shares: Shares,
+    classes: Sequence[int],
+    slices: Sequence[int],
+    lending: Collection[int] = (),
 ) -> list[Bounds]:
     """A cap of at least one RBG for each UE, from the slice of its class or else its own.
 
@@ -115,6 +119,9 @@ def ue_bounds(
     minimums of other slices that have UEs and either an SLA or the URLLC class. Without sharing,
     UEs divide their slice's share, and the shares of empty slices go to the rest. Minimums stay
     0, because to OCUDU a UE's minimum is the smallest grant allowed, not a reservation.
+
+    Args:
+        lending: The slices that do not need their minimums now.
     """
     of_class = (*cell.slice_of_class, UNKNOWN)
     targets = [
@@ -128,7 +135,7 @@ def ue_bounds(
     def cap(target: int) -> int:
         if not cell.sharing and target != UNKNOWN and used:
             return int(100 * shares[target].least / (used * present[target]) + 1e-9)
-        spare = 100 - sum(bounds[i].low for i in guarded if i != target)
+        spare = 100 - sum(bounds[i].low for i in guarded if i != target and i not in lending)
         return spare if target == UNKNOWN else min(spare, bounds[target].high)
 
     least = math.ceil(100 * cell.rbg_size / cell.prbs)

@@ -12,6 +12,8 @@ _WORDS = {True: "met", False: "NOT met", None: "not judged"}
 
 def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
     """A few sentences, and a table of each slice's verdict. With no SLA, where arms differ."""
+    if "control" in summary:
+        return _of_cells(summary)
     results = {name: one for name, one in headline_rows(summary).items() if "met" in one}
     if not results:
         return [*leads(summary)]
@@ -19,6 +21,15 @@ def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
         (result,) = results.values()
         return [_of_one(result) + _rule(summary), _verdicts(result)]
     return [_of_several(results) + _lead(summary, results) + _rule(summary), _side_by_side(results)]
+
+
+def _of_cells(summary: Mapping[str, Any]) -> list[str | Rows]:
+    """For a live run, whose cells are judged apart and are no rivals."""
+    blocks: list[str | Rows] = []
+    for name, cell in summary.get("cells", {"": summary}).items():
+        if "met" in cell:
+            blocks += [f"{name}: " * bool(name) + _of_one(cell) + _rule(summary), _verdicts(cell)]
+    return blocks
 
 
 def _of_one(result: Mapping[str, Any]) -> str:

@@ -39,12 +39,14 @@ def serving(folder: Path, address: str = DEFAULT_ADDRESS) -> Iterator[str]:
                 str(listener.fileno()),
                 str(folder),
             ],
-            stdin=subprocess.PIPE,  # it ends when this closes, even after a hard kill
+            stdin=subprocess.PIPE,  # it ends soon after this closes, even after a hard kill
             stdout=subprocess.DEVNULL,
             pass_fds=[listener.fileno()],
             start_new_session=True,
         )
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
     _log.info("dashboard: %s", url)
-    with server:
+    try:
         yield url
+    finally:
+        server.communicate(b"ended")

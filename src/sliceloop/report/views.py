@@ -41,6 +41,8 @@ def latest_state(recording: CellRecording) -> list[Block]:
         "Mbit/s": [number(mbps, ".2f") for mbps in now["mbps"]],
         "Queue, kB": [number(queue, ".1f", 1e-3) for queue in now["queue_bytes"]],
     }
+    if not any(now["confidence"]):
+        del columns["Class"], columns["Confidence"]
     if "delay_max_ms" in now:
         columns["Delay, ms"] = [number(delay, "d") for delay in now["delay_max_ms"]]
     rows = list(zip(*columns.values(), strict=True))

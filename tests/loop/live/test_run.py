@@ -118,12 +118,14 @@ def test_guessed_slices_mark_the_summary(tmp_path, slices):
 
 
 def test_the_view_and_the_metrics_use_the_cells_own_names_and_shares(tmp_path, caplog):
-    slices = Slice(name="robots", min_share=0.2), Slice(name="web")
+    slices = Slice(name="robots", min_share=0.2), Slice(name="web", downlink={"mbps": 2})
     radio, host = Radio(slices=slices, sharing=True), Host("upf")
     planes = [host.plane("static,setting=70", "web")]
     with running(tmp_path, radio, planes, policy="7,10", metrics="127.0.0.1:0") as live:
-        radio.step(slices=(0, 1, 1), shares=(Share(0.2, 1), Share(0, 1))), host.step()
-        until(lambda: all(loop.latest for loop in live.loops))
+        for _ in range(2):
+            radio.step(slices=(0, 1, 1), queued=9000, shares=(Share(0.2, 1), Share(0, 1)))
+        host.step()
+        until(lambda: all(loop.latest for loop in live.loops) and live.cells[0].tally.periods == 2)
         with (console := Console(width=160)).capture() as screen:
             console.print(draw(live))
         url = next(said for said in caplog.messages if "/metrics" in said).split()[-1]
@@ -133,6 +135,9 @@ def test_the_view_and_the_metrics_use_the_cells_own_names_and_shares(tmp_path, c
         "web: 300 millicores used, under a limit of 1000; asking for 70",
         'sliceloop_share{bound="least",node="gnb",slice="robots",state="applied"} 0.2',
         'sliceloop_slice_ues{node="gnb",slice="web"} 2.0',
+        "SLA of web: violated (downlink rate: 0.00 of 2 Mbit/s)",
+        'sliceloop_sla_state{clause="downlink_rate",node="gnb",slice="web",state="violated"} 1.0',
+        'sliceloop_sla_seconds_total{node="gnb",slice="web",state="violated"} 1.0',
         'sliceloop_cpu_millicores{node="web",state="asked"} 70.0',
     ):
         assert expected in screen.get() + text

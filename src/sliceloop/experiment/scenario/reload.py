@@ -46,13 +46,15 @@ class SlaFiles:
             return
         self._due = time.monotonic() + POLL_S
         seen, self._seen = self._seen, self._stamps()
-        if seen == self._seen != self._read:
+        # A refusal may be for a file that is named but not yet written, and so not followed.
+        if seen == self._seen and (seen != self._read or self._promises.refusal):
             self._read = seen
             try:
                 self._take()
             except (UserError, OSError) as error:
-                self._promises.refusal = f"{error}; the SLAs stay as they were"
-                log.warning("%s", self._promises.refusal, extra={"event": "slas refused"})
+                if (refusal := f"{error}; the SLAs stay as they were") != self._promises.refusal:
+                    log.warning("%s", refusal, extra={"event": "slas refused"})
+                self._promises.refusal = refusal
 
     def _stamps(self) -> dict[Path, tuple[int, ...] | None]:
         files = [self._scenario._file, *(file for source in self._sources for file in source.a1)]

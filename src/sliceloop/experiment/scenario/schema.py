@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sliceloop.core.carrier import Carrier
+from sliceloop.core.carrier import LTE_PRBS, Carrier
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.config import Config, Name
 from sliceloop.core.errors import UserError, unknown
@@ -99,6 +99,19 @@ class CellPlan(Carrier):
     @property
     def ue_count(self) -> int:
         return sum(self.users) + sum(ue.count for ue in self.ues)
+
+    def as_lte(self) -> Self:
+        """In place of an NR carrier, the usual LTE one, or that with as many PRBs."""
+        if self.radio == "lte":
+            return self
+        dropped = (
+            Carrier.model_fields.keys() - {"prbs"}
+            if self.prbs in LTE_PRBS
+            else Carrier.model_fields
+        )
+        return type(self)(
+            **{key: value for key, value in self.given().items() if key not in dropped}
+        )
 
 
 class Controllers(Config):
@@ -262,9 +275,10 @@ class Scenario(Config):
         return copy
 
     def on(self, radio: Radio, user_plane: UserPlane | None = None) -> Self:
-        """The same cells, slices and controllers on other plants."""
+        """The same cells, slices and controllers on other plants. On SCOPE the cells are LTE."""
         same = self if self.simulated else self.written_out()
-        return same.changed(radio=radio, user_plane=user_plane or NoPlanes())
+        lte = {"cells": [plan.as_lte() for plan in same.cells]} if isinstance(radio, Scope) else {}
+        return same.changed(radio=radio, user_plane=user_plane or NoPlanes(), **lte)
 
     @property
     def simulated(self) -> bool:

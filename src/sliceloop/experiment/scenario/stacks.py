@@ -17,6 +17,7 @@ from sliceloop.prb.sight import INPUTS, SERVICE, Sight
 from sliceloop.ran.e2 import measurements
 from sliceloop.ran.ocudu import messages
 from sliceloop.ran.ratios import downlink_slots
+from sliceloop.ran.twin_ratios import TwinRlc
 from sliceloop.system.plugins import is_plugin
 from sliceloop.twin.cell import Twin
 
@@ -70,13 +71,20 @@ class StackController(SliceController):
 
     Attributes:
         guessing: Whether the slice of a UE that is not subscribed is left to the classifier.
+        rlc: Gives KPM's measurements of RLC, where the stack has those.
     """
 
     sight: Sight = field(kw_only=True)
     guessing: bool = field(kw_only=True)
+    rlc: TwinRlc | None = field(kw_only=True)
 
     def decide(self, observation: Observation, now: float) -> Command:
         seen = self.sight(observation)
+        if self.rlc:
+            reports = [
+                measurements.measure_rlc(*ue) for ue in self.rlc.counts(observation).tolist()
+            ]
+            seen = replace(seen, counters=measurements.counters(measurements.RLC, reports))
         if self.guessing:
             known = np.isin(seen.ues, list(self.subscribed))
             seen = replace(seen, slices=np.where(known, seen.slices, UNKNOWN))
@@ -93,4 +101,5 @@ def on_stack(scenario: Scenario, cell: Cell, controller: SliceController) -> Sli
         **vars(controller),
         sight=sight_of(stack, cell),
         guessing=stack != "scope" and scenario.classifier != "none",
+        rlc=TwinRlc() if stack == "e2" else None,
     )

@@ -194,6 +194,7 @@ class LiveCell(CellLoop):
             "decision_p50_ms": self.decision_ms(50),
             "decision_p99_ms": self.decision_ms(99),
             "counts": dict(self.counts),
+            "controller_error": self.guard.fault or None,
             "slices_guessed": self._guessed,
         }
         for name, figures in summary["slices"].items():

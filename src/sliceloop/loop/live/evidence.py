@@ -76,6 +76,8 @@ class Evidence:
         delayed = waited_ms / late_ms if obs.service is None else waited_ms // late_ms
         most_late = np.where(timed & ~stands, lost + delayed, counted)
         seen_late = lost + (wait_ms > late_ms) * (counted - lost) / 2
+        if obs.service is not None and not np.isnan(late := obs.service[:, Service.LATE]).any():
+            most_late[0] = seen_late[0] = np.where(stands[0], seen_late[0].clip(late), late)
         dropped_bytes = lost * offered_bytes / (offered - lost).clip(1)
         least_bytes = np.fmax(rlc_bytes, 0)  # a rate may be mostly padding
         best = counted, offered_bytes + dropped_bytes, seen_late, sent * _IP_SHARES[0], busy_s, held

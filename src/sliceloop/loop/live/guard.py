@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _Sent = TypeVar("_Sent")
 
-STALE, RAISED, OVERRAN = "stale KPIs", "controller errors", "controller overruns"
+CAUSES = STALE, RAISED, OVERRAN = "stale KPIs", "controller errors", "controller overruns"
 
 _DEADLINE = 1  # periods
 _FIRST_INIT_S = 2.0
@@ -32,6 +32,7 @@ class Guard:
         specs: What to build the controller from: each part as given, or a function that asks its
             process.
         trouble: Why the safe state is in use, if it is.
+        remedy: What was done about it, in words that follow it.
         fault: How the controller last failed, if it ever has.
         counts: Fallbacks by cause.
     """
@@ -42,7 +43,7 @@ class Guard:
         self._said: dict[str, float] = {}
         self._announced = self._decided = False
         self._due = 0.0
-        self.name = self.trouble = self.fault = ""
+        self.name = self.trouble = self.remedy = self.fault = ""
         self.specs = {key: part.spec for key, part in parts.items()}
         self.counts: Counter[str] = Counter()
 
@@ -94,13 +95,12 @@ class Guard:
     def fall_back(self, cause: str, detail: str, safe: tuple[_Sent, str]) -> _Sent:
         """The safe command. A cause that keeps recurring is logged twice a minute."""
         (command, words), now = safe, time.monotonic()
-        self.trouble = detail
+        verb = "falling back" if self._control else "would fall back"
+        self.trouble, self.remedy = detail, f"; {verb} to {words}" if words else ""
         self.counts[cause] += 1
         if cause == STALE or now >= self._said.get(cause, -math.inf) + _REPEAT_S:
             self._said[cause], self._announced = now, True
-            verb = "falling back" if self._control else "would fall back"
-            remedy = f"; {verb} to {words}" if words else ""
-            log.warning("%s: %s%s", self.name, detail, remedy, extra={"event": "fallback"})
+            log.warning("%s: %s%s", self.name, detail, self.remedy, extra={"event": "fallback"})
         return command
 
     @property

@@ -76,6 +76,7 @@ class LivePlane:
             **self.plant.spec.model_dump(include={"low", "high"}),
             "controller_millicores": self._own_millicores,
             "counts": dict(self.counts),
+            "controller_error": self.guard.fault or None,
         }
 
     def _note(self, observation: CpuObservation, command: CpuCommand) -> None:

@@ -117,17 +117,18 @@ class LiveRun:
             held.enter_context(self.folder)
             events.path = self.folder.file(EVENTS)
             events.flush()
-            ticks = [held.enter_context(monitor(self)) for monitor in (*monitors, reporting_status)]
+            ticks = [held.enter_context(monitor(self)) for monitor in monitors]
+            status = held.enter_context(reporting_status(self))
             if not config.control:
                 log.info("observing only; --control sends the commands", extra={"event": "start"})
             try:
                 self._start(exits, plane_exits)
-                self._supervise([tick for tick in ticks if tick])
+                self._supervise([*filter(None, ticks), status])
                 self._ended = self._ended if self.stop.asked else "time"
             finally:
                 self.stop()
                 try:
-                    self._supervise([])
+                    self._supervise([status])
                 finally:
                     self._finish()
             if not any(loop.latest for loop in self.loops) and self.folder.withdraw():

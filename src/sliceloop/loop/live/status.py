@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sliceloop.loop.live.run import LiveRun
 
 STATUS = ".status.json"
-STATUS_S = 1.0
+_EVERY_S = 0.5
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def reporting_status(live: "LiveRun") -> Iterator[Callable[[], None]]:
     def tick() -> None:
         nonlocal due
         if time.monotonic() >= due:
-            due = time.monotonic() + STATUS_S
+            due = time.monotonic() + _EVERY_S
             with suppress(OSError):  # a full disk must not end control
                 write_json(path, _status(live))
 
@@ -35,23 +35,29 @@ def reporting_status(live: "LiveRun") -> Iterator[Callable[[], None]]:
 
 
 def _status(live: "LiveRun") -> dict[str, Any]:
+    cells = list(live.cells)  # another thread may be adding one
     loops = {
         loop.name: {
             "heard_at": loop.heard_at,
             "trouble": loop.guard.trouble,
+            "remedy": loop.guard.remedy,
             "fault": loop.guard.fault,
             "fallbacks": dict(loop.guard.counts),
         }
         for loop in live.loops
     }
-    for cell in live.cells:
-        slas = {name: [one.state, str(one)] for name, one in cell.slas.items()}
-        loops[cell.name] |= {"slas": slas, "slices": {n: cell.watch.figures(n) for n in slas}}
+    for cell in cells:
+        loops[cell.name]["slas"] = {
+            name: [one.state, str(one), cell.watch.figures(name).get("violation_share")]
+            for name, one in cell.slas.items()
+        }
+    changes = live.promises.changes
     return {
         "time": time.time(),
         "control": live.config.control,
         "policy": describe(live.config.policy) if live.stack.plants else None,
-        "sla_changes": len(live.promises.changes),
+        "stopping": live.stop.asked,
+        "changed_at": changes[-1]["time"] if changes else None,
         "refusal": live.promises.refusal,
         "loops": loops,
     }

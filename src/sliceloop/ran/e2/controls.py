@@ -1,5 +1,6 @@
 """One node's PRB controls: slice ratios by CCC and per-UE bounds by RC. Does no I/O."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,6 +14,7 @@ from sliceloop.core.radio import Command, Status
 from sliceloop.core.slices import Snssai
 from sliceloop.ran.e2 import ccc, kpm, rc
 from sliceloop.ran.e2.e2ap import Ie, Message, request
+from sliceloop.ran.e2.measurements import DELAY, RLC, VOLUME
 from sliceloop.ran.e2.node import Node
 from sliceloop.ran.effects import Effects, Use
 from sliceloop.ran.ledger import Ledger, SliceLedger
@@ -72,9 +74,24 @@ class Controls:
             self._ues.restore(lambda _: FREE)
             self._asked = None, None
         elif self.by_ue and self._reports:
-            caps = ue_bounds(self.cell, shares, command.classes.tolist(), self._homes)
+            classes = command.classes.tolist()
+            caps = ue_bounds(self.cell, shares, classes, self._homes, self._lending())
             self._ues.want(dict(zip(self._reports, caps, strict=True)))
             self._asked = command.split, shares
+
+    def _lending(self) -> set[int]:
+        """The slices with a deadline whose packets wait for under half of it.
+
+        Their minimums are mostly room for bursts, which ratios would lend and caps would waste.
+        """
+        slices = self.cell.slices
+        lending = {i for i, one in enumerate(slices) if one.downlink and one.downlink.delay_ms}
+        for home, report in zip(self._homes, self._reports.values(), strict=True):
+            delay_ms = report.values.get(DELAY, math.nan) * RLC[DELAY][1]
+            idle = report.values.get(VOLUME) == 0
+            if home in lending and not (idle or delay_ms < slices[home].late_ms() / 2):
+                lending.remove(home)
+        return lending
 
     def restore(self) -> None:
         self._slices.restore(self._slices.resting.__getitem__)

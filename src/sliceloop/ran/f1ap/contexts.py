@@ -87,14 +87,7 @@ class Contexts:
         context = self._by_id.get((kind, number))
         return set(context.bearers.values()) if context else set()
 
-    def take(self, messages: Iterable[Message]) -> None:
-        for message in messages:
-            if message.procedure == Procedure.F1_SETUP:
-                self._by_id.clear()
-            else:
-                self._take(message)
-
-    def _take(self, message: Message) -> None:
+    def take(self, message: Message) -> None:
         ids = dict(message.ids)
         old = self._by_id.get((Ie.DU_ID, ids.pop(Ie.OLD_DU_ID, -1)))
         # A handover's or a resumption's request has only the CU's id, and its answer the others.

@@ -12,7 +12,7 @@ from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import UNKNOWN
 from sliceloop.ran.f1ap import text
-from sliceloop.ran.f1ap.contexts import Contexts, Ie, Message
+from sliceloop.ran.f1ap.contexts import Contexts, Ie, Message, Procedure
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _PATIENCE_S = 10.0
 _CAPTURES = (b"\xd4\xc3", b"\x4d\x3c", b"\xa1\xb2", b"\x0a\x0d", b"\x1f\x8b")
 _HINTS = {
     True: "OCUDU holds back the last 8 kB of a capture, so give its log instead",
-    False: "the log needs f1ap_level: debug",
+    False: "the log needs f1ap_level: debug, and metrics.enable_log to push its last 4 kB out",
 }
 
 
@@ -106,7 +106,11 @@ class F1apFile:
         while piece := file.read(_PIECE_BYTES):
             messages, self._rest = self._split(self._rest + piece)
             self._offset += len(piece)
-            self._contexts.take(filter(None, messages))
+            for message in filter(None, messages):
+                if message.procedure == Procedure.F1_SETUP:
+                    self._contexts, self._ues = Contexts(), {}
+                else:
+                    self._contexts.take(message)
             if None in messages:
                 log.warning("%s: left out an F1AP message that cannot be read", self._path)
             if time.monotonic() > end:
