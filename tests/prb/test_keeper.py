@@ -74,6 +74,13 @@ def test_what_no_one_needs_goes_to_the_best_channel():
     assert carried[1] > 0.97 * carried[0]
 
 
+def test_a_minimum_for_a_deadline_is_no_reason_to_favour_a_channel():
+    slices = {"robots": {"downlink": {"mbps": 1, "delay_ms": 5}}, "a": {}, "b": {}}
+    robots = ue("robots", 7, 0.2, count=4, packet_bytes=200)
+    _, steps = run(slices, [robots, ue("a", 15, 40), ue("b", 8, 20)])
+    assert [share.least > 0 for share in steps[-1][0].shares] == [True, False, False]
+
+
 @pytest.mark.parametrize(
     ("slices", "ues"),
     [

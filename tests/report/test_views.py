@@ -128,7 +128,7 @@ def test_the_views_name_the_users_own_slices(tmp_path, count, policy):
     state, *_, table = latest_state(CellRecording(tmp_path))
     assert [row[3] for row in table.rows] == names
     assert "Each UE's class, blank while unknown" not in drawn
-    assert ("Each UE's slice" in drawn) == (policy != "none")
+    assert "Each UE's slice" not in drawn
     assert ("No slicing" if policy == "none" else "tenant0 5% to 100%") in state
 
 

@@ -24,6 +24,7 @@ from sliceloop.prb.needs import Needs, NeedsTracker, promises
 _BUSY = 0.01  # of the cell; a slice that wants less takes no grant worth counting
 _SLACK = 1e-6
 _STEPS = 8  # into which a margin is cut, when not all of it fits
+_HUNGRY = 0.75  # of its minimum; a slice that wants less has it for a deadline, and costs no bytes
 _CLEARLY = 1.1  # times as good a channel, or as large a share, for a slice to be favoured
 _LEFT_TO_OTHERS = 0.5  # of an equal share, which margins must leave to slices with no SLA
 
@@ -117,9 +118,8 @@ class SlaKeeper:
         leasts = self._fit(wanted, aim, mosts)
         assert leasts is not None
         levels = np.maximum(aim[1], others)
-        helped = kept & (leasts > 0)
-        leasts = self._raised(needs, levels, helped, leasts, mosts)
-        return self._favoured(wanted, levels, leasts, mosts) if helped.any() else leasts, mosts
+        leasts = self._raised(needs, levels, kept & (leasts > 0), leasts, mosts)
+        return self._favoured(wanted, levels, leasts, mosts), mosts
 
     def _kept(self, needs: Needs, order: Ints) -> Bools:
         """The SLAs that fit, taken in order, if every other slice is shut out."""
@@ -175,6 +175,9 @@ class SlaKeeper:
         if len(rivals) < 2 or np.count_nonzero(leasts) >= self._minimums or self._tiers.any():
             return leasts
         costs, left = self._tracker.cost[link, rivals], 100 * (1 - leasts.sum())
+        held = self._promised & (leasts > 0) & (wanted[link] >= _HUNGRY * leasts)
+        if not (self._tracker.cost[link, held] > _CLEARLY * costs.min()).any():
+            return leasts
         best = np.arange(len(leasts)) == rivals[costs.argmin()]
 
         def harms(percent: int) -> bool:

@@ -206,7 +206,8 @@ def _control(recording: CellRecording, timeline: _Timeline) -> Iterator[Block]:
     # Format 1 lists no classes, and each of its slices took one.
     if any(one.get("classes", True) for one in recording.cell["slices"]):
         strips["classes"] = _CLASS_CAPTION, colours_of(recording.classes)
-    if recording.cell["sliced"]:
+    places = {pair for one in periods for pair in zip(one["ues"], one["slices"], strict=True)}
+    if recording.cell["sliced"] and (strips or len(places) > len(ues)):  # else no UE ever moves
         strips["slices"] = "Each UE's slice", colours
     for key, (caption, shades) in strips.items():
         if any(value != UNKNOWN for period in periods for value in period[key]):
@@ -294,5 +295,5 @@ def _cpu(planes: Sequence[pl.DataFrame], colours: Colours) -> go.Figure:
 
 def _figure(unit: str, height: int = _HEIGHT) -> go.Figure:
     titles = {"xaxis_title": "Time, s", "yaxis_title": unit}
-    layout = {"height": height, "showlegend": True, "margin_l": 70, "uirevision": "kept"}
+    layout = {"height": height, "showlegend": True, "margin_l": 80, "uirevision": "kept"}
     return go.Figure(layout=titles | layout)

@@ -20,7 +20,12 @@ PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6
 CLASS_COLOURS = {"mmtc": PALETTE[2], "urllc": PALETTE[1], "embb": PALETTE[0], "ctrl": "#9ca3af"}
 IMAGES = (".pdf", ".svg", ".png")
 
-_AXIS = {"automargin": True, "gridcolor": "rgba(128,128,128,0.18)", "zeroline": False}
+_AXIS = {
+    "automargin": True,
+    "gridcolor": "rgba(128,128,128,0.18)",
+    "zeroline": False,
+    "title": {"standoff": 6, "font": {"size": 13}},
+}
 _TEMPLATE = {
     "layout": {
         "colorway": PALETTE,
