@@ -1,6 +1,6 @@
 """The environments' steps a second, beside other radio environments where they are installed.
 
-    python benchmarks/env_speed.py $DATA WORK
+    python benchmarks/env_speed.py $DATA WORK [PROCESSES ...]
 
 Actions are random, so every step commands the cell, and episodes' set-up is included. A rate by CPU
 time divides by that of the busiest process. Peers: pip install mobile-env linkgym
@@ -41,7 +41,7 @@ def rates(env, steps=STEPS):
     )
 
 
-def main(data):
+def main(data, processes):
     cell = {"users": (1, 3, 4), "traces": data.traces}
     alone = {"user_plane": {"plant": "none"}, "controllers": {"classifier": "none"}}
     print(f"Load average {os.getloadavg()[0]:.1f}")
@@ -55,7 +55,7 @@ def main(data):
         ),
         ("The NR factory", "Slicing-v0", 4, {"scenario": factory(data)}),
     ):
-        for workers in (1, 2):
+        for workers in processes:
             env = sl.make_vec(f"sliceloop/{id}", each * workers, [Timed], workers, **options)
             print(f"{name}, {workers} process(es): {rates(env)}", flush=True)
     if importlib.util.find_spec("mobile_env"):
@@ -68,4 +68,4 @@ def main(data):
 
 
 if __name__ == "__main__":
-    main(Data.of(sys.argv[1], "test", sys.argv[2]))
+    main(Data.of(sys.argv[1], "test", sys.argv[2]), [int(n) for n in sys.argv[3:]] or (1, 2))

@@ -121,7 +121,7 @@ def test_inputs_and_decisions_are_equal_everywhere(stack, tmp_path, monkeypatch)
     trained, calls = calls, []
     assert len({str(action) for _, action in trained}) == 11
 
-    sl.compare(scenario, [path], 1, executor=sl.Executor(1))
+    assert str(path) in sl.compare(scenario, [path], 1, executor=sl.Executor(1)).summary["policies"]
     compared, calls = calls[-12:-1], []
     through_sockets(stack, scenario, path)
     assert trained == compared == calls[:-1]

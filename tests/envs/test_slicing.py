@@ -194,7 +194,11 @@ def test_cpu_limits_join_the_action():
 
 @pytest.mark.parametrize(
     ("action", "options", "cause"),
-    [([np.nan, 0], {}, "action space"), ([0, 0], {"reward": lambda seen: seen.kpis}, "one number")],
+    [
+        ([np.nan, 0], {}, "action space"),
+        ([0, 0], {"reward": lambda seen: seen.kpis}, "one number"),
+        ([0, 0], {"reward": lambda seen: np.nan}, "no NaN"),
+    ],
 )
 def test_a_wrong_action_or_reward_is_named(action, options, cause):
     with pytest.raises(sl.UserError, match=cause):

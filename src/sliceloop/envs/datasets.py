@@ -98,8 +98,8 @@ def _episode(periods: list[Observation], env: SlicingEnv, label: str) -> dict[st
         rewards.append(one_number(own(obs, info)) if own else reward)
         costs.append(info["cost"])
     views = np.array([as_vector(view(task.sight(obs))) for obs in periods])
-    if not (np.isfinite(views).all() and np.isfinite(rewards[1:]).all()):
-        raise UserError(f"{label}: a view or a reward is NaN; it may read what was not recorded")
+    if not np.isfinite(views).all():
+        raise UserError(f"{label}: the view is NaN; it may read what was not recorded")
     last = np.arange(1, len(periods)) == len(periods) - 1
     return {
         "observations": views,

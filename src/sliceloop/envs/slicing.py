@@ -2,7 +2,9 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -29,6 +31,7 @@ from sliceloop.prb.actions import ACTIONS
 from sliceloop.prb.agent import Task
 from sliceloop.prb.sight import INPUTS, inputs_in
 from sliceloop.prb.views import VIEWS, Vector, View, as_vector, fresh, is_finite
+from sliceloop.traffic.library import Library
 from sliceloop.twin.settings import MAX_UES
 
 _Source = Scenario | Path | str | dict[str, Any]
@@ -83,7 +86,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
             raise UserError(_UNLIKE)
         first, self._kinds = self.scenarios[0], kinds
         self.cell, self._stack = first.shape(), stack_of(first)
-        self._libraries = {plan: library_of(plan) for one in self.scenarios for plan in one.cells}
+        self._libraries = dict[object, Library]()
         self.reward, self.observe = (
             reward,
             observe or ("rates" if self._stack == "e2" else "sla"),
@@ -91,7 +94,14 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         self.action = action or ("shares" if self.cell.sharing else "split")
         self._shape: tuple[int, ...] | None = None
         if first.video:
-            if action or action_space or stack or vary or isinstance(observe, str):
+            if (
+                action
+                or action_space
+                or stack
+                or vary
+                or isinstance(observe, str)
+                or reward == "score"
+            ):
                 raise UserError("user planes with no cell take only observe and reward functions")
             self.action_space = spaces.Box(0, 1, (getattr(first.user_plane, "slices", 1),))
         else:
@@ -124,7 +134,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         reward = episode.reward
         if self._reward is not None:
             reward = self._reward(episode.observation, episode.info)
-            if not isinstance(reward, float):
+            if callable(self.reward):
                 reward = one_number(reward)
         return self._view(), reward, False, not episode.left, episode.info
 
@@ -140,7 +150,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         sight = stack.changed(
             steps={name: stack.steps[name] for name in stack.steps if name in had}
         )
-        reads = inputs_read(self._answer, sight(self._sample), sight.steps.keys() - {"shares"})
+        reads = inputs_read(self._answer, sight(self._sample), sight.steps)
         return Task(
             slices=self.cell.names,
             period_ms=self.cell.period_ms,
@@ -173,7 +183,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
             raise UserError('CPU limits need user planes; set user_plane.plant = "twin"')
 
     def _check_inputs(self) -> None:
-        lacking = set(INPUTS) - sight_of(self._stack, self.cell).steps.keys() - {"shares"}
+        lacking = set(INPUTS) - sight_of(self._stack, self.cell).steps.keys()
         if read := inputs_read(self._answer, self._sample, lacking & inputs_in(self._sample)):
             raise UserError(
                 f"the agent reads {', '.join(read)}, which {self._stack} does not report; use a "
@@ -216,7 +226,10 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         cells = single_cells(scenario.model_copy(update={"seed": seed}))
         drawn = self.np_random.integers(sum(plan.copies for plan in scenario.cells))
         _, scenario = next(islice(cells, int(drawn), None))
-        ues = build_ues(scenario, self._libraries.get(scenario.cells[0]))
+        plan = scenario.cells[0]
+        if (key := (plan.traces, plan.days)) not in self._libraries:
+            self._libraries[key] = library_of(plan)
+        ues = build_ues(scenario, self._libraries[key])
         scenario, ues = self._vary.draw(scenario, ues, self.np_random)
         act, preset = fresh("action", self.action, ACTIONS), isinstance(self.action, str)
         self.episode = CellEpisode(scenario, ues, act, preset, self._cpu)
@@ -252,7 +265,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         return spaces.Box(np.zeros_like(high), high)
 
 
-_UNLIKE = "an environment's cells need the same slices, period and sharing; give one or more such"
+_UNLIKE = "an environment's cells need the same slices, period, sharing and stack; give such"
 
 
 def preset_actions(name: str, cell: Cell, cpu: bool = False) -> spaces.Space[Any]:
@@ -277,11 +290,15 @@ def reward_function(reward: View) -> Callable[[Any, dict[str, Any]], Any] | None
 
 
 def one_number(reward: Any) -> float:
-    if reward is None or np.size(reward) != 1:
-        raise UserError(f"the reward function returned {reward!r}; return one number")
-    return float(np.ravel(reward)[0])
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := np.asarray(reward, float).item()):
+            return float(number)
+    raise UserError(f"the reward function returned {reward!r}; return one number, and no NaN")
 
 
 def _kinds(scenario: Scenario) -> set[object]:
     cells = map(scenario.shape, scenario.cells)
-    return {(cell.names, cell.period_ms, cell.sharing, scenario.video) for cell in cells}
+    return {
+        (cell.names, cell.period_ms, cell.sharing, scenario.video, stack_of(scenario))
+        for cell in cells
+    }

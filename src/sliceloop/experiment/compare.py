@@ -277,7 +277,7 @@ def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
         listed = policies if isinstance(policies, list | tuple) else [policies]
         policies = {}
         for one in listed:
-            name = one if isinstance(one, str) else describe(one).strip("<>")
+            name = str(one) if isinstance(one, str | Path) else describe(one).strip("<>")
             if policies.setdefault(name, one) != one:
                 raise UserError(f"two policies are called {name}; give a dict that names each")
     if len(set(map(str, policies))) < len(policies):
