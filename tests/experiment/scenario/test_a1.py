@@ -51,6 +51,7 @@ def test_the_tighter_of_two_deadlines_is_kept(tmp_path, budget, kept):
         (policy(dlSlicePriority=1, ulSlicePriority=2), "ulSlicePriority alike"),
         (policy({"sst": 3, "sd": "00002a"}, guaDlThptPerSlice=1), 'snssai = "3:0x00002a"'),
         (policy(minDlReliabilityPerUe=0.999), "minDlReliabilityPerUe"),
+        (policy(guaDlThptPerSlice=None), "guaDlThptPerSlice is null"),
         ({"qosObjectives": {}}, "ORAN_SliceSLATarget"),
     ],
 )

@@ -89,6 +89,8 @@ def _values(table: Any) -> tuple[Snssai, dict[str, Any]]:
     if others := sorted(table["sliceSlaObjectives"].keys() - _Objectives.model_fields):
         kept = ", ".join(_Objectives.model_fields)
         raise UserError(f"{', '.join(others)} cannot be kept; give only {kept}")
+    for key in (key for key, value in table["sliceSlaObjectives"].items() if value is None):
+        raise UserError(f"{key} is null; give it a value, or remove it")
     policy = _Policy(**table)
     goals, name = policy.sliceSlaObjectives, policy.scope.sliceId
     priorities = {goals.dlSlicePriority, goals.ulSlicePriority} - {None}

@@ -62,7 +62,7 @@ class UePlan(Config):
     """
 
     traffic: Annotated[tuple[Phase, ...], BeforeValidator(_as_phases), Field(min_length=1)]
-    slice: str | None = None
+    slice: str | None = Field(default=None, min_length=1)
     count: int = Field(default=1, ge=1)
     join_s: float = Field(default=0, ge=0)
     leave_s: float | None = None
