@@ -38,6 +38,7 @@ COMMANDS = {
     "kpi info": "kpi info run",
     "kpi plot": "kpi plot run -o out.html",
     "kpi convert": "kpi convert run -o out.parquet",
+    "twin fit": "twin fit run -o out/cell.toml",
     "twin check": "twin check traces/urllc.csv lone",
     "classifier predict": "classifier predict run -o out.csv",
     "classifier train": "classifier train run --budget quick -o out.npz",

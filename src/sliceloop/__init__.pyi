@@ -16,6 +16,8 @@ from .experiment.classifier.training import train_classifier as train_classifier
 from .experiment.compare import Results as Results
 from .experiment.compare import compare as compare
 from .experiment.executor import Executor as Executor
+from .experiment.fit.twin import Fit as Fit
+from .experiment.fit.twin import fit_twin as fit_twin
 from .experiment.plan import Plan as Plan
 from .experiment.plan import plan as plan
 from .experiment.prb.improve import Rounds as Rounds

@@ -32,7 +32,7 @@ COMMANDS = {
     "export": "Copy a run folder with pseudonyms, for sharing.",
     "trace": "Inspect, import, split, generate and plot packet traces.",
     "kpi": "Inspect, plot and convert KPI logs.",
-    "twin": "Check the twin against a real log.",
+    "twin": "Fit the twin to real logs, or check it against them.",
     "classifier": "Train, evaluate and apply traffic classifiers.",
     "prb": "Train, improve and compare PRB policies.",
     "cpu": "Train, compare and run CPU controllers.",

@@ -150,6 +150,8 @@ def scaled(scenario: Scenario, factor: float) -> Scenario:
             traffic = [
                 phase.changed(mbps=phase.mbps * factor)
                 if phase.mbps and ((ue.slice or "").lower(), phase.direction) in rated
+                else phase.changed(scale=phase.scale * factor)
+                if phase.rates and any(((ue.slice or "").lower(), k) in rated for k in LINKS)
                 else phase
                 for phase in ue.traffic
             ]

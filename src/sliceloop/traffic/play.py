@@ -122,7 +122,7 @@ class Phase(Config):
 
     def _rated(self, path: Path, seed: int, clock_s: float | None) -> RatedPackets:
         rates, up = read_rates(path), self.uplink_burst_bytes
-        rates = rates._replace(mbps=rates.mbps * self.scale)
+        rates = rates._replace(mbps=rates.mbps * self.scale, surge=rates.surge * self.scale)
         shapes = Shape(self.packet_bytes, self.burst_bytes), Shape(min(up or _MTU, _MTU), up)
         for mbps, shape in zip(rates.mbps.max(axis=1), shapes, strict=True):
             _check_pace(mbps, shape.packet_bytes, f"{path}: ")

@@ -1,6 +1,7 @@
 """Demand that a file gives as rates over time, as ``twin fit`` finds it in a log."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from sliceloop.traffic.transfers import Connection
 TITLE = "# sliceloop rates 1"
 #: A file's columns for the downlink and the uplink.
 MBPS, TCP = ("downlink_mbps", "uplink_mbps"), ("downlink_tcp", "uplink_tcp")
+SURGE = "surge_bytes"
 
 _BLOCK_S = 10
 _CLOCK_S = 1e-6  # keeps a packet inside its row when times are added up
@@ -29,11 +31,13 @@ class Rates(NamedTuple):
         edges: The second at which each row begins, and last the one at which the file ends.
         mbps: IP rates, by link and row.
         tcp: By link and row, whether an endless TCP transfer runs in place of that rate.
+        surge: The part of each row's downlink bytes that comes all at once.
     """
 
     edges: Floats
     mbps: Floats
     tcp: Bools
+    surge: Floats
 
     def between(self, start: float, stop: float) -> tuple[Floats, Ints]:
         """The edges of the rows in a span of time, cut to it, and those rows' indices."""
@@ -72,7 +76,7 @@ class RatedPackets:
     def window(self, start: float, seconds: float) -> Trace:
         start += self.skip_s
         blocks = range(int(start // _BLOCK_S), int((start + seconds) // _BLOCK_S) + 1)
-        parts = [self._packets(block, link) for block in blocks for link in (0, 1)]
+        parts = [part for block in blocks for part in self._block(block)]
         times, sizes, uplink = map(np.concatenate, zip(*parts, strict=True))
         kept = np.flatnonzero((start <= times) & (times < start + seconds))
         kept = kept[times[kept].argsort(kind="stable")]
@@ -88,25 +92,29 @@ class RatedPackets:
             found.append(Connection(bool(link), rtt_ms, starts, sizes, stops))
         return found
 
-    def _packets(self, block: int, link: int) -> tuple[Floats, Ints, Bools]:
+    def _block(self, block: int) -> Iterator[tuple[Floats, Ints, Bools]]:
         """Each block of time has its own draws, so windows may be read in any order and size."""
-        rng, (packet, burst) = np.random.default_rng([self.seed, block, link]), self.shapes[link]
-        edges, rows = self.rates.between(block * _BLOCK_S, (block + 1) * _BLOCK_S)
-        lengths = np.diff(edges)
-        amounts = self.rates.mbps[link, rows] * ~self.rates.tcp[link, rows] * lengths * 125_000
-        # A row with less than the smallest packet sends one by chance.
-        counts = np.ceil(amounts / packet - 1e-6) * (amounts > SMALLEST * rng.random(len(rows)))
-        row = np.repeat(np.arange(len(rows)), counts.astype(np.int64))
-        number = np.arange(len(row)) - (counts.cumsum() - counts)[row]
-        each = (amounts / np.maximum(counts, 1))[row]
-        sizes = np.rint(each * (number + 1)) - np.rint(each * number)
-        if burst is None:
-            places = (number + np.random.default_rng(self.seed).random()) / counts[row]
-        else:
-            leads = (number == 0) | (rng.random(len(row)) < packet / burst)
-            places = rng.random(np.count_nonzero(leads))[leads.cumsum() - 1]
-        times = edges[row] + _CLOCK_S + places * (lengths[row] - 2 * _CLOCK_S)
-        return times, sizes.clip(SMALLEST).astype(np.int64), np.full(len(row), bool(link))
+        rates, rng = self.rates, np.random.default_rng([self.seed, block])
+        edges, rows = rates.between(block * _BLOCK_S, (block + 1) * _BLOCK_S)
+        lengths, phase = np.diff(edges), np.random.default_rng(self.seed).random()
+        down, up = rates.mbps[:, rows] * ~rates.tcp[:, rows] * lengths * 125_000
+        surge = np.minimum(rates.surge[rows], down)
+        at_once = self.shapes[0].packet_bytes, math.inf
+        streams = (down - surge, *self.shapes[0]), (surge, *at_once), (up, *self.shapes[1])
+        for amounts, packet, burst in streams:
+            # A row with less than the smallest packet sends one by chance.
+            counts = np.ceil(amounts / packet - 1e-6) * (amounts > SMALLEST * rng.random(len(rows)))
+            row = np.repeat(np.arange(len(rows)), counts.astype(np.int64))
+            number = np.arange(len(row)) - (counts.cumsum() - counts)[row]
+            each = (amounts / np.maximum(counts, 1))[row]
+            sizes = np.rint(each * (number + 1)) - np.rint(each * number)
+            if burst is None:
+                places = (number + phase) / counts[row]
+            else:
+                leads = (number == 0) | (rng.random(len(row)) < packet / burst)
+                places = rng.random(np.count_nonzero(leads))[leads.cumsum() - 1]
+            times = edges[row] + _CLOCK_S + places * (lengths[row] - 2 * _CLOCK_S)
+            yield times, sizes.clip(SMALLEST).astype(np.int64), np.full(len(row), amounts is up)
 
 
 def read_rates(path: Path) -> Rates:
@@ -120,18 +128,17 @@ def read_rates(path: Path) -> Rates:
 def _read(path: Path, modified: int) -> Rates:
     from sliceloop.files.tables import Column, read_table
 
-    table = read_table(path, [Column("time_s", required=True), *map(Column, (*MBPS, *TCP))])
+    names = (*MBPS, SURGE, *TCP)
+    table = read_table(path, [Column("time_s", required=True), *map(Column, names)])
     if len(table) < 2 or not any(name in table for name in MBPS):
         raise UserError(f"{path}: holds no rates; give two rows or more of {' or '.join(MBPS)}")
     times = table.numbers("time_s")
-    mbps, tcp = (
-        np.array([table.numbers(name) if name in table else 0 * times for name in names])
-        for names in (MBPS, TCP)
-    )
-    wrong = (np.diff(times, prepend=-np.inf) < 1e-3 - 1e-6) | (mbps < 0).any(axis=0)
+    values = np.array([table.numbers(name) if name in table else 0 * times for name in names])
+    mbps, surge, tcp = values[:2], values[2], values[3:]
+    wrong = (np.diff(times, prepend=-np.inf) < 1e-3 - 1e-6) | (values < 0).any(axis=0)
     if (wrong := wrong | ~np.isin(tcp, (0, 1)).all(axis=0)).any():
         raise UserError(
             f"{path}: line {table.lines[wrong.argmax()]} needs a time_s that rises by 1 ms or "
             "more, rates from 0 up, and 0 or 1 for tcp"
         )
-    return Rates(np.append(times, 2 * times[-1] - times[-2]) - times[0], mbps, tcp > 0)
+    return Rates(np.append(times, 2 * times[-1] - times[-2]) - times[0], mbps, tcp > 0, surge)

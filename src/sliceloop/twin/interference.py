@@ -30,6 +30,11 @@ _MODELLED_MS = 200
 _SUBCARRIERS = 12
 
 
+def sinr_db(cqi: Floats) -> Floats:
+    """The SINR at which a link has this CQI."""
+    return _CQI1_DB + _DB_PER_CQI * (cqi - 1)
+
+
 def interfere(
     interferers: Sequence[Interferer],
     cell: Cell,
@@ -49,7 +54,7 @@ def interfere(
     elif cell.radio == "lte":
         effect["uplink_db"] = np.interp(cqi, (1, 6), (_CQI1_DB, LTE_UPLINK_DB))
     else:
-        effect["uplink_db"] = _CQI1_DB + _DB_PER_CQI * (cqi - 1)
+        effect["uplink_db"] = sinr_db(cqi)
     if interferers:
         _interfere(interferers, cell, times, effect)
     effect["uplink_cqi"] = ((effect["uplink_db"] - _CQI1_DB) / _DB_PER_CQI + 1.5).clip(1, 15)
@@ -67,7 +72,7 @@ def _interfere(interferers: Sequence[Interferer], cell: Cell, times: Floats, eff
         ]
         if downlink := tuple(i for i in active if i.link == "downlink"):
             losses, errors = _harm(downlink, cell)
-            clean = _CQI1_DB + _DB_PER_CQI * (effect["cqi"][rows] - 1)
+            clean = sinr_db(effect["cqi"][rows])
             lost_cqis = np.interp(clean, _STEPS_DB, losses) / _DB_PER_CQI
             effect["cqi"][rows] = np.maximum(effect["cqi"][rows] - lost_cqis, 1)
             effect["downlink_errors"][rows] = np.interp(clean, _STEPS_DB, errors)
