@@ -14,13 +14,14 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuCommand, CpuSpec
 from sliceloop.cpu.load import load_cpu_controller, load_ppo
 from sliceloop.hosts.cgroup import Cgroup, Hierarchy, container_cgroup
+from sliceloop.hosts.gauge import Gauge
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.lease import restore_all
 from sliceloop.hosts.plant import HostPlant
 from sliceloop.hosts.sandbox import private_cgroup
 
 IDLE, BUSY = ("sleep", "3600"), ("sh", "-c", "while :; do :; done")
-QUICK = ("--period", 0.2, "--low", 20, "--high", 100)
+QUICK = ("--period", 0.2, "--watch", 2, "--low", 20, "--high", 100)
 SPEC = CpuSpec(low=20, high=100, delay=0)
 
 
@@ -206,6 +207,76 @@ def test_an_emptied_cgroup_waits_at_the_safe_limit_for_its_process(confine, star
         (group.path / "cgroup.procs").write_text(str(start(*IDLE).pid))
         assert plant.observe().stale, "usage averaged over the gap would read too low"
         assert not plant.observe().stale
+
+
+def test_a_process_that_restarts_within_a_period_is_watched_anew(confine, start):
+    group, process = confine(*IDLE)
+    host = Host(cgroup=group.path, control=True, period_s=0.1, watch=2)
+    with HostPlant(host, SPEC, start=20) as plant:
+        (group.path / "cgroup.procs").write_text(str(start(*IDLE).pid))
+        process.kill()
+        process.wait()
+        limits = []
+        for _ in range(5):
+            plant.observe()
+            plant.apply(CpuCommand(20))
+            limits.append(limit(group))
+    assert limits == [100, 100, 100, 70, 49]
+    assert plant.counts["restarts"] == 1
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_the_fast_path_raises_a_limit_within_the_period(confine, fast):
+    group, _ = confine(*BUSY)
+    with HostPlant(Host(cgroup=group.path, control=True), SPEC, start=20) as plant:
+        assert plant.observe().has_fast_path
+        plant.apply(CpuCommand(20, fast))
+        seen = plant.observe()
+        assert limit(group) == (100 if fast else 20)
+    assert (20 < seen.limit <= 100) == fast
+
+
+def test_pressure_shows_a_stall_that_usage_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(Hierarchy, "find", lambda: Hierarchy(tmp_path, tmp_path, v2=True))
+    (folder := tmp_path / "upf").mkdir()
+
+    def show(used_us, stalled_us):
+        (folder / "cpu.stat").write_text(f"usage_usec {used_us}\nuser_usec 0\n")
+        line = f"avg10=0.00 avg60=0.00 avg300=0.00 total={stalled_us}\n"
+        (folder / "cpu.pressure").write_text(f"some {line}full {line}")
+
+    show(0, 0)
+    gauge = Gauge(folder)
+    for check in range(6):
+        show(2000 * check, 0)
+        gauge.read(check / 50)
+    assert gauge.need == pytest.approx(100)
+    show(10_000, 19_000)
+    gauge.read(6 / 50)
+    assert gauge.need == pytest.approx(1.5 * 80)
+    gauge.close()
+
+
+@pytest.mark.parametrize("noticed", [False, True])
+def test_an_operators_limit_stays_during_the_run_and_after_it(confine, state, noticed):
+    group, _ = confine(*IDLE)
+    with HostPlant(Host(cgroup=group.path, control=True, period_s=0.1), SPEC, start=20) as plant:
+        plant.observe()
+        group.write(400)
+        if noticed:
+            plant.apply(CpuCommand(50))
+            assert (plant.state, limit(group)) == ("yielded", 400)
+            assert not list(state.glob("*.json"))
+    assert limit(group) == 400
+
+
+def test_a_burst_allowance_follows_the_quota_down_and_up(confine):
+    group, _ = confine(*IDLE)
+    group.restore({"quota_us": 15_000, "burst_us": 5000})
+    with HostPlant(Host(cgroup=group.path, control=True), SPEC, start=20) as plant:
+        assert group.snapshot()["burst_us"] == 2000
+        plant.apply(CpuCommand(100))
+        assert group.snapshot()["burst_us"] == 5000
 
 
 def test_a_run_ends_with_its_process_and_restores_the_limit(confine):

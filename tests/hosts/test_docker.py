@@ -71,7 +71,9 @@ def engine():
         server.name, server.group = "Engine", None
         server.config = {"NanoCpus": 0, "CpuQuota": 0, "CpuPeriod": 0}
         address = Path(server.server_address)
-        server.host = Host(container="upf", docker_socket=address, control=True, period_s=0.1)
+        server.host = Host(
+            container="upf", docker_socket=address, control=True, watch=0, cut=1, period_s=0.1
+        )
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -90,7 +92,7 @@ def test_a_container_keeps_its_style_of_limit_and_gets_it_back(engine, original,
     with HostPlant(engine.host, SPEC) as plant:
         plant.observe()
         plant.apply(CpuCommand(120))
-        seen = plant.observe()
+        seen = [plant.observe() for _ in range(2)][-1]
         assert engine.config.items() >= during.items()
     assert (seen.limit, seen.status) == (120, "acknowledged")
     assert seen.throttled == pytest.approx(0.2)
@@ -130,7 +132,7 @@ def test_limits_come_in_the_steps_that_runc_keeps(engine, confine):
         for wish in (203, 171, 222):
             plant.observe()
             plant.apply(CpuCommand(wish))
-        assert plant.observe().limit == 230
+        assert [plant.observe().limit for _ in range(2)][-1] == 230
     assert plant.counts["held"] == plant.counts["unapplied"] == 0
 
 

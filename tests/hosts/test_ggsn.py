@@ -1,7 +1,9 @@
 import csv
 import json
+import math
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 
 from sliceloop.core.errors import UserError
 from sliceloop.hosts.cgroup import Hierarchy
-from sliceloop.hosts.ggsn import TEID, running_ggsn, ue_address
+from sliceloop.hosts.ggsn import granted, running_ggsn
 from sliceloop.hosts.meters import TunCounters
 from sliceloop.hosts.video import PACKET_BYTES
 
@@ -25,19 +27,18 @@ def cgroup_of(process):
     return Hierarchy.find().cpu / f"sliceloop-testbed-{process.pid}"
 
 
-def test_packets_cross_the_ggsn_as_gtp_and_nothing_is_left(osmo):
+def test_packets_cross_the_ggsn_both_ways_and_nothing_is_left(osmo, wait_for):
     namespace = Path("/proc/thread-self/ns/net").readlink()
     with running_ggsn() as ggsn:
         assert Path("/proc/thread-self/ns/net").readlink() == namespace
         assert Path(f"/proc/{ggsn.host.tun_pid}/ns/net").readlink() != namespace
         counters = TunCounters(ggsn.host.tun, ggsn.host.tun_pid)
-        assert ggsn.downlink.move(20 * PACKET_BYTES) == 20 * PACKET_BYTES
-        ggsn.radio.settimeout(60)
-        packets = [ggsn.radio.recv(2000) for _ in range(20)]
-        assert {(p[1], int.from_bytes(p[4:8]), len(p) - 12) for p in packets} == {
-            (255, TEID, PACKET_BYTES)
-        }
-        assert counters.totals()[1] == pytest.approx(20 * PACKET_BYTES, abs=400)
+        for stream, total in ((ggsn.downlink, 1), (ggsn.uplink, 2)):
+            assert stream.move(50 * PACKET_BYTES) == 50 * PACKET_BYTES
+            wait_for(lambda total=total: counters.totals()[total] >= 50 * (PACKET_BYTES - 36))
+            time.sleep(0.2)
+            assert [0 < delay < math.inf for delay in stream.take_delays()] == [True, True]
+        assert counters.totals()[1] == pytest.approx(50 * (2 * PACKET_BYTES - 36), abs=400)
     assert not ggsn.host.cgroup.exists()
     assert not Path(f"/proc/{ggsn.host.tun_pid}").exists()
 
@@ -75,4 +76,4 @@ def test_a_killed_testbed_takes_its_ggsn_along(osmo, start_cli, wait_for, tmp_pa
 @given(st.binary(max_size=60))
 def test_a_garbled_response_is_a_refusal(response):
     with pytest.raises(UserError, match="refused"):
-        ue_address(response)
+        granted(response)

@@ -53,7 +53,14 @@ class Cluster:
         if container_id:
             status = {"name": "upf", "containerID": f"containerd://{container_id}"}
             self.report(name, containerStatuses=[status])
-        return Host(pod=f"default/{name}", kubeconfig=self.config, control=True, period_s=0.1)
+        return Host(
+            pod=f"default/{name}",
+            kubeconfig=self.config,
+            control=True,
+            watch=0,
+            cut=1,
+            period_s=0.1,
+        )
 
     def report(self, name, **status):
         kind = {"Content-Type": "application/merge-patch+json"}
@@ -185,9 +192,21 @@ def test_an_unenforced_cut_is_no_saving(cluster, confine):
         assert cluster.resources("unenforced") == cpu("40m", "10m")
         assert plant.observe().limit == 150
         group.write(40)  # as a kubelet would
-        assert plant.observe().limit == 40
+        assert [plant.observe().limit for _ in range(2)][-1] == 40
         group.write(150)
     assert cluster.resources("unenforced") == cpu("150m", "10m")
+
+
+def test_an_operators_resize_stays(cluster, confine, wait_for):
+    group, _ = confine("sleep", "3600")
+    host = cluster.create("resized", cpu("150m", "10m"))
+    with Kubelet(cluster, "resized", group).running(), HostPlant(host, SPEC, start=50) as plant:
+        wait_for(lambda: plant.observe().limit == 50)
+        with closing(host.open_target()) as operator:
+            operator.snapshot()
+            operator.write(700)
+        wait_for(lambda: plant.observe() and plant.state == "yielded")
+    assert cluster.resources("resized") == cpu("700m", "10m")
 
 
 def test_a_pod_with_no_quota_in_force_keeps_to_its_manifests_limit(cluster, confine):
@@ -203,7 +222,7 @@ def test_restore_undoes_a_hard_kill(cluster, confine, start_cli, wait_for, tmp_p
     cluster.create("killed", cpu("150m", "10m"))
     target = ("--pod", "default/killed/upf", "--kubeconfig", cluster.config, "--low", 33)
     with Kubelet(cluster, "killed", group).running():
-        process = start_cli("cpu", "run", *target, "--control", "-o", tmp_path / "run")
+        process = start_cli("cpu", "run", *target, "--control", "--watch", 0, "-o", tmp_path / "r")
         wait_for(lambda: group.read()[0] == 40 or process.poll() is not None)
         process.kill()
         process.wait()

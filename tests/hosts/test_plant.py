@@ -7,12 +7,12 @@ import pytest
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuObservation, CpuSpec
-from sliceloop.hosts.plant import LimitWriter
+from sliceloop.hosts.writer import Descent, LimitWriter
 from sliceloop.loop.cpu import CpuTally
 
 
 class Awkward:
-    name, resolution = "mock", 1.0
+    name, resolution, lag_s = "mock", 1.0, 0.0
 
     def __init__(self, lag=0, least=0, most=math.inf, ignores_cuts=False):
         self.lag, self.least, self.most, self.ignores_cuts = lag, least, most, ignores_cuts
@@ -74,13 +74,39 @@ def test_an_unchanged_limit_is_not_written_again():
     assert keeper.counts["skipped"] == 3
 
 
-def test_a_limit_that_someone_else_erased_is_set_again():
-    target = Awkward()
-    keeper, *_ = drive(target, [500, 500])
-    target.limit = math.inf
-    keeper.refresh(2)
-    keeper.ask(500, 2)
-    assert target.writes == [500, 500]
+@pytest.mark.parametrize("theirs", [math.inf, 1000, 200])
+@pytest.mark.parametrize("lag", [0, 3])
+def test_a_limit_that_someone_else_set_stays(theirs, lag):
+    target = Awkward(lag)
+    keeper, *_ = drive(target, [500] * 5)
+    assert not keeper.yielded
+    target.limit = theirs
+    keeper.refresh(5)
+    keeper.ask(600, 5)
+    assert keeper.yielded
+    assert target.writes == [500]
+
+
+@pytest.mark.parametrize("lag", [1, 5, 12])
+def test_a_slow_targets_own_late_writes_are_timed_and_are_not_taken_for_an_operators(lag):
+    keeper, *_ = drive(Awkward(lag), np.random.default_rng(0).uniform(100, 2000, 300))
+    assert not keeper.yielded
+    assert min(lag, 10) >= keeper.lag_s >= min(lag, 10) - 2 * (lag > 1)
+
+
+def test_the_mean_limit_weighs_each_by_its_time():
+    keeper = LimitWriter(Awkward())
+    keeper.refresh(0)
+    keeper.ask(2000, 0.75)
+    keeper.refresh(0.75)
+    keeper.refresh(1)
+    assert keeper.take_mean() == 1250
+
+
+def test_cuts_wait_and_are_gradual_but_a_burst_is_undone_at_once():
+    descent = Descent(1000, watch=3, cut=0.5)
+    limits = [descent.allow(wish) for wish in (100, 100, 100, 100, 100, 100, 900, 100)]
+    assert limits == [1000, 1000, 500, 250, 125, 100, 900, 100]
 
 
 def test_limits_below_ten_millicores_are_never_asked_for():

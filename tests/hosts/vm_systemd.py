@@ -16,7 +16,7 @@ from sliceloop.hosts.systemd import SystemdUnit
 
 SPEC = CpuSpec(low=20, high=400, delay=0)
 UNIT = "sliceloop-test.service"
-HOST = Host(unit=UNIT, control=True, period_s=0.5)
+HOST = Host(unit=UNIT, control=True, watch=0, cut=1, period_s=0.5)
 
 
 def systemctl(*arguments):
@@ -52,7 +52,7 @@ def test_a_limit_survives_a_reload_and_the_original_returns(service, quota, orig
         plant.observe()
         plant.apply(CpuCommand(335))
         systemctl("daemon-reload")
-        seen = plant.observe()
+        seen = [plant.observe() for _ in range(2)][-1]
         assert (seen.limit, seen.status, seen.stale) == (340, "applied", False)
         with pytest.raises(UserError, match="another sliceloop"):
             HostPlant(Host(cgroup=unit.folder, control=True), SPEC).__enter__()

@@ -70,7 +70,7 @@ def draw(live: LiveRun) -> Group:
     parts += [Text(live.promises.refusal, "yellow")] if live.promises.refusal else []
     for plane in live.planes:
         style = "bold red" if plane.guard.trouble else "bold"
-        parts.append(Text(_plane_line(plane, live.config.control), style))
+        parts.append(Text(_plane_line(plane), style))
     return Group(*parts)
 
 
@@ -124,13 +124,8 @@ def _division(cell: Cell, split: Split | None, shares: Shares | None) -> str:
     return f"split {','.join(map(str, split)) if split else 'unknown'}"
 
 
-def _plane_line(plane: LivePlane, control: bool) -> str:
-    if plane.guard.trouble or plane.latest is None:
-        return f"{plane.name}: {plane.guard.trouble or 'measuring'}"
-    obs, sent = plane.latest
-    limit = "no limit" if math.isinf(obs.limit) else f"a limit of {number(obs.limit, '.0f')}"
-    used, asked = number(obs.usage, ".0f"), plane.plant.spec.snap(sent.millicores)
-    return f"{plane.name}: {used} millicores used, under {limit}; {_VERBS[control]} {asked:.0f}"
+def _plane_line(plane: LivePlane) -> str:
+    return f"{plane.name}: {plane.guard.trouble or plane.describe()}"
 
 
 def _ue_table(obs: Observation, sent: Command) -> Table:
@@ -156,7 +151,7 @@ def _print_lines(live: LiveRun) -> None:
         slas = (f"\n  SLA of {name}: {sla}" for name, sla in cell.slas.items())
         print(status_line(cell, live.config.control), *slas, sep="", file=sys.stderr)
     for plane in live.planes:
-        print(_plane_line(plane, live.config.control), file=sys.stderr)
+        print(_plane_line(plane), file=sys.stderr)
 
 
 def _every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:

@@ -123,7 +123,7 @@ class Slice(Config):
         scheduler_priority: As configured in the base station, which serves the highest first.
         scheduler: How SCOPE shares the slice among its UEs.
         beta: Its user plane's target, in place of the one in ``user_plane.limits``.
-        headroom: In a joint loop, multiplies its CPU limit while the slice has UEs.
+        headroom: Multiplies its CPU limit, in place of the headroom that its delay SLA sets.
     """
 
     name: Name
@@ -138,7 +138,7 @@ class Slice(Config):
     scheduler_priority: int = Field(default=0, ge=0, le=254)
     scheduler: Scheduler = "round-robin"
     beta: float | None = Field(default=None, ge=1e-6, le=0.5)
-    headroom: float = Field(default=1, ge=1, le=10)
+    headroom: float | None = Field(default=None, ge=1, le=10)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -156,6 +156,14 @@ class Slice(Config):
     @property
     def has_sla(self) -> bool:
         return self.downlink is not None or self.uplink is not None
+
+    @property
+    def cpu_wait_ms(self) -> float | None:
+        """How long its packets may wait for CPU. The radio keeps two thirds of the deadline."""
+        deadlines = [sla.delay_ms for sla in (self.downlink, self.uplink) if sla and sla.delay_ms]
+        if not deadlines and "urllc" in self.classes:
+            deadlines = [LATE_MS]
+        return min(deadlines) / 3 if deadlines and self.headroom is None else None
 
     def sla(self, direction: Direction) -> Sla | None:
         return self.downlink if direction == "downlink" else self.uplink
@@ -244,7 +252,7 @@ def parse_users(text: str) -> UserTuple:
 #: The slices of TRACTOR+. Idle UEs share the mMTC slice.
 PAPER_SLICES = (
     Slice(name="mmtc", classes=("mmtc", "ctrl"), scheduler="round-robin"),
-    Slice(name="urllc", classes=("urllc",), scheduler="water-filling", headroom=1.75),
+    Slice(name="urllc", classes=("urllc",), scheduler="water-filling"),
     Slice(name="embb", classes=("embb",), scheduler="proportional"),
 )
 #: The names of ``PAPER_SLICES``, and the slice of each class among them.

@@ -17,13 +17,20 @@ LEAST_LIMIT = 10.0
 #: Millicores per Mbps, from far below any real user plane's cost to far above it.
 Cost = Annotated[float, Field(ge=1e-6, le=1e6)]
 
+#: Linux refills a quota this often, unless told otherwise.
+CFS_PERIOD_MS = 100
+#: How often the fast path reads usage. Each reading costs about 0.1 ms of CPU.
+CHECK_MS = 20
+#: What a live loop can be doing. It has *yielded* to a manual change, or *lost* a signal.
+PLANE_STATES = ("observing", "watching", "controlling", "yielded", "lost")
+
 
 class CpuObservation(NamedTuple):
     """One period of one slice's user plane, read-only. NaN is a signal that the plant lacks.
 
     Attributes:
         time: Seconds at the period's end, on the plant's own rising clock.
-        limit: Millicores in force during the period, as read back. Infinite if unlimited.
+        limit: The mean millicores in force in the period, as read back. Infinite if none.
         usage: Millicores used.
         offered: Mbps demanded.
         served: Mbps delivered. Above ``offered`` while a backlog clears.
@@ -32,6 +39,8 @@ class CpuObservation(NamedTuple):
         stalled: The share of users' playing time lost to empty buffers.
         stale: A signal was lost, so the plant will ask for its safe limit whatever is decided.
         status: How ``limit`` is known.
+        peak: The most millicores used in any one CFS period.
+        lag_s: How long a new limit takes to be in force.
     """
 
     time: float
@@ -44,6 +53,13 @@ class CpuObservation(NamedTuple):
     stalled: float = math.nan
     stale: bool = False
     status: Status = "applied"
+    peak: float = math.nan
+    lag_s: float = math.nan
+
+    @property
+    def has_fast_path(self) -> bool:
+        """Whether the plant can see a quota running out, and raise it in time to matter."""
+        return self.peak >= 0 and 1000 * self.lag_s < CFS_PERIOD_MS
 
     @property
     def traffic(self) -> float:
@@ -63,9 +79,24 @@ class SlicesObservation:
 
 @dataclass(slots=True)
 class CpuCommand:
-    """The CPU limit that a controller wants. The plant rounds it with ``CpuSpec.snap``."""
+    """The CPU limit that a controller wants. The plant rounds it with ``CpuSpec.snap``.
+
+    Attributes:
+        fast: Whether a plant with a fast path may raise it before the next command.
+    """
 
     millicores: float
+    fast: bool = False
+
+
+def coming_use(last_period: float, last_check: float) -> float:
+    """The millicores of the CFS period that ends at the next check, from the mean of two spans."""
+    return last_period + max(last_check - last_period, 0.0) * CHECK_MS / CFS_PERIOD_MS
+
+
+def fast_limit(limit: float, need: float) -> float:
+    """The fast path's rule: raise a limit that is about to run out, and by enough to last."""
+    return 1.25 * need if 1.05 * need > limit else limit
 
 
 class CpuController(Protocol):
@@ -91,6 +122,8 @@ class CpuSpec(Config):
         floor_mbps: If set, the paper's rule instead: degraded at this throughput per user or less.
         cost: Nominal millicores per Mbps, which scales RL-Loop's load estimate. The default
             controller measures the cost and ignores this.
+        wait_ms: If set, every limit but a static one gets the headroom that keeps packets from
+            waiting longer for CPU.
     """
 
     low: float = Field(default=500, ge=LEAST_LIMIT)
@@ -101,6 +134,7 @@ class CpuSpec(Config):
     served_share: float = Field(default=0.95, gt=0, lt=1)
     floor_mbps: float | None = Field(default=None, gt=0, le=1e6)
     cost: Cost = 1.3
+    wait_ms: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:

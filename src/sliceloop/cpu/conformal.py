@@ -1,4 +1,4 @@
-"""The default controller: a forecast of CPU need plus a margin that holds β."""
+"""For a limit that changes once a period: a forecast of CPU need plus a margin that holds β."""
 
 import math
 from collections import deque

@@ -11,7 +11,7 @@ from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation, CpuSpec
 from sliceloop.cpu import ppo
 from sliceloop.cpu.baselines import Autothrottle, FollowLoad, FollowUsage, Static, Threshold, Vpa
-from sliceloop.cpu.conformal import Conformal
+from sliceloop.cpu.two_speed import TwoSpeed, WithFastPath, WithHeadroom
 from sliceloop.files.models import StoredModel
 from sliceloop.system.plugins import (
     Settings,
@@ -25,7 +25,7 @@ from sliceloop.system.plugins import (
 
 _SHIPPED = {"ppo": "paper", "ppo-mean": "paper", "ppo-converged": "converged"}
 _RULES: dict[str, Callable[..., CpuController]] = {
-    "default": Conformal,
+    "default": TwoSpeed,
     "static": lambda spec, millicores=None: Static(spec.high if millicores is None else millicores),
     "threshold": Threshold,
     "proportional": FollowUsage,
@@ -62,19 +62,29 @@ def load_cpu_controller(
     Args:
         name: One of ``NAMES``, a model file, ``module:Class``, an object or a function. A PPO
             file takes its mean action, and ``sampled:FILE`` samples as the paper does.
-            Settings follow a name, as in ``load,offset=70``.
+            Settings follow a name, as in ``load,offset=70``. Any name takes ``fast=0`` or
+            ``fast=1``, for the fast path, which otherwise only the default has.
         setting: A baseline's first setting, such as ``static``'s millicores.
     """
 
     def built_in(name: str, settings: Settings) -> CpuController:
         family, make = _find(name, spec, seed)
-        return make(**checked_settings(name, variants(family, spec), settings, setting))
+        own = {key: value for key, value in settings.items() if key != "fast"}
+        own = checked_settings(name, variants(family, spec), own, setting)
+        if (fast := settings.get("fast", family == "default")) not in (0, 1):
+            raise UserError(f"{name}: fast is {fast!r}; give 0 or 1")
+        if family == "default":
+            return make(fast=bool(fast))
+        return WithFastPath(make(**own)) if fast else make(**own)
 
-    if not is_plugin(name):
-        return resolve(name, "decide", built_in)
-    if setting is not None:
+    if is_plugin(name) and setting is not None:
         raise UserError(f"{describe(name)} has no setting; leave it out")
-    return _Checked(describe(name), resolve(name, "decide", built_in))
+    controller: CpuController = resolve(name, "decide", built_in)
+    if is_plugin(name):
+        controller = _Checked(describe(name), controller)
+    if spec.wait_ms and not isinstance(controller, Static):
+        return WithHeadroom(controller, spec)
+    return controller
 
 
 def tunable(name: Spec, spec: CpuSpec) -> Sequence[Variant]:
@@ -130,7 +140,7 @@ class _Checked:
         millicores = answer.millicores if isinstance(answer, CpuCommand) else answer
         if not isinstance(millicores, Real):
             raise UserError(f"{self._name}: decide returned {answer!r}; return millicores")
-        return CpuCommand(float(millicores))
+        return CpuCommand(float(millicores), isinstance(answer, CpuCommand) and bool(answer.fast))
 
 
 def variants(family: str, spec: CpuSpec) -> Sequence[Variant]:

@@ -16,11 +16,12 @@ _LEAST_QUOTA_US = 1000
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """Where the CPU controller is mounted. In v1, usage may be counted under another mount."""
+    """Where the CPU controller is mounted. In v1, usage and pressure have other mounts."""
 
     cpu: Path
     accounting: Path
     v2: bool
+    unified: Path | None = None
 
     @classmethod
     def find(cls) -> "Hierarchy":
@@ -33,7 +34,7 @@ class Hierarchy:
             elif kind == "cgroup2":
                 unified = unified or Path(place)
         if "cpu" in v1 and "cpuacct" in v1:
-            return cls(v1["cpu"], v1["cpuacct"], v2=False)
+            return cls(v1["cpu"], v1["cpuacct"], v2=False, unified=unified)
         if unified is None:
             raise UserError("no cgroup with a CPU controller is mounted; CPU control needs Linux")
         return cls(unified, unified, v2=True)
@@ -54,10 +55,14 @@ class Cgroup(Target):
         self.folder: Path | None = folder
         self.name = f"cgroup {folder}"
         self.instance = f"{boot_id()} {folder} {folder.stat().st_ino}"
-        self._accounting = mounts.accounting / folder.relative_to(mounts.cpu)
+        within = folder.relative_to(mounts.cpu)
+        self._accounting = mounts.accounting / within
+        self.usage_file = self._accounting / ("cpu.stat" if mounts.v2 else "cpuacct.usage")
+        self.pressure_file = (mounts.unified or mounts.cpu) / within / "cpu.pressure"
+        self._lineage = [folder, *folder.parents[: len(within.parts)]]
         self._burst = folder / ("cpu.max.burst" if mounts.v2 else "cpu.cfs_burst_us")
         self._pid: int | None = None
-        self._used, self._occupied = math.nan, False
+        self._used, self._processes, self._own_burst_us = math.nan, set[int](), 0
 
     @classmethod
     def of_process(cls, pid: int) -> "Cgroup":
@@ -80,10 +85,17 @@ class Cgroup(Target):
     def read(self) -> tuple[float, Status]:
         """The limit in force, which is a parent's where that is lower."""
         with self._explained():
-            parents = (p for p in self.path.parents if p.is_relative_to(self._hierarchy.cpu))
-            quotas = map(self._quota, [self.path, *parents])
-            limits = [1000 * quota / period for quota, period in quotas if quota > 0]
-            return min(limits, default=math.inf), "applied"
+            return min(map(self._limit, self._lineage)), "applied"
+
+    def own_limit(self) -> float:
+        return self._limit(self.path)
+
+    def period_ms(self) -> float:
+        return self._quota(self.path)[1] / 1000
+
+    def used_s(self, usage: bytes) -> float:
+        """The CPU time in ``usage_file``, whose first line in v2 is ``usage_usec``."""
+        return int(usage.split()[1]) / 1e6 if self._hierarchy.v2 else int(usage) / 1e9
 
     def write(self, millicores: float) -> None:
         with self._explained():
@@ -93,17 +105,16 @@ class Cgroup(Target):
     def counters(self) -> CpuCounters:
         with self._explained():
             stat = dict(map(str.split, (self.path / "cpu.stat").read_text().splitlines()))
-            if self._hierarchy.v2:
-                used = int(stat["usage_usec"]) / 1e6
-            else:
-                used = int((self._accounting / "cpuacct.usage").read_text()) / 1e9
-            occupied = bool(self._members())
+            used, processes = self.used_s(self.usage_file.read_bytes()), set(self._members())
+        before, idle = self._processes, used == self._used
+        self._used, self._processes = used, processes
         # Version 1 lists no process of another PID namespace, so an empty list is no proof.
-        if not occupied and (self._occupied or used == self._used):
+        if not processes and (before or idle):
             if self._pid:
                 raise TargetGoneError(f"process {self._pid} has ended")
             raise OSError(f"{self.path} holds no process")
-        self._used, self._occupied = used, occupied
+        if before and before.isdisjoint(processes):
+            raise OSError("its process has restarted")
         return CpuCounters(used, int(stat.get("nr_periods", 0)), int(stat.get("nr_throttled", 0)))
 
     def snapshot(self) -> dict[str, Any]:
@@ -113,13 +124,17 @@ class Cgroup(Target):
                 "cgroup.subtree_control, or name its systemd unit"
             )
         with self._explained():
-            return {"quota_us": self._quota(self.path)[0], "burst_us": self._burst_us()}
+            self._own_burst_us = self._burst_us()
+            return {"quota_us": self._quota(self.path)[0], "burst_us": self._own_burst_us}
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         with self._explained():
+            self._own_burst_us = snapshot["burst_us"]
             self._set_quota(snapshot["quota_us"])
-            if snapshot["burst_us"]:
-                self._burst.write_text(str(snapshot["burst_us"]))
+
+    def adopt(self, millicores: float) -> None:
+        with self._explained():
+            self._set_quota(self._quota(self.path)[0])  # This gives its burst allowance back.
 
     def _members(self) -> list[int]:
         members: list[int] = []
@@ -127,6 +142,10 @@ class Cgroup(Target):
             with suppress(OSError):  # A child cgroup may be removed at any moment.
                 members += map(int, listing.read_text().split())
         return members
+
+    def _limit(self, folder: Path) -> float:
+        quota, period = self._quota(folder)
+        return 1000 * quota / period if quota > 0 else math.inf
 
     def _quota(self, folder: Path) -> tuple[int, int]:
         """Quota and period in microseconds. A quota of -1 is none."""
@@ -142,12 +161,16 @@ class Cgroup(Target):
         return int(self._burst.read_text()) if self._burst.exists() else 0
 
     def _set_quota(self, quota_us: int) -> None:
-        if 0 < quota_us < self._burst_us():  # the kernel refuses a quota below the burst
+        """The kernel refuses a burst above the quota, so that follows it, up to its own size."""
+        burst = self._burst_us()
+        if 0 < quota_us < burst:
             self._burst.write_text(str(quota_us))
         if self._hierarchy.v2:
             (self.path / "cpu.max").write_text("max" if quota_us < 0 else str(quota_us))
         else:
             (self.path / "cpu.cfs_quota_us").write_text(str(quota_us))
+        if burst < (most := min(self._own_burst_us, math.inf if quota_us < 0 else quota_us)):
+            self._burst.write_text(str(most))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

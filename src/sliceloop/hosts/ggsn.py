@@ -5,14 +5,14 @@ import socket
 import struct
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from sliceloop.core.errors import UserError
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.sandbox import private_cgroup, private_network, remove_abandoned
-from sliceloop.hosts.video import UdpStream
+from sliceloop.hosts.video import PACKET_BYTES, TimedStream
 from sliceloop.system.programs import daemon, require
 
 _CGROUP_PREFIX = "sliceloop-testbed-"
@@ -37,9 +37,12 @@ ggsn testbed
 
 CONTROL_PORT, USER_PORT = 2123, 2152
 TEID = 1
+_SERVER, _PORT = "10.45.0.0", 5004  # the TUN device's own address
+#: osmo-ggsn puts a GTP-U header with a sequence number before a packet's IP and UDP headers.
+_FROM_GGSN = 12 + 28
 
 _CREATE_REQUEST, _ACCEPTED = 16, 128
-_CAUSE, _END_USER_ADDRESS = 1, 128
+_CAUSE, _DATA_TEID, _END_USER_ADDRESS = 1, 16, 128
 #: Elements below 128 carry no length (3GPP 29.060 section 7.7). A response has these.
 _FIXED_LENGTHS = {1: 1, 8: 1, 14: 1, 16: 4, 17: 4, 20: 1, 127: 4}
 _IPV4 = b"\xf1\x21"
@@ -51,13 +54,13 @@ class Ggsn:
 
     Attributes:
         host: Its cgroup and TUN device, for ``HostPlant``.
-        downlink: Sends to the UE, through the user plane.
-        radio: Where the UE's packets come out, as GTP-U. It need not be read.
+        downlink: Sends to the UE, through the user plane, and times what comes out as GTP-U.
+        uplink: The same from the UE. With GTP-U's headers, its packets are 1,400 bytes too.
     """
 
     host: Host
-    downlink: UdpStream
-    radio: socket.socket
+    downlink: TimedStream
+    uplink: TimedStream
 
 
 @contextmanager
@@ -75,18 +78,24 @@ def running_ggsn() -> Iterator[Ggsn]:
             command = ["osmo-ggsn", "--config-file", str(configuration)]
             started = b"Successfully started"
             pid = stack.enter_context(daemon(command, log, lambda: started in log.read_bytes()))
-            control, radio = (
-                stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(2)
+            control, radio, server = (
+                stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(3)
             )
             control.bind((_SGSN, CONTROL_PORT))
             radio.bind((_SGSN, USER_PORT))
             control.settimeout(30)
             control.sendto(create_request(_SGSN, _APN), (_GGSN, CONTROL_PORT))
-            ue = ue_address(control.recv(2048))
-            downlink = stack.enter_context(closing(UdpStream(ue, 5004, _TUN)))
+            ue, teid = granted(control.recv(2048))
+            server.bind((_SERVER, _PORT))
+            downlink = TimedStream((ue, _PORT), _TUN, radio, added=_FROM_GGSN)
+            stack.callback(downlink.close)
+            header = _uplink_header(ue, teid)
+            uplink = TimedStream((_GGSN, USER_PORT), None, server, header, -len(header))
+            stack.callback(uplink.close)
+            uplink.send_from(_SGSN)
         cgroup = stack.enter_context(private_cgroup(f"{_CGROUP_PREFIX}{os.getpid()}", pid))
         host = Host(cgroup=cgroup, tun=_TUN, tun_pid=pid, elastic=False, control=True)
-        yield Ggsn(host, downlink, radio)
+        yield Ggsn(host, downlink, uplink)
 
 
 def create_request(sgsn: str, apn: str) -> bytes:
@@ -110,17 +119,27 @@ def create_request(sgsn: str, apn: str) -> bytes:
     return struct.pack("!BBHI", 0x32, _CREATE_REQUEST, len(body), 0) + body
 
 
-def ue_address(response: bytes) -> str:
-    """The address that a Create PDP Context Response (section 7.3.2) grants."""
+def granted(response: bytes) -> tuple[str, bytes]:
+    """The UE's address and uplink TEID in a Create PDP Context Response (section 7.3.2)."""
     elements, rest = {}, response[12:]
     while rest and (rest[0] >= 128 or rest[0] in _FIXED_LENGTHS):
         start = 3 if rest[0] >= 128 else 1
         end = start + _FIXED_LENGTHS.get(rest[0], int.from_bytes(rest[1:3]))
         elements[rest[0]], rest = rest[start:end], rest[end:]
-    cause, granted = elements.get(_CAUSE, b""), elements.get(_END_USER_ADDRESS, b"")
-    if cause != bytes([_ACCEPTED]) or len(granted) != len(_IPV4) + 4:
+    cause, address = elements.get(_CAUSE, b""), elements.get(_END_USER_ADDRESS, b"")
+    if cause != bytes([_ACCEPTED]) or len(address) != len(_IPV4) + 4:
         raise UserError(f"the GGSN refused the UE, with cause {int.from_bytes(cause)}")
-    return socket.inet_ntoa(granted[len(_IPV4) :])
+    return socket.inet_ntoa(address[len(_IPV4) :]), elements.get(_DATA_TEID, b"")
+
+
+def _uplink_header(ue: str, teid: bytes) -> bytes:
+    """The GTP-U, IP and UDP headers of a packet from the UE to the server."""
+    size = PACKET_BYTES - 28 - 8
+    ends = socket.inet_aton(ue) + socket.inet_aton(_SERVER)
+    start = struct.pack("!BBHIBB", 0x45, 0, size, 0, 64, socket.IPPROTO_UDP)
+    checksum = -int.from_bytes(start + ends) % 0xFFFF
+    udp = struct.pack("!4H", _PORT, _PORT, size - 20, 0)
+    return struct.pack("!BBH4s", 0x30, 255, size, teid) + start + checksum.to_bytes(2) + ends + udp
 
 
 def _sized(kind: int, value: bytes) -> bytes:

@@ -33,6 +33,8 @@ class Host(Config):
             wherever no TUN device reveals it.
         capture: A capture that is being written, whose packets give throughput.
         period_s: Time between decisions.
+        watch: Periods for which the safe limit stays, at the start and after a restart.
+        cut: The most that a limit falls below the least of the last 60, as a share of that.
         control: Whether limits are written. Otherwise the run only observes.
     """
 
@@ -52,6 +54,8 @@ class Host(Config):
     mbps_per_session: float | None = Field(default=None, gt=0)
     capture: Path | None = None
     period_s: float = Field(default=1, ge=0.1, le=3600)
+    watch: int = Field(default=10, ge=0)
+    cut: float = Field(default=0.3, gt=0, le=1)
     control: bool = False
 
     @model_validator(mode="after")

@@ -38,6 +38,7 @@ class Pod(Target):
 
     #: With the systemd cgroup driver, runc rounds a quota up to a whole percent of a core.
     resolution = 10.0
+    lag_s = 2.0
 
     def __init__(self, pod: str, kubeconfig: Path | None, lower_request: bool) -> None:
         named = re.fullmatch(rf"({_NAME})/({_NAME})(?:/({_NAME}))?", pod)
@@ -71,6 +72,7 @@ class Pod(Target):
             return limit, status
         pod = self._get()
         self._cgroup = self._find_cgroup(pod)
+        self.folder = self._cgroup.folder if self._cgroup else self.folder
         if reported := self._resources(pod["status"].get("containerStatuses", [])):
             return _millicores(reported["limits"]), "applied"
         return _millicores(self._resources(pod["spec"]["containers"])["limits"]), "acknowledged"
@@ -119,6 +121,11 @@ class Pod(Target):
             if time.monotonic() > deadline:
                 raise OSError(self._pending or "the kubelet has not applied it yet")
             time.sleep(0.2)
+
+    def was_given(self, millicores: float) -> bool:
+        """An operator changes the pod's spec. Any other change is the kubelet's own."""
+        given = self._resources(self._get()["spec"]["containers"]).get("limits", "0")
+        return abs(_millicores(given) - millicores) < self.resolution
 
     def close(self) -> None:
         self._opened.close()

@@ -1,7 +1,7 @@
 """Control of one target's CPU limit, whose original stays on disk until it has been put back."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -15,8 +15,11 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def lease(host: Host, target: Target) -> Iterator[None]:
-    """Own ``target`` for the block, and leave it with the limit that it had before any run."""
+def lease(host: Host, target: Target) -> Iterator[Callable[[], None]]:
+    """Own ``target`` for the block, and leave it with the limit that it had before any run.
+
+    Calling what this yields gives that limit up, so that the one in force stays.
+    """
     with Claim(_KIND, target.instance, target.name) as claim:
         if target.folder:
             claim.lock(target.folder)
@@ -30,7 +33,7 @@ def lease(host: Host, target: Target) -> Iterator[None]:
         folder = str(target.folder) if target.folder else None
         claim.keep({"host": host.address_of(target), "folder": folder}, target.snapshot())
         try:
-            yield
+            yield claim.forget
         finally:
             try:
                 _put_back(target, claim)
@@ -74,7 +77,8 @@ def _restore_aliases(target: Target) -> None:
 
 
 def _put_back(target: Target, claim: Claim) -> None:
-    assert claim.original
+    if not claim.original:
+        return
     try:
         target.restore(claim.original.value)
     except TargetGoneError:

@@ -5,85 +5,33 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import Protocol, Self, TypeVar
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.radio import Status
-from sliceloop.core.userplane import LEAST_LIMIT, SATURATED, CpuCommand, CpuObservation, CpuSpec
+from sliceloop.core.userplane import (
+    CHECK_MS,
+    LEAST_LIMIT,
+    SATURATED,
+    CpuCommand,
+    CpuObservation,
+    CpuSpec,
+    fast_limit,
+)
+from sliceloop.hosts.gauge import Gauge
 from sliceloop.hosts.host import Host
 from sliceloop.hosts.lease import lease
 from sliceloop.hosts.meters import GrowingCapture, SessionGauge, TunCounters
 from sliceloop.hosts.target import Target, TargetGoneError
+from sliceloop.hosts.writer import Descent, LimitWriter, same
 from sliceloop.system.signals import Stop
 
 _log = logging.getLogger(__name__)
 
-#: A change below this share of the limit is not worth a write.
-_DEADBAND = 0.01
-#: Seconds to wait for a write to show before making another.
-PATIENCE_S = 10.0
-
 _T = TypeVar("_T")
-_POLL_S = 0.25
 #: With less of its traffic in the uplink than this, a TUN device's drops show a plane's losses.
 _SLIGHT_UPLINK = 0.05
-
-
-class LimitWriter:
-    """Keeps commands from piling up behind a target that lags, clamps or ignores them.
-
-    Every quota write refills the CFS budget, so an unchanged limit is never written again. While a
-    write has yet to show, the only other one allowed is a raise that overtakes a cut.
-    """
-
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self.limit = self._asked = self._asked_at = math.nan
-        self._waiting = False
-        self.status: Status = "unconfirmed"
-        #: ``written``, ``skipped``, ``held`` behind an earlier write, and ``unapplied``.
-        self.counts: Counter[str] = Counter()
-
-    def refresh(self, now: float) -> None:
-        """Read the limit back."""
-        before = self.limit
-        self.limit, self.status = self._target.read()
-        if not self._waiting:
-            return
-        if self._same(self.limit, self._asked):
-            self._waiting = False
-        elif now - self._asked_at >= PATIENCE_S or self._moved_towards_asked(before):
-            self._waiting = False
-            self.counts["unapplied"] += 1
-            if self.counts["unapplied"] == 1:
-                _log.warning(
-                    "%s: asked for %.0f millicores but has %.0f; results use the limit read back",
-                    self._target.name,
-                    self._asked,
-                    self.limit,
-                )
-
-    def ask(self, millicores: float, now: float) -> None:
-        resolution = self._target.resolution
-        wanted = math.ceil(round(millicores / resolution, 6)) * resolution
-        cutting = self._asked < self.limit
-        if self._waiting and not (cutting and wanted > self.limit * (1 + _DEADBAND)):
-            self.counts["held"] += 1
-        elif not self._waiting and self._same(wanted, self.limit):
-            self.counts["skipped"] += 1
-        else:
-            self._target.write(wanted)
-            self.counts["written"] += 1
-            self._asked, self._asked_at, self._waiting = wanted, now, True
-
-    def _moved_towards_asked(self, before: float) -> bool:
-        """Whether the target took the write but stopped short, as one that clamps does."""
-        return before < self.limit < self._asked or before > self.limit > self._asked
-
-    @staticmethod
-    def _same(one: float, other: float) -> bool:
-        return math.isclose(one, other, rel_tol=_DEADBAND)
 
 
 class _Meter(Protocol):
@@ -115,13 +63,16 @@ class HostPlant:
     signal is lost, the limit is ``spec.high`` whatever the controller asks. If the target ends for
     good, so do the observations, and leaving the block raises ``TargetGoneError``.
 
+    Whatever the controller, the limit falls only as ``Descent`` allows. Between periods, the fast
+    path raises it if the last command allows that. A limit that someone else sets stays for good.
+
     Attributes:
         spec: Once entered, the one to build controllers with. Unless ``high`` was given, it is
             the target's own limit, or else all of its host's cores.
 
     Args:
         seconds: How long to run, or None to run until ``stop``.
-        start: The limit until the first decision, or None for the safe one.
+        start: The limit until the first decision, or None to watch at the safe one.
     """
 
     def __init__(
@@ -139,21 +90,28 @@ class HostPlant:
         self.stop = stop or Stop()
         self._lost: set[str] = set()
         self._gone: TargetGoneError | None = None
-        self._due = 0
+        self._gauge: Gauge | None = None
+        self._give_up: Callable[[], None] | None = None
+        self._due, self._fast, self._has_fast_path = 0, False, False
 
     def __enter__(self) -> Self:
         host = self._host
         with ExitStack() as stack:
             try:
                 self._target = target = stack.enter_context(closing(host.open_target()))
-                self.name, self._writer = target.name, LimitWriter(target)
+                self.name, self._writer = target.name, LimitWriter(target, self._is_own)
                 if host.control:
-                    stack.enter_context(lease(host, target))
+                    self._give_up = stack.enter_context(lease(host, target))
                 self._open_signals(target)
+                stack.callback(self._close_gauge)
+                self._open_gauge()
                 self._began = time.monotonic()
                 self._writer.refresh(self._began)
                 self.spec = _fit_range(self.spec, target, self._writer.limit)
+                watch = host.watch if math.isinf(self._start) else 0
+                self._descent = Descent(self.spec.snap(self._start), watch, host.cut)
                 self._ask(self._start)
+                self._writer.take_mean()
             except OSError as error:
                 if error.filename:
                     raise
@@ -162,14 +120,25 @@ class HostPlant:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
+        with suppress(OSError, UserError):  # Restoring says what is wrong.
+            self._refresh()
         self._close()
         if self._gone and kind is None:
             raise TargetGoneError(f"{self._gone}, so the run has stopped")
 
     @property
     def counts(self) -> Counter[str]:
-        """What became of commands, as in ``LimitWriter``, and how many periods were ``stale``."""
+        """What became of commands, and ``fast raises``, ``restarts`` and ``stale`` periods."""
         return self._writer.counts
+
+    @property
+    def state(self) -> str:
+        """One of ``PLANE_STATES``."""
+        if not self._give_up:
+            return "yielded" if self._host.control else "observing"
+        if self._lost:
+            return "lost"
+        return "watching" if self._descent.watching else "controlling"
 
     def observe(self) -> CpuObservation | None:
         period = self._host.period_s
@@ -177,21 +146,27 @@ class HostPlant:
         self._due = max(self._due + 1, round((time.monotonic() - self._began) / period + 1))
         if self._due * period > self._seconds + 1e-9:
             return None
-        due = self._began + self._due * period
-        while not self.stop.asked and (now := time.monotonic()) < due:
-            time.sleep(min(due - now, _POLL_S))
+        now = self._wait(self._began + self._due * period)
         if self.stop.asked:
             return None
+        was_running = "usage" not in self._lost
         used, periods, throttled = self._try("usage", self._cpu.read, [math.nan] * 3)
+        if "usage" in self._lost:  # What comes back may be another process, with other needs.
+            self._descent = Descent(self.spec.high, self._host.watch + 1, self._host.cut)
+            self.counts["restarts"] += was_running
         offered = served = uplink = users = math.nan
         if self._traffic is not None:
             rates = self._try("throughput", self._traffic.read, [math.nan] * 3)
             offered, served, uplink = (8e-6 * rate for rate in rates)
         if self._sessions is not None:
             users = self._try("sessions", self._sessions.read, math.nan)
-        self._try("limit", lambda: self._writer.refresh(now), None)
+        self._try("limit", self._refresh, None)
         if self._gone:
             return None
+        peak = math.nan
+        if self._gauge:
+            peak, self._gauge.peak = self._gauge.peak, 0.0
+        self._open_gauge()
         throttled = min(throttled / periods, 1.0) if periods else 0.0
         # Elastic senders slow down, and uplink packets are lost before any counter sees them.
         hidden = self._host.elastic or not uplink < _SLIGHT_UPLINK * served
@@ -201,16 +176,71 @@ class HostPlant:
             offered = users * self._host.mbps_per_session
         stale = bool(self._lost - {"write"})
         self.counts["stale"] += stale
-        limit, status = self._writer.limit, self._writer.status
-        return CpuObservation(
+        limit = self._writer.take_mean()
+        observation = CpuObservation(
             *(now - self._began, limit, 1000 * used, offered, served, users, throttled),
             stale=stale,
-            status="unconfirmed" if "limit" in self._lost else status,
+            status="unconfirmed" if "limit" in self._lost else self._writer.status,
+            peak=peak,
+            lag_s=self._writer.lag_s,
         )
+        self._has_fast_path = observation.has_fast_path
+        return observation
 
     def apply(self, command: CpuCommand) -> None:
-        wanted = self.spec.high if self._lost - {"write"} else command.millicores
+        safe = self._lost - {"write"} or not command.millicores < self.spec.high
+        wanted = self._descent.allow(self.spec.high if safe else command.millicores)
+        self._fast = command.fast and self._has_fast_path
+        if self._fast and self._gauge:
+            wanted = fast_limit(wanted, self._gauge.need)
         self._try("write", lambda: self._ask(wanted), None)
+
+    def _wait(self, due: float) -> float:
+        """Run the fast path until ``due``, and return the time."""
+        writer, now, own = self._writer, time.monotonic(), self._writer.limit
+        while now < due and not self.stop.asked:
+            # A very short last step would make its rate mere noise.
+            time.sleep(CHECK_MS / 1000 if due - now > 1.5 * CHECK_MS / 1000 else due - now)
+            now = time.monotonic()
+            if not (gauge := self._gauge):
+                continue
+            try:
+                gauge.read(now)
+            except OSError:  # The cgroup has gone, which the period's own readings will explain.
+                continue
+            if writer.waiting and (was := own) != (own := gauge.own_limit()) and was > 0:
+                self._try("limit", self._refresh, None)  # This times the write.
+            wanted = min(fast_limit(writer.limit, gauge.need), self.spec.high)
+            if self._fast and wanted > writer.limit and not (writer.waiting or self._lost):
+                self._fast = self._try("write", partial(self._ask, wanted), False)
+                self.counts["fast raises"] += self._fast
+        return now
+
+    def _refresh(self) -> None:
+        self._writer.refresh(time.monotonic())
+        if self._writer.yielded and self._give_up:
+            self._give_up()
+            self._give_up, limit = None, self._writer.limit
+            message = "%s: someone else set its limit to %g; that stays, and this run only observes"
+            _log.warning(message, self.name, limit, extra={"event": "yielded"})
+            self._target.adopt(limit)
+
+    def _is_own(self, limit: float) -> bool:
+        own = not self._gauge or same(self._gauge.own_limit(), limit)
+        return own and self._target.was_given(limit)
+
+    def _open_gauge(self) -> None:
+        """A restart can make the cgroup anew."""
+        if self._gauge and math.isnan(self._gauge.own_limit()):
+            self._close_gauge()
+        if not self._gauge and self._target.folder:
+            with suppress(OSError, UserError):
+                self._gauge = Gauge(self._target.folder)
+
+    def _close_gauge(self) -> None:
+        if self._gauge:
+            self._gauge.close()
+        self._gauge = None
 
     def _open_signals(self, target: Target) -> None:
         host = self._host
@@ -226,10 +256,16 @@ class HostPlant:
             self._sessions.read()
         self._cpu = _Rates(target.counters)
 
-    def _ask(self, millicores: float) -> None:
-        if self._host.control:
-            wanted = min(self.spec.snap(millicores), 1000 * self._target.cores)
-            self._writer.ask(wanted, time.monotonic())
+    def _ask(self, millicores: float) -> bool:
+        """Return whether it was written."""
+        if not self._give_up:
+            return False
+        wanted = min(self.spec.snap(millicores), 1000 * self._target.cores)
+        if not same(wanted, self._writer.limit):
+            self._refresh()  # A write must not hide a change that was made a moment ago.
+        if written := self._writer.ask(wanted, time.monotonic()):
+            self._refresh()
+        return written
 
     def _try(self, what: str, action: Callable[[], _T], otherwise: _T) -> _T:
         try:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,9 @@ class SystemdUnit(Target):
         self._unit, self._path = shown["Id"], shown.get("ControlGroup")
         self.name = f"unit {self._unit}"
         self.instance = f"{boot_id()} {self._unit}"  # runtime properties last until reboot
-        try:
-            self.folder = self._cgroup().folder
-        except TargetGoneError:  # stopped, but its quota can still be restored
-            self.folder = None
+        self.folder: Path | None = None
+        with suppress(TargetGoneError):  # stopped, but its quota can still be restored
+            self._cgroup()
 
     def read(self) -> tuple[float, Status]:
         try:
@@ -65,11 +65,17 @@ class SystemdUnit(Target):
         if ours:
             run_program("systemctl", "daemon-reload")
 
+    def adopt(self, millicores: float) -> None:
+        """If it was written to the cgroup, the next reload would bring our last limit back."""
+        self._set(None if math.isinf(millicores) else millicores / 10)
+
     def _cgroup(self) -> Cgroup:
         self._path = self._path or self._show("ControlGroup").get("ControlGroup")
         if not self._path:
             raise TargetGoneError(f"{self.name} is not running")
-        return Cgroup(Path(self._path))
+        cgroup = Cgroup(Path(self._path))
+        self.folder = cgroup.folder
+        return cgroup
 
     def _set(self, percent: float | None) -> None:
         # Older versions of systemd refuse two decimals, and the oldest refuse one.

@@ -33,6 +33,7 @@ class Target(Protocol):
         least: The least limit that it can safely be given.
         configured: Its limit by its own description, which may not be the one in force.
         cores: Its host's cores, above which a limit gives nothing and may be refused.
+        lag_s: A guess at how long a write takes to be in force, until that has been measured.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Target(Protocol):
     least: float = 0.0
     configured: float = math.inf
     cores: int = os.cpu_count() or 1
+    lag_s: float = 0.0
 
     def read(self) -> tuple[float, Status]:
         """The limit in millicores, infinite if there is none, and how it is known."""
@@ -56,6 +58,14 @@ class Target(Protocol):
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         """Put the limit back. Raises unless it is then in force."""
+
+    def was_given(self, millicores: float) -> bool:
+        """Whether a new limit in its cgroup is one that someone chose for it."""
+        return True
+
+    def adopt(self, millicores: float) -> None:
+        """Leave nothing behind that could later undo this limit, which someone else has set."""
+        return
 
     def close(self) -> None:
         """Release what the target holds open, which for most is nothing."""

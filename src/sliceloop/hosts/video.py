@@ -1,7 +1,10 @@
 """Plays a video load over real sockets: pushed as UDP, or pulled over HTTP."""
 
+import math
 import socket
+import struct
 import time
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Protocol
@@ -13,7 +16,10 @@ from sliceloop.system.signals import Stop
 PACKET_BYTES = 1400
 _UDP_PAYLOAD = PACKET_BYTES - 28
 _UDP_SEGMENT = 103  # linux/udp.h: the kernel cuts one large send into packets
+_SO_ATTACH_FILTER, _SO_TIMESTAMPNS = 26, 35  # asm-generic/socket.h
 _MOST_SEGMENTS = 44
+#: A prime, so that timed packets take every place in a batch.
+_TIMED_EVERY = 23
 _TICK_S = 0.002
 #: After a hold-up, at most this much traffic is made up at once.
 _CATCH_UP_S = 0.01
@@ -33,18 +39,86 @@ class UdpStream:
         family, self._address = _resolve(host, port)
         self._socket = _bound(family, socket.SOCK_DGRAM, interface)
         self._socket.setsockopt(socket.IPPROTO_UDP, _UDP_SEGMENT, _UDP_PAYLOAD)
-        self._zeros = memoryview(bytes(_UDP_PAYLOAD * _MOST_SEGMENTS))
+        self._packets = memoryview(bytearray(_UDP_PAYLOAD * _MOST_SEGMENTS))
 
     def move(self, size: int) -> int:
         packets, sent = size // PACKET_BYTES, 0
         with suppress(BlockingIOError):
             while batch := min(packets - sent, _MOST_SEGMENTS):
-                self._socket.sendto(self._zeros[: batch * _UDP_PAYLOAD], self._address)
+                self._send(batch)
                 sent += batch
         return sent * PACKET_BYTES
 
     def close(self) -> None:
         self._socket.close()
+
+    def _send(self, packets: int) -> None:
+        self._socket.sendto(self._packets[: packets * _UDP_PAYLOAD], self._address)
+
+
+class TimedStream(UdpStream):
+    """Times a sample of its packets, from sending to the kernel's receipt at ``far_end``.
+
+    The kernel drops the other packets there, since reading all would cost as much as forwarding.
+
+    Args:
+        header: What each packet's payload starts with.
+        added: How many bytes longer that payload is at the far end.
+    """
+
+    def __init__(
+        self,
+        address: tuple[str, int],
+        interface: str | None,
+        far_end: socket.socket,
+        header: bytes = b"",
+        added: int = 0,
+    ) -> None:
+        super().__init__(*address, interface)
+        self._packets[:] = header.ljust(_UDP_PAYLOAD, b"\0") * _MOST_SEGMENTS
+        self._far_end, self._count = far_end, 0
+        self._sent: list[int] = []
+        self._received: dict[int, int] = {}
+        # Classic BPF: load the last word, which follows a UDP header, and drop the packet if 0.
+        last_word = 8 + _UDP_PAYLOAD + added - 4
+        steps = [(0x20, 0, 0, last_word), (0x15, 0, 1, 0), (6, 0, 0, 0), (6, 0, 0, 0xFFFF)]
+        code = array("B", b"".join(struct.pack("HBBI", *step) for step in steps))
+        program = struct.pack("HP", len(steps), code.buffer_info()[0])
+        far_end.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+        far_end.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        far_end.setblocking(False)
+
+    def send_from(self, host: str) -> None:
+        self._socket.bind((host, 0))
+
+    def take_delays(self) -> list[float]:
+        """Each timed packet's delay in ms since the last call, infinite if it has not come."""
+        self._receive()
+        sent, self._sent, received, self._received = self._sent, [], self._received, {}
+        first = self._count // _TIMED_EVERY - len(sent) + 1
+        return [(received.get(n, math.inf) - at) / 1e6 for n, at in enumerate(sent, first)]
+
+    def _send(self, packets: int) -> None:
+        self._receive()
+        places = range(-(self._count + 1) % _TIMED_EVERY, packets, _TIMED_EVERY)
+        ends = [(place + 1) * _UDP_PAYLOAD for place in places]
+        for number, end in enumerate(ends, self._count // _TIMED_EVERY + 1):
+            self._packets[end - 4 : end] = number.to_bytes(4)
+        now = time.time_ns()
+        try:
+            super()._send(packets)
+        finally:
+            for end in ends:
+                self._packets[end - 4 : end] = bytes(4)
+        self._count += packets
+        self._sent += [now] * len(ends)
+
+    def _receive(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                packet, ((_, _, stamp),), *_ = self._far_end.recvmsg(2048, 64)
+                seconds, nanoseconds = struct.unpack("ll", stamp)
+                self._received[int.from_bytes(packet[-4:])] = seconds * 10**9 + nanoseconds
 
 
 class HttpStream:

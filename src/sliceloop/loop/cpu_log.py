@@ -17,6 +17,7 @@ LOG = "cpu.csv"
 COLUMNS = (
     *("time_s", "usage_millicores", "throughput_mbps", "requested_millicores", "reward"),
     *("limit_millicores", "offered_mbps", "users", "throttled", "degraded", "stale", "status"),
+    *("peak_millicores", "lag_s"),
 )
 
 
@@ -43,10 +44,13 @@ class CpuLog:
             obs.limit,
         ]
         numbers += [obs.offered, obs.users, obs.throttled]
-        cells = [round(number, 4) if math.isfinite(number) else "" for number in numbers]
         flags = int(self._spec.degraded(obs)), int(obs.stale)
-        self._writer.writerow([*cells, *flags, obs.status])
+        self._writer.writerow([*_cells(*numbers), *flags, obs.status, *_cells(obs.peak, obs.lag_s)])
         self._file.flush()
+
+
+def _cells(*numbers: float) -> list[float | str]:
+    return [round(number, 4) if math.isfinite(number) else "" for number in numbers]
 
 
 @contextmanager

@@ -5,42 +5,55 @@ of them carries this cell's downlink traffic after a lag of its own. All share o
 first-out buffer, and a CPU quota that Linux refills every 100 ms.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sliceloop.core.arrays import Array, Record, inner, kernel
-from sliceloop.core.userplane import CpuCommand, CpuObservation, CpuSpec
+from sliceloop.core.userplane import (
+    CFS_PERIOD_MS,
+    CHECK_MS,
+    CpuCommand,
+    CpuObservation,
+    CpuSpec,
+    coming_use,
+    fast_limit,
+)
 from sliceloop.twin.settings import LikeCells
 from sliceloop.twin.state import BORN, NEVER, SIZE, TAG, TICK, UE, Bearers
 
-_QUOTA_MS = 100
+_CHECKS = CFS_PERIOD_MS // CHECK_MS
 _BIN_MS = 10
 _MOST_LAGS = 200
 _HELD = 1 << 14  # packets of this cell that one plane can hold
 
 _PLANE = np.dtype(
-    [(name, np.int64) for name in ("head", "held", "throttled", "quotas")]
-    + [(name, np.float64) for name in ("quota", "budget", "peak", "admitted", "served")]
+    [(name, np.int64) for name in ("head", "held", "throttled", "quotas", "fast")]
+    + [(name, np.float64) for name in ("limit", "speed", "budget", "admitted", "served")]
+    + [(name, np.float64) for name in ("need", "peak", "asked", "raised", "spent", "billed")]
     + [(name, np.float64) for name in ("reported", "offered", "own", "losing", "owed")]
 )
 _PACKET = np.dtype([("place", np.float64), ("arrival", np.int32, TAG + 1)], align=True)
 
 
 class PlaneState(NamedTuple):
-    """Amounts are bytes.
+    """Amounts are bytes, and CPU time is the bytes that it could forward.
 
     Attributes:
         coming: The other cells' load on each plane, in a ring of 10 ms bins.
-        settings: The cells that each lag stands for, and the buffer.
+        checks: What each plane had spent at the fast path's last few checks.
+        settings: The cells that each lag stands for, the buffer, the limits' top and step, and
+            the overhead.
     """
 
     planes: Array
     held: Array
     coming: Array
     lags: Array
+    checks: Array
     settings: Array
 
 
@@ -52,18 +65,19 @@ class UserPlanes:
         self._rng = np.random.default_rng([seed, 2])
         others, bins = load.like_cells - 1, round(load.spread_s * 1000 / _BIN_MS)
         lags = np.sort(self._rng.integers(1, bins, min(others, _MOST_LAGS), endpoint=True))
+        sizes = load.buffer_mb * 1e6, spec.high, spec.step
         self.state = PlaneState(
             np.zeros(slices, _PLANE),
             np.zeros((slices, _HELD), _PACKET),
             np.zeros((slices, 1 << (bins + 1).bit_length())),
             lags,
-            np.array([others / max(len(lags), 1), load.buffer_mb * 1e6]),
+            np.zeros((slices, _CHECKS)),
+            np.array([others / max(len(lags), 1), *sizes, load.overhead]),
         )
         self._out = np.empty((0, TAG + 1), np.int32)
         self._limits = [spec.high] * slices
         self._asked = deque([self._limits] * spec.delay)
         self._since = 0.0
-        self._quotas, self._peaks = self.state.planes["quota"], self.state.planes["peak"]
         self._begin_period()
 
     def forward(self, link: Bearers, arrivals: Array, start: int, stop: int) -> Array:
@@ -80,30 +94,35 @@ class UserPlanes:
 
     def observe(self, time: float) -> list[CpuObservation]:
         """Report the period that ends at ``time``."""
-        to_mbps, self._since = 8e-6 / (time - self._since), time
-        reports = []
-        for index in range(len(self._limits)):
-            offered, served, throttled = _take_counters(self.state.planes, index)
-            usage = served * to_mbps * self._costs[index]
-            mbps = offered * to_mbps, served * to_mbps
-            reports.append(
-                CpuObservation(time, self._limits[index], usage, *mbps, throttled=throttled)
-            )
+        span_ms, self._since = 1000 * (time - self._since), time
+        reports, to_mbps = [], 8e-3 / span_ms
+        for index, (limit, cost) in enumerate(zip(self._limits, self._costs, strict=True)):
+            spent, offered, served, throttled, peak, raised = _take(self.state.planes, index)
+            amounts = spent * to_mbps * cost, offered * to_mbps, served * to_mbps
+            known: dict[str, Any] = {
+                "throttled": throttled,
+                "peak": peak,
+                "lag_s": self._spec.delay,
+            }
+            reports.append(CpuObservation(time, limit + raised / span_ms, *amounts, **known))
         return reports
 
     def apply(self, commands: Sequence[CpuCommand]) -> None:
-        """Take one limit per slice, which comes into force after the set delay."""
-        self._asked.append([self._spec.snap(command.millicores) for command in commands])
+        """Take one limit per slice. It is in force after the delay; with none, it may be fast."""
+        limits = []
+        for plane, command in zip(self.state.planes, commands, strict=True):
+            plane["fast"] = fast = command.fast and not self._spec.delay
+            wanted = fast_limit(command.millicores, plane["need"]) if fast else command.millicores
+            limits.append(self._spec.snap(wanted))
+        self._asked.append(limits)
         self._limits = self._asked.popleft()
         self._begin_period()
 
     def _begin_period(self) -> None:
         noise = self._rng.lognormal(0, self._load.cost_noise, len(self._limits))
         self._costs = [self._spec.cost * factor for factor in noise.tolist()]
-        for index, (cost, limit) in enumerate(zip(self._costs, self._limits, strict=True)):
-            bytes_per_ms = 125 / cost  # for each millicore
-            self._quotas[index] = bytes_per_ms * limit * _QUOTA_MS
-            self._peaks[index] = bytes_per_ms * self._spec.high
+        self.state.planes["speed"] = [125 / cost for cost in self._costs]  # bytes a ms, a millicore
+        self.state.planes["limit"] = self.state.planes["asked"] = self._limits
 
 
 @kernel
@@ -123,7 +142,9 @@ def forward(
         for s in range(len(state.planes)):
             plane = state.planes[s]
             others = state.coming[s, tti // _BIN_MS & last_bin] / _BIN_MS
-            _work(plane, others, state.settings[1], tti)
+            if tti % CHECK_MS == 0:
+                _check(state, s, tti // CHECK_MS)
+            _work(plane, others, state.settings, tti)
             while plane["held"] and state.held[s, plane["head"]]["place"] <= plane["served"]:
                 count = _emit(out, count, tick, state.held[s, plane["head"]]["arrival"], 1)
                 plane["head"] = (plane["head"] + 1) & (_HELD - 1)
@@ -142,7 +163,9 @@ def _hold(state: PlaneState, s: int, arrival: Array) -> bool:
     plane["own"] += size
     # The buffer is a fluid, so this cell loses the same share of packets as the rest.
     plane["owed"] += plane["losing"]
-    if plane["owed"] >= 1 or plane["held"] == _HELD:
+    alone = state.settings[0] == 0
+    full = alone and plane["admitted"] - plane["served"] + size > state.settings[1]
+    if full or plane["owed"] >= 1 or plane["held"] == _HELD:
         plane["owed"] = max(plane["owed"] - 1, 0)
         return False
     plane["admitted"] += size
@@ -154,22 +177,47 @@ def _hold(state: PlaneState, s: int, arrival: Array) -> bool:
     return True
 
 
+_coming_use, _fast_limit = inner(coming_use), inner(fast_limit)
+
+
 @inner
-def _work(plane: Record, others: float, buffer: float, tti: int) -> None:
+def _check(state: PlaneState, s: int, number: int) -> None:
+    """The fast path. As in Linux, a new limit refills the budget."""
+    plane, checks = state.planes[s], state.checks[s]
+    period = (plane["spent"] - checks[number % _CHECKS]) / plane["speed"] / CFS_PERIOD_MS
+    last = (plane["spent"] - checks[(number - 1) % _CHECKS]) / plane["speed"] / CHECK_MS
+    checks[number % _CHECKS] = plane["spent"]
+    plane["need"], plane["peak"] = _coming_use(period, last), max(plane["peak"], period)
+    high, step = state.settings[2], state.settings[3]
+    more = min(_fast_limit(plane["limit"], plane["need"]), high) - plane["limit"]
+    if plane["fast"] and more > 0:
+        more = step * math.ceil(more / step) if step else more
+        plane["limit"] = min(plane["limit"] + more, high)
+        plane["budget"] = plane["limit"] * plane["speed"] * CFS_PERIOD_MS
+
+
+@inner
+def _work(plane: Record, others: float, settings: Array, tti: int) -> None:
     """One millisecond: take in the other cells' bytes, and forward what the quota allows."""
-    if tti % _QUOTA_MS == 0:
-        plane["budget"] = plane["quota"]
+    buffer, high, overhead = settings[1], settings[2], settings[4]
+    plane["raised"] += plane["limit"] - plane["asked"]
+    if tti % CFS_PERIOD_MS == 0:
+        plane["budget"] = plane["limit"] * plane["speed"] * CFS_PERIOD_MS
         plane["quotas"] += 1
     taken = min(others, max(buffer - plane["admitted"] + plane["served"], 0.0))
     plane["losing"] = 1 - taken / others if taken < others else 0.0
     plane["offered"] += others
     plane["admitted"] += taken
-    served = min(plane["admitted"], plane["served"] + min(plane["budget"], plane["peak"]))
+    served = min(plane["admitted"], plane["served"] + min(plane["budget"], high * plane["speed"]))
     if plane["budget"] > 0:
-        plane["budget"] -= served - plane["served"]
+        waking = overhead * plane["speed"] if served == plane["admitted"] else 0.0
+        spent = min(served - plane["served"] + waking, plane["budget"])
+        plane["budget"] -= spent
+        plane["spent"] += spent
         if plane["budget"] < 1:
             plane["budget"] = 0
-            plane["throttled"] += 1
+    if tti % CFS_PERIOD_MS == CFS_PERIOD_MS - 1:  # Linux counts only a period that ends throttled.
+        plane["throttled"] += plane["budget"] == 0
     plane["served"] = served
 
 
@@ -191,11 +239,13 @@ def _emit(out: Array, row: int, tick: int, arrival: Array, sign: int) -> int:
 
 
 @kernel
-def _take_counters(planes: Array, index: int) -> tuple[float, float, float]:
-    """Bytes offered and served since the last call, and the share of quotas that ran out."""
+def _take(planes: Array, index: int) -> tuple[float, float, float, float, float, float]:
+    """The counters since the last call. What the fast path raised is in millicore-milliseconds."""
     plane = planes[index]
-    throttled = plane["throttled"] / max(plane["quotas"], 1)
-    taken = plane["offered"], plane["served"] - plane["reported"], throttled
-    plane["reported"], plane["offered"] = plane["served"], 0
+    throttled = min(plane["throttled"] / max(plane["quotas"], 1), 1.0)
+    spent, served = plane["spent"] - plane["billed"], plane["served"] - plane["reported"]
+    taken = spent, plane["offered"], served, throttled, plane["peak"], plane["raised"]
+    plane["billed"], plane["reported"] = plane["spent"], plane["served"]
+    plane["offered"] = plane["peak"] = plane["raised"] = 0
     plane["throttled"] = plane["quotas"] = 0
     return taken

@@ -60,10 +60,12 @@ class LikeCells(Config):
             millicores reaches from a nearly idle 50-PRB cell to a full one.
         spread_s: The other cells' lags are drawn up to this. Near zero, all peak together.
         buffer_mb: Beyond this backlog, packets are lost.
+        overhead: Millicores that waking costs a plane, whenever it has no backlog.
         cost_noise: The relative deviation of each second's CPU cost per byte.
     """
 
     like_cells: int = Field(default=200, ge=1, le=100_000)
     spread_s: float = Field(default=20.0, ge=0.02, le=600)
     buffer_mb: float = Field(default=16.0, gt=0)
+    overhead: float = Field(default=0, ge=0, le=1000)
     cost_noise: float = Field(default=0.07, ge=0, le=0.3)

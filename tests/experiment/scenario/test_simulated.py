@@ -4,20 +4,15 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import polars as pl
 import pytest
 
 import sliceloop
-from sliceloop.core.cell import Cell
-from sliceloop.core.radio import Command, Observation
 from sliceloop.core.userplane import CpuObservation
-from sliceloop.cpu.baselines import Static
+from sliceloop.experiment.scenario.build import cpu_controller
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import run_simulated
 from sliceloop.kpi.read import read_log
-from sliceloop.kpi.schema import Kpi
-from sliceloop.loop.joint import Occupancy, WithHeadroom
 
 CELL = "[[cells]]\nusers = [1, 1, 1]\n"
 
@@ -55,13 +50,21 @@ def test_equal_controllers_get_equal_results_and_cells_differ():
     assert arms["a"]["cells"]["cell-1"]["score"] != arms["a"]["cells"]["cell-2"]["score"]
 
 
-def test_a_slice_has_its_cpu_headroom_only_while_it_has_a_ue():
-    occupancy = Occupancy(3)
-    cpu = WithHeadroom(Static(100), occupancy, 1, headroom=2)
-    assert [cpu.decide(CpuObservation(1, 100, 50), 1).millicores for _ in range(3)][-1] == 100
-    seen = Observation(1, Cell(), np.arange(2), np.ones((2, len(Kpi))), np.array([1, 2]), None)
-    occupancy(seen, Command())
-    assert cpu.decide(CpuObservation(2, 100, 50), 2).millicores == 200
+def test_a_delay_sla_sets_cpu_headroom_unless_a_factor_is_given():
+    def asked(cpu, joint=True, **robots):
+        slices = {"robots": {"downlink": {"delay_ms": 30}, **robots}, "rest": {}}
+        cells = [{"ues": [{"slice": "rest", "traffic": "download"}]}]
+        chosen = {"cpu": cpu, "joint": joint}
+        scenario = Scenario(slices=slices, cells=cells, controllers=chosen)
+        seen = CpuObservation(1, 4000, 100, peak=300)
+        controllers = [cpu_controller(scenario, index) for index in (0, 1)]
+        return [[one.decide(seen, 1).millicores for _ in range(3)][-1] for one in controllers]
+
+    # A packet may wait 10 ms of each 100, so nine tenths of the peak's excess are covered.
+    assert asked("load") == pytest.approx([280, 100])
+    assert asked("load", headroom=2) == pytest.approx([200, 100])
+    assert asked("load", joint=False) == pytest.approx([100, 100])
+    assert asked("static,millicores=100") == [100, 100]
 
 
 def test_a_file_finds_its_traces_and_classes_beside_itself(cli, tmp_path):

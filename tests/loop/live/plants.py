@@ -82,7 +82,7 @@ class Radio(_Plant):
 
 
 class Host(_Plant):
-    spec = CpuSpec(low=20, high=1000)
+    spec, state = CpuSpec(low=20, high=1000), "controlling"
 
     def report(self):
         return CpuObservation(self.time, 1000, 300)

@@ -139,6 +139,7 @@ def test_the_view_and_the_metrics_use_the_cells_own_names_and_shares(tmp_path, c
         'sliceloop_sla_state{clause="downlink_rate",node="gnb",slice="web",state="violated"} 1.0',
         'sliceloop_sla_seconds_total{node="gnb",slice="web",state="violated"} 1.0',
         'sliceloop_cpu_millicores{node="web",state="asked"} 70.0',
+        'sliceloop_cpu_state{node="web",state="controlling"} 1.0',
     ):
         assert expected in screen.get() + text
     assert "mmtc" not in screen.get()

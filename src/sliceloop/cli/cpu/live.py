@@ -58,6 +58,10 @@ def _host(
         ),
     ] = False,
     period: Annotated[float, typer.Option(help="Seconds between decisions.")] = 1.0,
+    watch: Annotated[int, typer.Option(help="Periods to watch before the first cut.")] = 10,
+    cut: Annotated[
+        float, typer.Option(help="The share by which a limit may go below those lately tried.")
+    ] = 0.3,
     control: Annotated[
         bool, typer.Option("--control", help="Set limits. Without this, only observe.")
     ] = False,
@@ -82,6 +86,9 @@ def run(
         bool, typer.Option("--learn", help="Let a PPO policy go on learning, and save it.")
     ] = False,
     beta: options.Beta = 0.01,
+    wait_ms: Annotated[
+        float | None, typer.Option(help="Add headroom, so that work waits no longer for CPU.")
+    ] = None,
     floor: options.Floor = None,
     low: options.Low = None,
     high: Annotated[
@@ -93,11 +100,15 @@ def run(
     ] = None,
     safe_range: options.SafeRange = None,
     step: options.Step = 0,
-    start: Annotated[float | None, typer.Option(help="The first limit.  [default: --high]")] = None,
+    start: Annotated[
+        float | None, typer.Option(help="The first limit, with no watch.  [default: --high]")
+    ] = None,
     cost: Annotated[
         float, typer.Option(help="Nominal millicores per Mbps, for load, ppo and the reward.")
     ] = 1.3,
-    delay: Annotated[int, typer.Option(help="Periods before a new limit is in force.")] = 0,
+    delay: Annotated[
+        int, typer.Option(help="Periods before a new limit is in force, if more than is measured.")
+    ] = 0,
     seconds: Annotated[float | None, typer.Option(help="[default: until Ctrl-C]")] = None,
     seed: Seed = 0,
     metrics: Metrics = None,
@@ -107,14 +118,22 @@ def run(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Size a real process's CPU limit each second. Its original limit returns on exit."""
+    """Size a real process's CPU limit as its load changes. Its original limit returns on exit."""
     from sliceloop.core.userplane import CpuSpec
     from sliceloop.experiment.cpu.live import KIND, CpuRun
 
     limits, suggested = options.limit_range(low, high, safe_range)
     preset = CpuRun(
         host=host,
-        spec=CpuSpec(beta=beta, floor_mbps=floor, step=step, cost=cost, delay=delay, **limits),
+        spec=CpuSpec(
+            beta=beta,
+            floor_mbps=floor,
+            step=step,
+            cost=cost,
+            delay=delay,
+            wait_ms=wait_ms,
+            **limits,
+        ),
         controller=controller,
         setting=setting,
         learn=learn,

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from sliceloop.experiment.scenario.stacks import on_stack, reported_kpis, stack_
 from sliceloop.files.days import recording_day
 from sliceloop.files.labels import MANIFEST, labelled_files
 from sliceloop.loop.controller import SliceController
-from sliceloop.loop.joint import JointController, Occupancy, WithHeadroom
+from sliceloop.loop.joint import JointController
 from sliceloop.prb.load import configure, load_policy
 from sliceloop.prb.timetable import is_timetable
 from sliceloop.traffic.library import Library, TraceLibrary, draw_users, open_library
@@ -113,24 +113,21 @@ def build_controller(scenario: Scenario, twin: Twin) -> JointController:
         moves=cell.sliced,
         subscribed=frozenset(imsi for imsi, ue in subscribed if ue.home is not None),
     )
-    radio, occupancy = on_stack(scenario, cell, radio), Occupancy(len(cell.slices))
+    radio = on_stack(scenario, cell, radio)
     planes = range(len(cell.slices)) if isinstance(scenario.user_plane, TwinPlanes) else ()
-    return JointController(
-        radio, [cpu_controller(scenario, i, occupancy) for i in planes], occupancy
-    )
+    return JointController(radio, [cpu_controller(scenario, i) for i in planes])
 
 
-def cpu_controller(scenario: Scenario, index: int, occupancy: Occupancy) -> CpuController:
+def cpu_controller(scenario: Scenario, index: int) -> CpuController:
     """A fresh controller for one slice's user plane, on the twin or on a testbed."""
     chosen, slices = scenario.controllers, scenario.shape().slices
     setting = scenario.per_slice(chosen.cpu_setting)[index]
     seed = len(slices) * scenario.seed + index
     controller = load_cpu_controller(chosen.cpu, scenario.cpu_spec(index), seed, setting)
-    if offset := scenario.per_slice(chosen.cpu_offset)[index]:
-        controller = _Offset(controller, offset)
+    offset, factor = scenario.per_slice(chosen.cpu_offset)[index] or 0, 1.0
     if chosen.joint and not str(chosen.cpu).startswith("static"):
-        return WithHeadroom(controller, occupancy, index, slices[index].headroom)
-    return controller
+        factor = slices[index].headroom or 1
+    return _Scaled(controller, offset, factor) if offset or factor != 1 else controller
 
 
 def library_of(plan: CellPlan) -> Library:
@@ -176,9 +173,11 @@ def _check_placeable(traffic: Source, cell: Cell) -> None:
 
 
 @dataclass
-class _Offset:
+class _Scaled:
     controller: CpuController
-    millicores: float
+    offset: float
+    factor: float
 
     def decide(self, observation: CpuObservation, now: float) -> CpuCommand:
-        return CpuCommand(self.controller.decide(observation, now).millicores + self.millicores)
+        command = self.controller.decide(observation, now)
+        return replace(command, millicores=(command.millicores + self.offset) * self.factor)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.userplane import CpuController, CpuSpec, CpuWatcher
@@ -16,10 +16,6 @@ from sliceloop.loop.live.base import CpuPlant, LiveConfig, UserPlane
 from sliceloop.loop.live.run import LiveRun, Monitor, Stack
 from sliceloop.system.plugins import Spec, is_plugin
 from sliceloop.system.signals import Stop
-
-if TYPE_CHECKING:
-    from sliceloop.core.radio import Watcher
-    from sliceloop.loop.joint import Occupancy
 
 
 class RunFailedError(UserError):
@@ -73,14 +69,9 @@ def record_on_testbed(
     if isinstance(radio, TwinRadio):
         raise UserError("the scenario's radio plant is the twin; use run_simulated")
     config = _config(scenario).changed(control=control, metrics=metrics)
-    watchers: list[Watcher] = []
     planes = []
     if isinstance(table, HostPlanes):
-        from sliceloop.loop.joint import Occupancy
-
-        watchers.append(occupancy := Occupancy(len(scenario.shape().slices)))
-        for name in table.hosts:
-            planes.append(_user_plane(scenario, table, name, control, occupancy, cpu_watchers))
+        planes = [_user_plane(scenario, table, name, control, cpu_watchers) for name in table.hosts]
     cells = [(name, scenario.shape(plan)) for name, plan in scenario.each_cell()]
     plants = () if isinstance(radio, NoRadio) else radio.connect(cells, control)
     stack = Stack(kind, plants, {}, planes, scenario.record_of(), scenario.inputs())
@@ -89,7 +80,7 @@ def record_on_testbed(
     if plants:
         files = SlaFiles(scenario, config, live.promises)
         monitors = [*monitors, lambda _: nullcontext(files)]
-    if failures := live.run(watchers, monitors)["failures"]:
+    if failures := live.run(monitors=monitors)["failures"]:
         raise RunFailedError(live.folder, failures)
     return live.folder
 
@@ -105,11 +96,10 @@ def check_live(scenario: Scenario) -> None:
         guard.check(Stop())
     if isinstance(scenario.user_plane, HostPlanes):
         from sliceloop.experiment.scenario.build import cpu_controller
-        from sliceloop.loop.joint import Occupancy
 
         cell = scenario.shape()
         for name in scenario.user_plane.hosts:
-            cpu_controller(scenario, cell.index(name), Occupancy(len(cell.slices)))
+            cpu_controller(scenario, cell.index(name))
 
 
 def _config(scenario: Scenario) -> LiveConfig:
@@ -133,7 +123,6 @@ def _user_plane(
     table: HostPlanes,
     name: str,
     control: bool,
-    occupancy: "Occupancy",
     watchers: Sequence[CpuWatcher],
 ) -> UserPlane:
     from sliceloop.experiment.scenario.build import cpu_controller
@@ -153,8 +142,8 @@ def _user_plane(
 
     def make(cpu: Spec, limits: CpuSpec) -> CpuController:
         known = table.changed(limits=Limits(**limits.model_dump()))
-        own = scenario.changed(user_plane=known, cpu=cpu, joint=chosen.joint and not alone)
-        return cpu_controller(own, index, occupancy)
+        own = scenario.changed(user_plane=known, cpu=cpu)
+        return cpu_controller(own, index)
 
     return UserPlane(name, plant, host.period_s, chosen.cpu, make, watchers)
 

@@ -118,7 +118,7 @@ class Controllers(Config):
     """Each is a name with any settings, an object, a class or a function.
 
     Attributes:
-        joint: Whether a slice's CPU limit gets its ``headroom`` while the slice has UEs.
+        joint: Whether a slice's CPU limit gets the headroom that its delay SLA calls for.
         cpu_setting: For each slice, a baseline's one setting, such as ``static``'s millicores.
         cpu_offset: For each slice, millicores added to what the controller asks.
         cpu_learn: On a testbed, whether a PPO controller goes on learning.
@@ -328,8 +328,10 @@ class Scenario(Config):
 
     def cpu_spec(self, index: int) -> CpuSpec:
         """The limits and the target of one slice's user plane."""
-        beta, limits = self.shape().slices[index].beta, self.user_plane.limits
-        return limits if beta is None else limits.changed(beta=beta)
+        one, limits = self.shape().slices[index], self.user_plane.limits
+        if self.controllers.joint and one.cpu_wait_ms and not limits.wait_ms:
+            limits = limits.changed(wait_ms=one.cpu_wait_ms)
+        return limits if one.beta is None else limits.changed(beta=one.beta)
 
     def inputs(self) -> list[Path]:
         """Every file that a run of it reads, the user's own code included."""

@@ -167,6 +167,10 @@ class CpuPlant(Protocol):
     def counts(self) -> Counter[str]: ...
 
     @property
+    def state(self) -> str:
+        """One of ``PLANE_STATES``."""
+
+    @property
     def stop(self) -> Callable[[], None]: ...
 
     def __enter__(self) -> object: ...

@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 
 from sliceloop.core.radio import Command, Observation
 from sliceloop.core.slices import UNKNOWN
+from sliceloop.core.userplane import PLANE_STATES
 from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.loop.live.cell import DECISION_EDGES, LiveCell, slice_name
 from sliceloop.loop.live.plane import LivePlane
@@ -34,7 +35,13 @@ _GAUGES = {
     "class_ues": ("UEs of a predicted class.", ("class",)),
     "split_rbgs": ("RBGs in force, and asked for.", ("slice", "state")),
     "share": ("A slice's bounds, in force and asked for.", ("slice", "bound", "state")),
-    "cpu_millicores": ("A user plane's usage, and its limit applied and asked.", ("state",)),
+    "cpu_millicores": (
+        "A user plane's usage and peak, and its limit applied and asked.",
+        ("state",),
+    ),
+    "cpu_state": ("1 for what a CPU loop is doing.", ("state",)),
+    "cpu_throttled_ratio": ("The share of CFS periods in which the quota ran out.", ()),
+    "cpu_lag_seconds": ("How long a new CPU limit takes to be in force.", ()),
     "sla_state": ("1 for the state of an SLA's clause.", ("slice", "clause", "state")),
     "kpi_age_seconds": ("Since the last report.", ()),
     "kpi_mean": ("A KPI's mean over a slice's UEs in the last period.", ("slice", "kpi")),
@@ -66,9 +73,13 @@ class _Loops(Collector):
             for event, count in loop.counts.items():
                 events.add_metric([loop.name, event.replace(" ", "_")], count)
         for plane in self._planes:
+            for state in PLANE_STATES:
+                gauges["cpu_state"].add_metric([plane.name, state], state == plane.plant.state)
             for obs, sent in filter(None, [plane.latest]):
+                gauges["cpu_throttled_ratio"].add_metric([plane.name], obs.throttled)
+                gauges["cpu_lag_seconds"].add_metric([plane.name], obs.lag_s)
                 limits = {"used": obs.usage, "applied": obs.limit, "asked": sent.millicores}
-                for state, millicores in limits.items():
+                for state, millicores in (limits | {"peak": obs.peak}).items():
                     gauges["cpu_millicores"].add_metric([plane.name, state], millicores)
         for cell in self._cells:
             node = [cell.name]

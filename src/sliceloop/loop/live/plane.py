@@ -24,6 +24,14 @@ from sliceloop.loop.runner import run_loop
 
 log = logging.getLogger(__name__)
 
+_DOING = {
+    "observing": "would ask for {:.0f}",
+    "watching": "watching before it cuts to {:.0f}",
+    "controlling": "asking for {:.0f}",
+    "yielded": "only observing, since someone else set that limit",
+    "lost": "a signal is lost, or a write failed",
+}
+
 
 def cpu_guard(plane: UserPlane, control: bool) -> Guard:
     load = partial(load_cpu_controller, spec=CpuSpec())
@@ -68,12 +76,27 @@ class LivePlane:
         counts = Counter(dict(self.plant.counts) | dict(self.guard.counts))
         return counts + Counter({UNRECORDED: self._unrecorded})
 
+    def describe(self) -> str:
+        """The last period, and what the loop is doing about it, in one line."""
+        if self.latest is None:
+            return "measuring"
+        (obs, sent), state = self.latest, self.plant.state
+        used = f"{obs.usage:.0f} millicores used" if obs.usage >= 0 else "usage unknown"
+        limit = f"a limit of {obs.limit:.0f}" if obs.limit < math.inf else "no limit"
+        doing = _DOING[state].format(self.plant.spec.snap(sent.millicores))
+        if state == "controlling" and sent.fast and obs.has_fast_path:
+            doing += f", and the fast path's raises: {self.counts['fast raises']} so far"
+        elif state == "controlling" and obs.lag_s >= 0.1:
+            doing += f", which takes {obs.lag_s:.1f} s"
+        return f"{used}, under {limit}; {doing}"
+
     def summary(self) -> dict[str, Any]:
         """``controller_millicores`` is the loop's own thread, and any ``systemctl`` that it ran."""
         return {
             "target": self.plant.name,
             **vars(self.tally.result()),
             **self.plant.spec.model_dump(include={"low", "high"}),
+            "state": self.plant.state,
             "controller_millicores": self._own_millicores,
             "counts": dict(self.counts),
             "controller_error": self.guard.fault or None,
@@ -88,11 +111,13 @@ class LivePlane:
             log.error(message, self._file.path, extra={"event": "unrecorded"})
 
 
-def _checked_limit(controller: CpuController, observation: CpuObservation, now: float) -> float:
-    millicores = controller.decide(observation, now).millicores
-    if not millicores >= 0:
-        raise UserError(f"decide returned {millicores:g}; return millicores, from 0 up")
-    return millicores
+def _checked_limit(
+    controller: CpuController, observation: CpuObservation, now: float
+) -> CpuCommand:
+    command = controller.decide(observation, now)
+    if not command.millicores >= 0:
+        raise UserError(f"decide returned {command.millicores:g}; return millicores, from 0 up")
+    return command
 
 
 def _cpu_seconds() -> float:

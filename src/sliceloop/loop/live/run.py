@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.025
+_PLANES_TICK_S = 0.2  # User planes record themselves, and each waking costs CPU.
 _YIELD_S = 0.1
 
 
@@ -245,7 +246,7 @@ class LiveRun:
         """Record, and pass on a request to stop, until every thread has ended."""
         end = time.monotonic() + (self.config.seconds or math.inf)
         while self.threads:
-            time.sleep(_TICK_S)
+            time.sleep(_TICK_S if self.stack.plants else _PLANES_TICK_S)
             if time.monotonic() >= end and not self.stop.asked:
                 self._ended = "time"
                 self.stop()

@@ -51,6 +51,8 @@ def _status(live: "LiveRun") -> dict[str, Any]:
             name: [one.state, str(one), cell.watch.figures(name).get("violation_share")]
             for name, one in cell.slas.items()
         }
+    for plane in live.planes:
+        loops[plane.name]["cpu"] = plane.describe()
     changes = live.promises.changes
     return {
         "time": time.time(),

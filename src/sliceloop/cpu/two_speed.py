@@ -1,0 +1,115 @@
+"""The default controller, and the headroom that a delay SLA adds to any controller."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median
+
+from sliceloop.core.userplane import (
+    CFS_PERIOD_MS,
+    CHECK_MS,
+    CpuCommand,
+    CpuController,
+    CpuObservation,
+    CpuSpec,
+)
+from sliceloop.cpu.conformal import Conformal, DemandForecast
+
+#: Periods of history, from which a margin for another delay is learnt at once.
+_HISTORY = 120
+#: A throttled peak hides its true size, which is guessed at this many times what was seen.
+_HIDDEN_PEAK = 1.25
+
+
+class TwoSpeed:
+    """Asks for a usual second's need where a fast path covers the rest, and else for a margin.
+
+    With a fast path, the limit is the forecast of usage times the usual ratio of a second's busiest
+    CFS period to its mean. Without, it is ``Conformal``'s, for the delay that writes really have.
+    """
+
+    _SPARE = 1.1
+    _USUAL = 15
+    #: With no fast path, the least limit as a multiple of recent usage, when β is near 0.
+    _LEAST = 1.2
+
+    def __init__(self, spec: CpuSpec, fast: bool = True) -> None:
+        self._spec, self._fast = spec, fast
+        self._history: deque[CpuObservation] = deque(maxlen=_HISTORY)
+        self._conformal: Conformal | None = None
+        self._usage = DemandForecast(1)
+        self._ratios: deque[float] = deque(maxlen=self._USUAL)
+        self._delay, self._throttled = spec.delay, 0.0
+
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        if self._fast and obs.has_fast_path and not obs.stale:
+            self._conformal, command = None, self._usual(obs)
+        else:
+            command = self._with_margin(obs, now)
+        self._history.append(obs)
+        return command
+
+    def _usual(self, obs: CpuObservation) -> CpuCommand:
+        if obs.usage > 0:
+            self._ratios.append(max(obs.peak / obs.usage, 1))
+        # Throttling that the fast path did not prevent buys more room for a few periods.
+        self._throttled = min(0.7 * self._throttled + obs.throttled, 1)
+        forecast, _ = self._usage.update(obs.usage)
+        headroom = median(self._ratios or [1]) * (self._SPARE + self._throttled)
+        return CpuCommand(forecast * headroom, fast=True)
+
+    def _with_margin(self, obs: CpuObservation, now: float) -> CpuCommand:
+        delay, history = self._spec.delay, self._history
+        if obs.lag_s > 0 and history and (period := obs.time - history[-1].time) > 0:
+            delay = min(max(delay, math.ceil(obs.lag_s / period - 0.25)), 60)
+        if self._conformal is None or delay != self._delay:
+            self._conformal, self._delay = Conformal(self._spec.changed(delay=delay)), delay
+            for past in history:
+                self._conformal.decide(past, past.time)
+        command = self._conformal.decide(obs, now)
+        if obs.stale or not obs.peak > 0:
+            return command
+        # A short, calm history makes a margin too thin, and one miss can swell it for minutes.
+        seen = [*history, obs]
+        least = min(one.usage for one in seen[-3:]) * (self._LEAST - 2 * self._spec.beta)
+        calm = [b.peak for a, b in pairwise(seen) if a.throttled + b.throttled == 0 < b.peak]
+        most = max(_HIDDEN_PEAK * max(calm), 2 * obs.peak) if calm else math.inf
+        return CpuCommand(min(max(command.millicores, least), math.inf if obs.throttled else most))
+
+
+@dataclass
+class WithFastPath:
+    """Any controller, with the plant's fast path."""
+
+    controller: CpuController
+
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        return replace(self.controller.decide(obs, now), fast=True)
+
+
+class WithHeadroom:
+    """Adds what keeps packets from waiting over ``spec.wait_ms`` for CPU.
+
+    Suppose that need jumps J above the limit, and that relief takes R ms: a fast path's reaction,
+    or else a CFS period. A spare S runs out after ``CFS_PERIOD_MS × S / J`` ms, and packets wait
+    for the rest of R. So S is ``J × (R - wait_ms) / CFS_PERIOD_MS``, for the greatest recent J.
+    """
+
+    _JUMPS = 200
+
+    def __init__(self, controller: CpuController, spec: CpuSpec) -> None:
+        self._controller, self._wait_ms = controller, spec.wait_ms or math.inf
+        self._asked: deque[float] = deque(maxlen=spec.delay + 1)
+        self._jumps = deque([0.0], maxlen=self._JUMPS)
+
+    def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
+        command = self._controller.decide(obs, now)
+        fast = command.fast and obs.has_fast_path
+        if self._asked and (peak := obs.peak if obs.peak >= 0 else obs.usage) >= 0:
+            peak *= _HIDDEN_PEAK if obs.throttled > 0 and not fast else 1
+            self._jumps.append(max(peak - self._asked[0], 0))
+        self._asked.append(command.millicores)
+        relief_ms = CHECK_MS + 1000 * obs.lag_s if fast else CFS_PERIOD_MS
+        spare = max(self._jumps) * max(relief_ms - self._wait_ms, 0) / CFS_PERIOD_MS
+        return replace(command, millicores=command.millicores + spare)
