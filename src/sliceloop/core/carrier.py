@@ -23,17 +23,19 @@ class Carrier(Config):
     """An LTE cell schedules as SCOPE does, and an NR cell as OCUDU. The default is TRACTOR+'s.
 
     Attributes:
-        prbs: 6, 15, 25, 50, 75 or 100 for LTE; 11 to 275 for NR.
+        prbs: The cell's width: 6, 15, 25, 50, 75 or 100 for LTE; 11 to 275 for NR.
         radio: ``nr15`` and ``nr30`` are NR at 15 and 30 kHz subcarrier spacing.
         sharing: Whether a slice's unused PRBs go to the others, which makes a split a set of
             minimums. By default NR cells share, as OCUDU does, and LTE cells do not, as SCOPE.
         period_ms: Time between KPI reports, and so between decisions.
-        tdd: ``fdd``, or the slots' repeating pattern: D for downlink, U for uplink, and S for a
-            slot with ``special_symbols`` downlink symbols. This and the rest are for NR only,
-            and their defaults are OCUDU's.
-        modulation: The MCS table of both links, and so what each CQI is worth.
+        tdd: ``fdd``, or the slots' repeating pattern of up to 80 letters: D for downlink, U for
+            uplink and S for special. By default ``DDDDDDSUUU`` on ``nr30``, and else ``fdd``. This
+            and the rest are for NR only, and their defaults are OCUDU's.
+        special_symbols: The downlink symbols of an S slot.
+        modulation: The MCS table of both links. By default ``qam256``, in which a CQI is worth
+            more.
         layers: The downlink's MIMO layers. The uplink has one.
-        bler: The share of blocks that fail and are sent again.
+        bler: The share of blocks that fail and are sent again: by default 0.01.
     """
 
     prbs: int = Field(default=50, ge=1, le=275)

@@ -38,6 +38,7 @@ class Cell(Carrier):
     (3, 6, 8)
 
     Attributes:
+        slices: In the order of every split and slice index.
         sliced: False is no slicing: all UEs share the whole cell, and ``slices`` only say where
             their service is counted.
     """

@@ -20,14 +20,17 @@ class Observation:
 
     Attributes:
         time: Seconds at the period's end, on the plant's own rising clock.
+        cell: Its carrier, and its slices with their SLAs.
         ues: A stable id per UE: the IMSI where the plant reports one.
-        kpis: Shape (UEs, 31), columns as in ``sliceloop.kpi.schema.Kpi``. NaN is missing.
-        slices: The index in ``cell.slices`` of the slice that each UE is in, or ``UNKNOWN``.
+        kpis: Shape (UEs, 31), with a column for each ``Kpi``. NaN is missing.
+        slices: The index in ``cell.slices`` of the slice that each UE is in, or -1 if unknown.
         split: The RBGs per slice now in force, or None if they are unknown or make no split.
-        status: How ``split`` and ``shares`` are known.
+        status: Whether ``split`` and ``shares`` were read back (``applied``), only
+            ``acknowledged``, or are ``unconfirmed``.
         labels: Each UE's true class in ``cell.classes``, if known. For scoring, not deciding.
-        service: Shape (UEs, fields of ``Service``): what KPIs hide. A base station has
-            NaN for what it does not report, or None.
+        service: Shape (UEs, 7): the downlink's packets offered, dropped, late and delivered, the
+            bytes delivered, and the sum and the maximum of the delays in ms. A base station has NaN
+            for what it does not report, or None.
         pending: Commands sent but not yet seen in effect, in words.
         shares: Each slice's least and greatest share now in force, where the plant has such.
         homes: The slice that each UE belongs in, where the plant knows it. Service counts there.

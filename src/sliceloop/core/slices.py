@@ -91,7 +91,7 @@ class Sla(Config):
 
     Attributes:
         mbps: The rate that the slice as a whole is guaranteed.
-        delay_ms: A packet's deadline.
+        delay_ms: A packet's deadline. Without one, a packet counts as late after 50 ms.
         reliability: The share of packets that must meet the deadline.
     """
 
@@ -115,10 +115,17 @@ class Slice(Config):
     15.0
 
     Attributes:
-        classes: The traffic classes whose UEs a classifier moves here. Any name but those
-            in ``CLASSES`` is a class of the user's own.
+        name: In a file, the name of its table.
+        snssai: ``SST`` or ``SST:SD``. An SD of six characters is hexadecimal, as cores write it,
+            and so is one with ``0x``. A shorter one is decimal. Six decimal digits with no leading
+            zero are refused as ambiguous.
+        classes: The traffic classes whose UEs a classifier moves here: ``mmtc``, ``urllc``,
+            ``embb``, ``ctrl`` (idle), or any name of your own.
+        downlink: Its SLA on the downlink.
+        uplink: Its SLA on the uplink.
         priority: When not all SLAs fit, 1 yields last.
-        min_share: Its minimum as configured in the base station, and likewise ``max_share``.
+        min_share: Its minimum, as configured in the base station.
+        max_share: Its maximum, likewise.
         dedicated_share: The part of its minimum that is never lent to another slice.
         scheduler_priority: As configured in the base station, which serves the highest first.
         scheduler: How SCOPE shares the slice among its UEs.

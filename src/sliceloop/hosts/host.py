@@ -22,13 +22,16 @@ class Host(Config):
         unit: A systemd unit.
         container: A Docker container's name or id.
         pod: ``NAMESPACE/POD`` or ``NAMESPACE/POD/CONTAINER``.
-        lower_request: Lets a pod's request fall with its limit, which frees the CPU for other
-            pods. They may then keep it. Otherwise the limit stays above the request.
+        docker_socket: Where Docker listens.
+        kubeconfig: In place of kubectl's own.
+        lower_request: Lets a pod's request fall with its limit, which frees the CPU for other pods.
+            They may then keep it. Otherwise the limit stays above the request.
         tun: The user plane's TUN device, whose counters give throughput and demand.
         tun_pid: A process in the TUN device's network namespace, if that is not ours.
-        elastic: Senders slow down when packets are lost, as TCP and QUIC do. Demand is then
-            hidden while the process is throttled. False suits a constant-rate UDP downlink.
+        elastic: Senders slow down when packets are lost, as TCP and QUIC do. Demand is then hidden
+            while the process is throttled. False suits a constant-rate UDP downlink.
         prometheus: The URL of a metrics page that counts sessions.
+        sessions_metric: The name of that count. The default is Open5GS's.
         mbps_per_session: Each session's target throughput. Sessions times this is the demand,
             wherever no TUN device reveals it.
         capture: A capture that is being written, whose packets give throughput.

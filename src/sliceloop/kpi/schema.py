@@ -4,7 +4,43 @@ from enum import IntEnum
 
 
 class Kpi(IntEnum):
-    """A KPI's column in ``Observation.kpis``. Rates are Mbit/s and buffers are bytes."""
+    """A KPI's column in ``Observation.kpis``. Each is of one UE, over one period.
+
+    Attributes:
+        TIMESTAMP: [Unix ms] The period's end.
+        NUM_UES: [count] The cell's connected UEs.
+        IMSI: The UE's id: its IMSI, or on a 5G stack the id that its reports carry.
+        RNTI: The UE's radio id, which is new at each reconnection.
+        SLICING_ENABLED: [0 or 1] Whether the base station slices.
+        SLICE_ID: The index of the UE's slice. A 5G stack has it only where sliceloop was told it or
+            found it.
+        SLICE_PRB: [PRBs] The size of that slice.
+        POWER_MULTIPLIER: [factor] The scale of the UE's downlink power.
+        SCHEDULING_POLICY: The slice's scheduler: 0 round robin, 1 water-filling, 2 proportional.
+        DL_MCS: [index] The downlink's mean modulation and coding scheme (MCS).
+        DL_N_SAMPLES: [count] Downlink transport blocks, which SCOPE counts several times over.
+        DL_BUFFER: [bytes] The downlink's queue at the period's end.
+        TX_BRATE: [Mbit/s] The radio's downlink rate, with its headers and padding.
+        TX_PKTS: [count] Downlink transport blocks, failed ones included. They are not IP packets.
+        TX_ERRORS: [%] The share of those that failed.
+        DL_CQI: [0 to 15] The channel quality indicator (CQI) that the UE reports.
+        UL_MCS: [index] The uplink's mean MCS.
+        UL_N_SAMPLES: [count] As ``dl_n_samples``, for the uplink.
+        UL_BUFFER: [bytes] The uplink backlog that the UE last reported. SCOPE's stops at 150,000.
+        RX_BRATE: [Mbit/s] The radio's uplink rate, with padding. SCOPE raises any to at least 0.1.
+        RX_PKTS: [count] Uplink transport blocks, failed ones included.
+        RX_ERRORS: [%] The share of those that failed.
+        UL_RSSI: The uplink's signal strength, which SCOPE leaves at 0.
+        UL_SINR: [dB] The uplink's mean ratio of signal to interference and noise.
+        PHR: [dB] The UE's power headroom.
+        SUM_REQUESTED_PRBS: [PRBs] The downlink's requests summed over slots, so waiting data counts
+            repeatedly.
+        SUM_GRANTED_PRBS: [PRBs] The downlink's grants, summed over slots.
+        DL_PMI: [index] The precoding matrix indicator.
+        DL_RI: The rank indicator, which tells how many layers the UE can take.
+        UL_N: The uplink's noise, which is 0 in SCOPE's logs.
+        UL_TURBO_ITERS: [count] The mean iterations of the uplink's turbo decoder.
+    """
 
     TIMESTAMP = 0
     NUM_UES = 1

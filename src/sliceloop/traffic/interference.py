@@ -23,17 +23,22 @@ class Interferer(Config):
     """One interferer, for a lab's radio and for the twin alike.
 
     Attributes:
-        power_db: Its power while on, relative to the wanted signal's over the whole carrier.
-            Only the twin uses it; on a radio, the transmit gain sets the power.
+        waveform: What it sends.
+        link: The link that it disturbs in the twin.
+        power_db: Its power while on, relative to the wanted signal's over the whole carrier. Only
+            the twin uses it; on a radio, the transmit gain sets the power.
         offset_hz: From the carrier's centre: a tone's frequency, a square wave's fundamental, or
             the middle of the band of the others. By default 1 MHz for the first two, else zero.
         bandwidth_hz: The band that a chirp sweeps or noise fills.
         sweep_ms: The time of one upward sweep of a chirp.
+        pulse_ms: The period of its pulses.
         duty: The share of every ``pulse_ms`` for which it is on.
-        samples: For the ``samples`` waveform: a SigMF recording, a complex ``.npy`` array or raw
-            complex float32, played in a loop.
+        samples: For the ``samples`` waveform: a SigMF recording or archive of any sample type, a
+            complex ``.npy`` array or raw ``.cf32``, played in a loop.
         sample_rate_hz: By default a SigMF recording's own, and else 15.36 MHz, as for 50 PRBs.
-        start_s: When it comes on in the twin, and ``stop_s`` when it goes off.
+        start_s: When it comes on in the twin.
+        stop_s: When it goes off there, if ever.
+        seed: Fixes its noise.
     """
 
     waveform: Waveform = "noise"

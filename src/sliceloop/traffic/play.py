@@ -37,20 +37,27 @@ class Phase(Config):
     """From ``start_s`` after it joins, a UE plays this until its next phase.
 
     Attributes:
-        play: A built-in application, a trace or capture, ``constant``, ``poisson``, ``tcp``,
-            ``dash`` or ``rates``.
+        play: A built-in application (``video``, ``download``, ``browsing``, ``call``,
+            ``background``), a trace or capture, ``constant``, ``poisson``, ``tcp``, ``dash`` or
+            ``rates``.
+        start_s: When it starts.
         true_class: The class to score it as, in place of its own.
-        mbps: The IP rate of ``constant`` or ``poisson``, in packets of ``packet_bytes``.
+        mbps: The IP rate of ``constant`` or ``poisson``.
+        packet_bytes: Their packets' size at the IP layer, or the largest of ``rates``.
+        direction: The link of ``constant``, ``poisson`` or ``tcp``.
         rtt_ms: The round trip between the base station and the server.
         flows: How many TCP connections run side by side.
         megabytes: The size of a ``tcp`` transfer. Without it, each flow has no end.
-        every_s: The mean time between such transfers, which start at random. Without it, each
-            flow makes one.
-        on_s: The mean time for which a ``tcp`` flow sends, and ``off_s`` for which it then rests.
+        every_s: The mean time between such transfers, which start at random. Without it, each flow
+            makes one.
+        on_s: The mean of the random times for which a ``tcp`` flow sends.
+        off_s: The mean time for which it then rests.
         bitrates_mbps: Those among which ``dash`` chooses.
         react: Whether a trace's bursts are replayed as TCP transfers.
-        rates: A file of rates on the scenario's clock, which ``scale`` multiplies.
+        rates: The file of ``rates``, on the scenario's clock.
+        scale: Multiplies those rates.
         burst_bytes: The mean size of their downlink bursts. Without it, packets are evenly spaced.
+        uplink_burst_bytes: The same for the uplink.
     """
 
     play: str

@@ -16,21 +16,25 @@ class TwinSettings(Config):
     """How a cell is simulated.
 
     Attributes:
-        channel: ``testbed``, ``fading``, ``cqi1`` to ``cqi15``, a ``time_s,cqi`` file, a KPI log,
-            or a folder of such files from which each UE draws a stretch.
-        capacity: What each downlink grant carries, as a multiple of what its CQI would give.
-        mask_order: On LTE, the slices from the first RBG on, if not in their own order.
-        uplink_sinr_db: The uplink's SINR, if it is not to follow each UE's CQI.
-        split: The split to start from, if not the cell's.
+        channel: ``testbed`` draws each UE's CQI from 6 to 9, and ``fading`` adds slow shadowing. Or
+            ``cqi1`` to ``cqi15``, a file of CQIs, a KPI log, or a folder of such files from which
+            each UE draws a stretch.
+        capacity: Multiplies what each downlink grant carries. Controllers are not told of it.
+        mask_order: On LTE, the slices from the first RBG on, if not in their own order. ColO-RAN's
+            is ``embb``, ``mmtc``, ``urllc``.
+        uplink_sinr_db: The uplink's SINR. By default it is as good as the downlink on NR; on LTE it
+            is 33 dB, and falls below CQI 6.
+        interferers: Sources of RF interference.
+        split: Each slice's RBGs at the start, if not the cell's.
         command_delay_ms: From a command to its effect. By default as measured: 6 ms on OCUDU; on
             SCOPE 13 to 265 ms by the seed, and 500 ms for a move.
-        queue_packets: The RLC queue's limit for each UE and direction. By default 128 on SCOPE,
-            and 16,384 on OCUDU, which also stops at 6.17 MB.
-        request_period_ms: How often a UE may ask for an uplink grant. By default 20 on OCUDU and
-            40 on SCOPE. TRACTOR's logs from Colosseum fit 20.
-        uplink: Turn it off to save time where only the downlink matters; its KPIs go missing.
-            It stays on for TCP and for an uplink SLA.
-        record_packets: Keep each downlink packet's delay for ``take_packets``.
+        queue_packets: The RLC queue's limit for each UE and direction. By default 128 on SCOPE, and
+            16,384 on OCUDU, which also stops at 6.17 MB.
+        request_period_ms: How often a UE may ask for an uplink grant. By default 20 on OCUDU and 40
+            on SCOPE. TRACTOR's logs from Colosseum fit 20.
+        uplink: Turn it off to save time where only the downlink matters; its KPIs go missing. It
+            stays on for TCP and for an uplink SLA.
+        record_packets: Keep each downlink packet's delay, as ``--packets`` does.
         lookahead_s: How much traffic to read at once. Zero reads each period's as it comes.
         epoch_ms: The Unix time at which the run starts, for the ``timestamp`` KPI.
         stack: Controllers see only what this stack reports, and do only what it obeys.

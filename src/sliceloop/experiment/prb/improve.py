@@ -51,12 +51,17 @@ class Rounds(Config):
     expert's trials are a yardstick, and are never trained on.
 
     Attributes:
+        method: ``paper`` trains a DQN and a Q-table, and ``default`` refits the default policy.
         start: The first round's policy, if not the method's own.
+        rounds: The first only runs ``start``.
+        tuples: The common tuples: counts of mMTC, URLLC and eMBB UEs. By default, the paper's nine.
         trials: In each round, for each common tuple and policy.
         exploring: Further trials before each training, on new tuples, under the selected policy.
         explore: The chance that a decision in one of those is random.
-        select: By validation error, or by ``rollouts`` simulated trials of each common tuple.
+        select: By validation error, or by simulated trials.
+        rollouts: How many such trials, for each common tuple.
         test_all: Test every candidate, as the paper does for its Figure 8, or only the selected.
+        seed: Fixes every trial and all training.
     """
 
     method: MethodName = "paper"

@@ -41,6 +41,8 @@ class _NrTable(RadioTable):
         plmn: The MCC and MNC: by default those of ``gnb_config``, or else 00101.
         ue_slices: The ids of the UEs that are known to be in each slice, by its name.
         f1ap: For each cell in order, its gNB's log or F1AP capture, which tells the other UEs'.
+        slicing: Lists in the slices' order, in place of their own keys: ``snssais``, and
+            ``resting`` pairs of the least and the greatest percent.
     """
 
     gnb_config: Annotated[tuple[Path, ...], _ONE_OR_MORE] = ()
@@ -143,6 +145,7 @@ class E2(_NrTable):
     """E2 nodes, which dial in. Each is taken to have the first cell's carrier and slices.
 
     Attributes:
+        listen: The ``HOST:PORT`` that they dial, over SCTP.
         via: Slice ratios, per-UE bounds or both. ``auto`` prefers ratios.
         capture: A file in which to save the exchange for Wireshark.
         replace_capture: Whether that file may exist already.

@@ -37,6 +37,8 @@ class RadioTable(Config):
 
 
 class TwinRadio(RadioTable, TwinSettings):
+    """The twin: a simulated cell."""
+
     plant: Literal["twin"] = "twin"
 
     def inputs(self) -> list[Path]:
@@ -62,6 +64,12 @@ class Limits(CpuSpec):
 
 
 class _Planes(Config):
+    """What most ``[user_plane]`` tables can say.
+
+    Attributes:
+        limits: The range of CPU limits, and the promise to keep.
+    """
+
     limits: Limits = Limits()
 
 
@@ -75,6 +83,7 @@ class HostPlanes(_Planes):
     """A real user plane for any of the slices, by name.
 
     Attributes:
+        hosts: Each slice's process, container or pod.
         start: The limit until the first decision, or None for the safe one.
     """
 
@@ -84,7 +93,14 @@ class HostPlanes(_Planes):
 
 
 class VideoPlanes(Config):
-    """Simulated user planes with no cell, which serve RL-Loop's video users. See ``Setup``."""
+    """Simulated user planes with no cell, which serve RL-Loop's video users.
+
+    Attributes:
+        workload: A table, a JSON file of one, or ``drift``, ``steady``, ``jump`` or ``few``.
+        limits: As for other user planes, but by default ``low`` is 500 and ``beta`` 0.01.
+        slices: User planes on the host, each with its own load and controller.
+        budget: Millicores that their limits may add up to.
+    """
 
     plant: Literal["video"] = "video"
     workload: Workload = Workload()
@@ -112,4 +128,6 @@ class VideoPlanes(Config):
 
 
 class NoPlanes(_Planes):
+    """No user plane is simulated or controlled."""
+
     plant: Literal["none"] = "none"

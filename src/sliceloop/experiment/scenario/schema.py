@@ -56,8 +56,13 @@ class UePlan(Config):
     """``count`` like UEs, each with its own draws of traffic and channel.
 
     Attributes:
+        traffic: What each plays: one name or file, or a list of phases timed from its joining.
         slice: The slice that they subscribe to, and never leave. Without it they belong in the
             slice of their traffic's class, and the classifier places them.
+        count: How many there are.
+        join_s: When they attach.
+        leave_s: When they detach, if before the end.
+        channel: In place of the one in ``radio``.
         queue_packets: The limit of their queues, in place of the cell's.
     """
 
@@ -85,8 +90,12 @@ class CellPlan(Carrier):
     """``copies`` cells of one carrier, each with its own draws of traffic and channel.
 
     Attributes:
+        name: Names its folder in a run.
+        copies: How many such cells there are.
         users: mMTC, URLLC and eMBB UEs, whose traffic is drawn from ``traces`` or is built in.
+        traces: A folder of traces or captures.
         days: Draw only the traces of these recording days, or of these groups of a manifest.
+        ues: UEs whose traffic and slice you state.
     """
 
     name: Name = "cell"
@@ -118,6 +127,9 @@ class Controllers(Config):
     """Each is a name with any settings, an object, a class or a function.
 
     Attributes:
+        classifier: Sorts UEs into slices by their traffic.
+        policy: Shares the cell's PRBs among the slices.
+        cpu: Sets the CPU limit of each slice's user plane.
         joint: Whether a slice's CPU limit gets the headroom that its delay SLA calls for.
         cpu_setting: For each slice, a baseline's one setting, such as ``static``'s millicores.
         cpu_offset: For each slice, millicores added to what the controller asks.
@@ -149,12 +161,16 @@ class Scenario(Config):
     Scenario(10 s, 1 cell, 2 UEs, slices robots, internet, on twin)
 
     Attributes:
-        seconds: None runs a testbed until it is stopped.
+        seconds: The run's length. None runs a testbed until it is stopped.
+        seed: Fixes the traffic and the channels.
         tolerance: The share of seconds in which a slice may violate its SLA and still meet it.
         record: How many cells get logs. All of them count in the summary.
         slices: By name, or as a list. Naming only slices of the paper gives all three of them.
         a1: Files of O-RAN A1 slice SLA policies, which give slices their SLAs by S-NSSAI.
+        cells: Their carriers and their UEs.
+        radio: The twin, or real base stations.
         user_plane: By default simulated, for a twin of the paper's slices and traffic, or none.
+        controllers: What decides.
         compare: In place of ``controllers``, named sets that each meet the same traffic.
     """
 

@@ -20,12 +20,21 @@ _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | 
 
 
 class Scope(RadioTable):
-    """For each cell in order, an address for its connector to dial, or its own files.
-
-    With neither, one cell listens where the connector dials. The rest is as in ``ScopeConfig``.
+    """SCOPE base stations, reached through ColO-RAN's connector or through their own files.
 
     >>> Scope(files="scope_config", numbering="coloran").plant
     'scope'
+
+    Attributes:
+        listen: For each cell in order, the ``HOST:PORT`` that its connector dials. With no
+            ``files``, it is 127.0.0.1:4200 by default.
+        files: For each cell in order, its ``radio_code/scope_config`` folder, in place of a RIC.
+        dialect: That of the E2 termination. Controls need it, since a wrong one can crash it.
+        numbering: The slices that have SCOPE's ids 0, 1 and so on: ``tractor``
+            (``mmtc,urllc,embb``), ``coloran`` (``embb,mmtc,urllc``), or names joined by commas. By
+            default, the scenario's order.
+        gap_ms: Between two messages, so that the connector never reads them as one.
+        resting_split: What to leave behind if the KPIs never showed the whole first split.
     """
 
     plant: Literal["scope"] = "scope"

@@ -17,17 +17,7 @@ GAP_MS = 50.0
 
 
 class ScopeConfig(Config):
-    """One SCOPE cell. Give either ``listen`` or ``files``.
-
-    Attributes:
-        listen: ``HOST:PORT`` for the connector to dial.
-        files: SCOPE's ``radio_code/scope_config`` folder.
-        dialect: That of the E2 termination. Controls need it, since a wrong one can crash it.
-        numbering: The slices that have SCOPE's ids 0, 1 and so on: ``tractor``, ``coloran``, or
-            their names joined by commas. By default, the cell's slices in their order.
-        gap_ms: Between two messages, so that the connector never reads them as one.
-        resting_split: What to leave behind if the KPIs never revealed the first split.
-    """
+    """One cell of a ``Scope`` table, which explains the keys. Give ``listen`` or ``files``."""
 
     listen: str | None = None
     files: Path | None = None
