@@ -17,6 +17,7 @@ from sliceloop.ran.ratios import NR_PRBS
 
 _USUAL_CQI = 9
 _MCS_GAP = 0.4  # in CQIs; a smaller one comes from rounding and from the slots with a lower MCS
+_SIGNALLING_MBPS = 0.05  # signalling has a low MCS on any channel
 _LEAST_PERIODS = 4
 _TOLERANCE = 0.04  # of ``capacity``, which these rough sums cannot tell from 1
 
@@ -30,7 +31,7 @@ def channels(history: History, cell: Cell) -> Floats:
     reported, mcs = history.kpi(Kpi.DL_CQI), history.kpi(Kpi.DL_MCS)
     reported[reported < 1] = np.nan
     used = np.full(mcs.shape, np.nan) if cell.radio == "lte" else cqi_of_mcs(cell, mcs)
-    used[~(history.kpi(Kpi.TX_BRATE) > 0)] = np.nan
+    used[~(history.kpi(Kpi.TX_BRATE) > _SIGNALLING_MBPS)] = np.nan
     for cqi, own in zip(reported.T, used.T, strict=True):
         cqi[:] = np.nan_to_num(bridged(cqi if np.isfinite(cqi).any() else own), nan=_USUAL_CQI)
         gaps = own - cqi
@@ -41,15 +42,18 @@ def channels(history: History, cell: Cell) -> Floats:
 
 
 def fit_carrier(history: History, cell: Cell, free: set[str]) -> Cell:
-    """The cell with the values that suit the log best for these of its keys."""
+    """The cell with its logged layers and errors, and the ``free`` keys that suit the log best.
+
+    Those may be ``prbs`` and ``modulation``.
+    """
     values: dict[str, Any] = {}
     if cell.radio != "lte":
         sent = history.amounts(Kpi.TX_BRATE)
         layers = _mean(history.kpi(Kpi.DL_RI), sent)
         values = {"layers": min(max(round(layers), 1), 4)} if layers >= 0 else {}
-        if (failed := failed_share(history)) >= 0:
+        if (failed := _failed_share(history)) >= 0:
             values["bler"] = min(round(failed, 3), 0.5)
-    cell = cell.changed(**{key: value for key, value in values.items() if key in free})
+    cell = cell.changed(**values)
     tables = MCS_OF_CQI if "modulation" in free and cell.radio != "lte" else [cell.modulation]
     standard = NR_PRBS[cell.radio].values() if cell.radio in NR_PRBS else LTE_PRBS
     peak = np.nanmax(np.append(history.log.counters.get("cell_peak_prbs", []), 0))
@@ -75,16 +79,21 @@ def fit_carrier(history: History, cell: Cell, free: set[str]) -> Cell:
 def first_capacity(history: History, cell: Cell) -> tuple[float, bool]:
     """What a grant carried over what the twin's would, and whether counted PRBs settle that."""
     filled = _filled_prbs(history, cell)[: history.fitted]
-    capacity = 1 - np.nan_to_num(failed_share(history)) * (cell.radio == "lte")
+    capacity = 1 - np.nan_to_num(_failed_share(history)) * (cell.radio == "lte")
     if efficiency := _efficiency(history, cell, filled):
         capacity = efficiency
     elif (share := _plateau(history, filled) / cell.prbs) > 0.8:  # or else a slice's cap held it
         capacity = share
     capacity = max(capacity, np.quantile(filled, 0.99) / cell.prbs / (1 + _TOLERANCE))
-    return 1.0 if abs(capacity - 1) < _TOLERANCE else float(capacity), efficiency > 0
+    return 1.0 if abs(capacity - 1) < _TOLERANCE else rounded(capacity), efficiency > 0
 
 
-def failed_share(history: History) -> float:
+def rounded(capacity: float) -> float:
+    """As a scenario takes it."""
+    return round(float(np.clip(capacity, 0.1, 10)), 2)
+
+
+def _failed_share(history: History) -> float:
     """The share of downlink blocks that failed, or NaN."""
     return _mean(history.kpi(Kpi.TX_ERRORS), history.amounts(Kpi.TX_BRATE)) / 100
 

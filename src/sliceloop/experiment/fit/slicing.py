@@ -32,6 +32,7 @@ class Slicing:
         shares: By period and slice, the least and the greatest. None if the log hides them.
         places: By period and UE, the slice that it was scheduled in.
         mask_order: As in ``TwinSettings``.
+        certain: Whether the shares and their UEs are known. If not, a cap may pass for a slow cell.
     """
 
     cell: Cell
@@ -40,21 +41,36 @@ class Slicing:
     shares: Floats | None
     places: Ints
     mask_order: tuple[str, ...]
+    certain: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Recorded:
+    """What a run keeps beside its KPIs.
+
+    Attributes:
+        periods: A row for each of the history's.
+        homes: By period and UE, the slice that it belongs in, or NaN.
+    """
+
+    cell: Cell
+    periods: pl.DataFrame
+    homes: Floats
+    simulated: bool
 
 
 def find_slicing(
     history: History,
     cell: Cell,
+    described: bool,
     named: Collection[int],
-    periods: pl.DataFrame | None,
-    homes_by_row: Floats | None,
+    recorded: Recorded | None,
     coloran: bool,
 ) -> Slicing:
     """
     Args:
+        described: Whether ``cell`` has the base station's own slices and shares.
         named: The UEs whose slice the user gave.
-        periods: What a run recorded of each period in the history, and ``homes_by_row`` of each
-            row in the log.
         coloran: Whether the user said that its slices are numbered as ColO-RAN's.
     """
     log, ids = history.log, history.kpi(Kpi.SLICE_ID)
@@ -67,29 +83,36 @@ def find_slicing(
     off = (history.kpi(Kpi.SLICING_ENABLED) == 0) | (not cell.sliced) | (ids >= len(cell.slices))
     ids[off & ~given] = np.nan
     masked = cell.radio == "lte" and (history.kpi(Kpi.SLICE_PRB)[~off] > 0).any()
-    if masked and given.any() and periods is None:
+    if masked and given.any() and not recorded:
         raise UserError(f"{log.path}: names each UE's slice itself; leave --ue-slice out")
 
-    if periods is not None:
-        shares = _recorded_shares(periods, cell)
+    certain = described or cell.radio == "lte" or bool(log.ratios)
+    if recorded and described:
+        shares = _recorded_shares(recorded.periods, cell)
     elif masked:
         shares = _mask_shares(history, cell, ids)
         cell = cell.changed(sliced=shares is not None)
-    elif cell.radio == "lte":
+    elif cell.radio == "lte" or not cell.sliced:
         shares, cell = None, cell.changed(sliced=False)
-    else:
+    elif certain:
         shares = _commanded_shares(history, cell)
+    else:
+        shares, cell = None, cell.changed(sliced=bool(np.isfinite(ids).any()))
+        assumed = "each has 0 to 100%" if cell.sliced else "it runs unsliced"
+        history.notes.append(
+            f"The logs show no slice's share, so {assumed}. If the cell had any, give --gnb-config."
+        )
     if cell.sliced:
         cell = _with_schedulers(history, cell, ids)
 
     weights = history.amounts(Kpi.TX_BRATE) + 1
-    known = ids if homes_by_row is None else np.where(given, ids, history.grid(homes_by_row))
+    known = np.where(given | np.isnan(recorded.homes), ids, recorded.homes) if recorded else ids
     homes = np.array([_commonest(*pair) for pair in zip(known.T, weights.T, strict=True)])
     guessed = history.ues[homes == UNKNOWN].tolist()
     if guessed:
         cell = _guess_homes(history, cell, homes)
     # A 5G stack never moves a UE, so there a changing slice is only a classifier's changing mind.
-    moves = cell.sliced and (cell.radio == "lte" or homes_by_row is not None)
+    moves = cell.sliced and (cell.radio == "lte" or bool(recorded and recorded.simulated))
     places = np.where(np.isfinite(ids) & moves, ids, homes).astype(np.int64)
     away = np.average(places != homes, axis=0, weights=weights) > _MOVED_SHARE
     if away.any():
@@ -99,7 +122,8 @@ def find_slicing(
         )
     coloran |= bool(COLORAN_FOLDER.fullmatch(log.files[0].path.absolute().parent.name))
     mask_order = NUMBERINGS["coloran"] if coloran and cell.is_paper else ()
-    return Slicing(cell, homes, guessed, shares, places, mask_order)
+    certain &= not (guessed and cell.sliced)
+    return Slicing(cell, homes, guessed, shares, places, mask_order, certain)
 
 
 def listed(ues: Collection[int] | Ints) -> str:
@@ -190,12 +214,6 @@ def _commanded_shares(history: History, cell: Cell) -> Floats | None:
             f"Commands for {', '.join(sorted(unknown))} are left out, since no slice has that "
             "S-NSSAI. Give --gnb-config."
         )
-    if not (history.log.ratios or any(one.snssai for one in cell.slices)):
-        history.notes.append(
-            "The logs do not show the slices' shares, so each has 0 to 100%. If they had others, "
-            "give --gnb-config."
-        )
-        return None
     return _held(shares[:-1])
 
 

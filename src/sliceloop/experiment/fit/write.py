@@ -3,60 +3,27 @@
 import json
 import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from sliceloop.core.arrays import Bools, Floats
+from sliceloop.core.arrays import Floats
 from sliceloop.core.carrier import Carrier
 from sliceloop.core.cell import Cell
 from sliceloop.core.slices import PAPER_SLICES, SLICES, Slice, Snssai
-from sliceloop.experiment.fit.demand import LARGEST_PACKET, Demand
-from sliceloop.experiment.fit.history import History
-from sliceloop.experiment.fit.slicing import Slicing
+from sliceloop.experiment.fit.demand import LARGEST_PACKET
+from sliceloop.experiment.fit.model import HIDDEN_SHARE, Model
+from sliceloop.files.output import replacing
 from sliceloop.prb import timetable
 from sliceloop.traffic import rates
-
-#: A UE with less of its traffic hidden than this is not remarked on.
-HIDDEN_SHARE = 0.02
 
 _HOW_TO_EDIT = """\
 To ask what if, raise a UE's count or scale, add [[cells.ues]] of any other traffic, or give a \
 slice an SLA, as in downlink = { delay_ms = 20 }. The folder that the paths name belongs beside \
 this file."""
 _REACTING_RTT_MS = 2  # a longer one would leave the cell idle behind a short queue
-
-
-@dataclass(eq=False)
-class Model:
-    """All that the scenario says. Arrays of two axes are by period and UE.
-
-    Attributes:
-        uplink: The bytes of the uplink's blocks, of which each UE sent ``uplink_blocks``.
-        uplink_held: Whether the uplink had a lasting backlog. Its length is reported too coarsely
-            to give the demand.
-        payload: For each UE, the share of its downlink blocks that is IP bytes.
-        radio: The ``[radio]`` table.
-    """
-
-    history: History
-    slicing: Slicing
-    cqi: Floats
-    demands: list[Demand]
-    uplink: Floats
-    uplink_blocks: Floats
-    uplink_held: Bools
-    payload: Floats
-    uplink_payload: Floats
-    radio: dict[str, Any]
-
-    def hidden_share(self, ue: int) -> float:
-        """As ``Demand.hidden_share``, on the link where it is greater."""
-        held = self.uplink[self.uplink_held[:, ue], ue].sum() / max(self.uplink[:, ue].sum(), 1)
-        return max(self.demands[ue].hidden_share, float(held))
 
 
 def files_of(model: Model, out: Path) -> dict[Path, str]:
@@ -89,6 +56,12 @@ def files_of(model: Model, out: Path) -> dict[Path, str]:
         files[folder / "shares.csv"] = f"{timetable.TITLE}\n{table}"
         policy = f"{folder.name}/shares.csv"
     return files | {out: "\n".join(_lines(model, cell, policy, folder.name)) + "\n"}
+
+
+def write_files(files: Mapping[Path, str]) -> None:
+    for path, text in files.items():
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
 
 
 def _configured(cell: Cell, shares: Floats) -> Cell | None:
