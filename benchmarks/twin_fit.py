@@ -19,6 +19,7 @@ import polars as pl
 
 import sliceloop as sl
 from sliceloop.core.slices import LATE_MS, SLICES, class_from_prefix
+from sliceloop.experiment.static import outcomes
 
 HELD_OUT = ("F", "traceD", "traceE", "steps_fdd", "steps_six_ues", "sched2")
 LEAST_MBPS = 0.1  # a smaller real rate counts as this much
@@ -26,9 +27,8 @@ TRIALS = 3
 
 
 def predict(scenario, policy, **changes):
-    arms = {"arm": policy, "other": "none"}
-    results = sl.compare(scenario.changed(**changes), arms, TRIALS, executor=sl.Executor(1))
-    return results.summary["policies"]["arm"]["slices"]
+    (pooled,) = outcomes([scenario.changed(policy=policy, **changes)], TRIALS, sl.Executor(1))
+    return pooled.summary()["slices"]
 
 
 def scope_arms(data, mix, work):

@@ -87,6 +87,17 @@ def held_back(queued: Floats, sent: Floats, period_s: float) -> Bools:
     return lasting
 
 
+def steady(queued: Floats, sent: Floats, period_s: float) -> Bools:
+    """One UE's lasting backlogs in which arrivals followed service, and the queue held level."""
+    flags = held_back(queued, sent, period_s)
+    for start, stop in spells(flags):
+        low, high = np.quantile(queued[start:stop], (0.25, 0.9))
+        usual, large = np.quantile(abs(np.diff(queued[start:stop])), (0.5, 0.75))
+        level = low > 0.6 * high and usual < 0.05 * high
+        flags[start:stop] = level and large < 0.2 * sent[start:stop].mean()
+    return flags
+
+
 def find_demand(series: Floats, limit: Queue, period_s: float, fitted: int) -> Demand:
     """One UE's demand. Only the first ``fitted`` periods set the sizes of its packets and bursts.
 
@@ -134,7 +145,7 @@ def _hidden(
     sent: Floats, queued: Floats, lost: Floats, limit: Queue, period_s: float
 ) -> tuple[Bools, Bools]:
     """The periods in which the queue was full, and those in which the sender held it steady."""
-    top, reacting = queued.max(), np.zeros(len(sent), bool)
+    top = queued.max()
     at_top = queued >= 0.97 * top
     counts_packets = limit.size > limit.packets * LARGEST_PACKET
     if counts_packets:  # so a queue of small packets is full at a length that only a plateau shows
@@ -143,15 +154,11 @@ def _hidden(
     else:
         reached = top > 0.9 * limit.size
     full = reached & (queued >= (0.85 if counts_packets else 0.97) * top)
-    for start, stop in spells(held_back(queued, sent, period_s)):
-        queue = queued[start:stop]
-        low, high = np.quantile(queue, (0.25, 0.9))
-        steps = abs(np.diff(queue))
-        steady = low > 0.6 * high and np.median(steps) < 0.05 * high
-        steady &= np.quantile(steps, 0.75) < 0.2 * sent[start:stop].mean()
+    reacting = steady(queued, sent, period_s)
+    for start, stop in spells(reacting):
         overflows = reached and at_top[start:stop].mean() > 0.5
-        overflows |= np.nan_to_num(lost[start:stop]).mean() > _MOST_TCP_LOSS
-        reacting[start:stop] = steady and not overflows
+        if overflows or np.nan_to_num(lost[start:stop]).mean() > _MOST_TCP_LOSS:
+            reacting[start:stop] = False
     return full & ~reacting, reacting
 
 
@@ -161,9 +168,11 @@ def _shape(sent: Floats, queued: Floats, blocks: Floats) -> Shape:
     If bursts of a mean size B come at random, and the queue is busy for a share u of the time,
     then it holds B / (1 - u) on average while it is busy (the M/M/1 queue's workload).
     """
-    block = sent.sum() / blocks.sum() if blocks.sum() else _USUAL_PACKET
     # A longer queue came from a rise in the rate, which the rates bring by themselves.
     calm = (sent > 0) & ~backlogged(queued, sent) & (queued < sent)
+    if sent[calm].sum() <= sent.sum() / 4:  # under a backlog, blocks show only the grants' size
+        return Shape(_USUAL_PACKET, _USUAL_PACKET)
+    block = sent[calm].sum() / blocks[calm].sum() if blocks[calm].any() else _USUAL_PACKET
     found = queued[calm & (queued > 0)]
     if len(found) < _LEAST_SAMPLES:
         packet = round(min(max(block, _SMALLEST_PACKET), _USUAL_PACKET))

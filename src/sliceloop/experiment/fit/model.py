@@ -14,7 +14,7 @@ from sliceloop.experiment.fit.demand import (
     Demand,
     Queue,
     find_demand,
-    held_back,
+    steady,
 )
 from sliceloop.experiment.fit.history import History
 from sliceloop.experiment.fit.slicing import Slicing
@@ -33,8 +33,7 @@ class Model:
 
     Attributes:
         uplink: The bytes of the uplink's blocks, of which each UE sent ``uplink_blocks``.
-        uplink_held: Whether the uplink had a lasting backlog. Its length is reported too coarsely
-            to give the demand.
+        uplink_held: Whether the uplink kept a steady backlog, which hides its demand.
         payload: For each UE, the share of its downlink blocks that is IP bytes.
         radio: The ``[radio]`` table.
     """
@@ -83,6 +82,8 @@ def first_model(history: History, slicing: Slicing, capacity: float) -> Model:
     demands = [find_demand(own.T, limit, history.period_s, history.fitted) for own in each.T]
     ones, uplink = np.ones(len(demands)), history.amounts(Kpi.RX_BRATE)
     blocks = history.filled(Kpi.RX_PKTS).sum(axis=0)
-    held = held_back(history.filled(Kpi.UL_BUFFER) * (not lte), uplink, history.period_s)
+    reports = history.filled(Kpi.UL_BUFFER) * (not lte)  # SCOPE misreads them
+    pairs = zip(reports.T, uplink.T, strict=True)
+    held = np.column_stack([steady(*pair, history.period_s) for pair in pairs])
     payloads = 0.98 * ones, ones / (6 if lte else 1.1)  # SCOPE pads its uplink
     return Model(history, slicing, cqi, demands, uplink, blocks, held, *payloads, radio)

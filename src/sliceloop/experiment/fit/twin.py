@@ -187,7 +187,7 @@ def _remark(model: Model, held_out: Mapping[str, Any]) -> list[int]:
         if model.hidden_share(index) < HIDDEN_SHARE:
             continue
         if model.hidden_share(index) > demand.hidden_share:
-            cause = "a lasting uplink backlog. There it is an endless upload"
+            cause = "a steady uplink backlog. There it is an endless upload"
         elif demand.reacting.sum() > demand.full.sum():
             cause = "a steady queue, as TCP keeps. There it is an endless download"
         elif demand.unbounded:
