@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints
 
 unexport NUMBA_CACHE_DIR
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs reference
 
 demo: .venv/.run .venv/.compiled
 	$(BIN)/sliceloop demo --out runs/demo --force
@@ -17,6 +17,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
+
+reference: .venv/.dev
+	$(BIN)/python scripts/write_reference.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -32,4 +38,8 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e '.[dev]'
+	touch $@
+
+.venv/.docs: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[docs]'
 	touch $@

@@ -42,4 +42,6 @@ def test_its_links_lead_somewhere(page):
         assert file.exists(), target
         if anchor:
             titles = re.findall(r"^#+ (.*)", file.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+            slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            repeats = [f"{slug}-1" for slug in slugs if slugs.count(slug) > 1]
+            assert anchor in slugs + repeats

@@ -90,4 +90,5 @@ class Carrier(Config):
 
     @cached_property
     def rbgs(self) -> int:
+        """How many resource block groups (RBGs) it has."""
         return -(-self.prbs // self.rbg_size)

@@ -38,6 +38,7 @@ class Fit:
     """A fitted twin.
 
     Attributes:
+        scenario: What it wrote, ready to run or change.
         summary: What ``--json`` prints. ``docs/what-if.md`` explains each figure.
     """
 

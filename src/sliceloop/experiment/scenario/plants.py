@@ -37,7 +37,7 @@ class RadioTable(Config):
 
 
 class TwinRadio(RadioTable, TwinSettings):
-    """The twin: a simulated cell."""
+    """A simulated cell. This is the default plant."""
 
     plant: Literal["twin"] = "twin"
 
@@ -57,7 +57,9 @@ def check_one_each(cells: Cells, routes: Sequence[object], what: str) -> None:
 
 
 class Limits(CpuSpec):
-    """RL-Loop's β, and a floor low enough to matter to a slice that is nearly idle."""
+    """The range of a user plane's CPU limits, and the promise that they should keep.
+
+    The default β is RL-Loop's, and the floor is low enough to matter to a nearly idle slice."""
 
     low: float = Field(default=50, ge=10)
     beta: float = Field(default=0.1, ge=1e-6, le=0.5)

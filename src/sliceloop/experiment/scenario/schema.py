@@ -165,11 +165,12 @@ class Scenario(Config):
         seed: Fixes the traffic and the channels.
         tolerance: The share of seconds in which a slice may violate its SLA and still meet it.
         record: How many cells get logs. All of them count in the summary.
-        slices: By name, or as a list. Naming only slices of the paper gives all three of them.
+        slices: By name, or as a list. Naming none, or only slices of TRACTOR+, gives its three.
         a1: Files of O-RAN A1 slice SLA policies, which give slices their SLAs by S-NSSAI.
         cells: Their carriers and their UEs.
         radio: The twin, or real base stations.
-        user_plane: By default simulated, for a twin of the paper's slices and traffic, or none.
+        user_plane: By default it is simulated where the twin has the slices of TRACTOR+ and only
+            traces or built-in applications, with no SLA or subscribed UE. Otherwise there is none.
         controllers: What decides.
         compare: In place of ``controllers``, named sets that each meet the same traffic.
     """

@@ -19,7 +19,7 @@ from sliceloop.twin.state import CHANCES, NEVER, Bearers
 
 _COMMAND_MS = 6
 #: These describe srsLTE's workings, and OCUDU has none like them.
-_UNREPORTED = tuple(
+UNREPORTED = tuple(
     kpi.value
     for kpi in (
         *(Kpi.POWER_MULTIPLIER, Kpi.SCHEDULING_POLICY, Kpi.DL_N_SAMPLES, Kpi.UL_N_SAMPLES),
@@ -31,7 +31,7 @@ _UNREPORTED = tuple(
 class NrRadio(Radio):
     """The same ratios bind both links."""
 
-    kpis = frozenset(name for kpi, name in enumerate(NAMES) if kpi not in _UNREPORTED)
+    kpis = frozenset(name for kpi, name in enumerate(NAMES) if kpi not in UNREPORTED)
     records = (LINK, SLICE, BEARER)
     headers = nr.PACKET_HEADER
     queue = (16_384, 4096 * 1507)
@@ -149,6 +149,6 @@ def _report(
         else:
             for column in range(Kpi.UL_MCS.value, Kpi.PHR.value):
                 out[column] = math.nan
-        for column in _UNREPORTED:
+        for column in UNREPORTED:
             out[column] = math.nan
         row += 1
