@@ -58,6 +58,7 @@ def test_an_interrupted_testbed_reports_its_whole_runs_and_cleans_up(
     summary = json.loads((out / "summary.json").read_text())
     assert summary["interrupted"]
     assert summary["controllers"]["default"]["mean_millicores"] < summary["setup"]["spec"]["high"]
+    assert summary["controllers"]["default"]["p99_ms"] > 0
     rows = list(csv.DictReader((out / "run1-1-default.csv").read_text().splitlines()))
     assert max(float(row["throughput_mbps"]) for row in rows) > 1
     assert "default limit" in (out / "report.html").read_text()

@@ -95,7 +95,8 @@ def running_ggsn() -> Iterator[Ggsn]:
             uplink.send_from(_SGSN)
         cgroup = stack.enter_context(private_cgroup(f"{_CGROUP_PREFIX}{os.getpid()}", pid))
         host = Host(cgroup=cgroup, tun=_TUN, tun_pid=pid, elastic=False, control=True)
-        yield Ggsn(host, downlink, uplink)
+        # Nothing here can be harmed, so every controller acts from its first second.
+        yield Ggsn(host.changed(watch=0, cut=1), downlink, uplink)
 
 
 def create_request(sgsn: str, apn: str) -> bytes:

@@ -1,6 +1,5 @@
 """Plays a video load over real sockets: pushed as UDP, or pulled over HTTP."""
 
-import math
 import socket
 import struct
 import time
@@ -10,6 +9,9 @@ from contextlib import suppress
 from typing import Protocol
 from urllib.parse import urlsplit
 
+import numpy as np
+
+from sliceloop.core.arrays import Floats, ratio
 from sliceloop.core.errors import UserError
 from sliceloop.system.signals import Stop
 
@@ -77,8 +79,8 @@ class TimedStream(UdpStream):
         super().__init__(*address, interface)
         self._packets[:] = header.ljust(_UDP_PAYLOAD, b"\0") * _MOST_SEGMENTS
         self._far_end, self._count = far_end, 0
-        self._sent: list[int] = []
-        self._received: dict[int, int] = {}
+        #: For each timed packet, its delay in ns, or minus its time of sending until it has come.
+        self._times = array("q")
         # Classic BPF: load the last word, which follows a UDP header, and drop the packet if 0.
         last_word = 8 + _UDP_PAYLOAD + added - 4
         steps = [(0x20, 0, 0, last_word), (0x15, 0, 1, 0), (6, 0, 0, 0), (6, 0, 0, 0xFFFF)]
@@ -91,12 +93,11 @@ class TimedStream(UdpStream):
     def send_from(self, host: str) -> None:
         self._socket.bind((host, 0))
 
-    def take_delays(self) -> list[float]:
+    def take_delays(self) -> Floats:
         """Each timed packet's delay in ms since the last call, infinite if it has not come."""
         self._receive()
-        sent, self._sent, received, self._received = self._sent, [], self._received, {}
-        first = self._count // _TIMED_EVERY - len(sent) + 1
-        return [(received.get(n, math.inf) - at) / 1e6 for n, at in enumerate(sent, first)]
+        times, self._times = np.array(self._times), array("q")
+        return np.where(times < 0, np.inf, times / 1e6)
 
     def _send(self, packets: int) -> None:
         self._receive()
@@ -111,14 +112,23 @@ class TimedStream(UdpStream):
             for end in ends:
                 self._packets[end - 4 : end] = bytes(4)
         self._count += packets
-        self._sent += [now] * len(ends)
+        self._times.extend([-now] * len(ends))
 
     def _receive(self) -> None:
         with suppress(BlockingIOError):
             while True:
                 packet, ((_, _, stamp),), *_ = self._far_end.recvmsg(2048, 64)
                 seconds, nanoseconds = struct.unpack("ll", stamp)
-                self._received[int.from_bytes(packet[-4:])] = seconds * 10**9 + nanoseconds
+                age = self._count // _TIMED_EVERY - int.from_bytes(packet[-4:])
+                if 0 <= age < len(self._times):
+                    self._times[-1 - age] += seconds * 10**9 + nanoseconds
+
+
+def delay_figures(delays: Floats) -> dict[str, float]:
+    """The share of packets lost, and the 99th percentile of the others' delay."""
+    came = delays[delays < np.inf]
+    p99_ms = float(np.quantile(came, 0.99)) if len(came) else np.nan
+    return {"p99_ms": p99_ms, "loss_share": 1 - ratio(len(came), len(delays))}
 
 
 class HttpStream:

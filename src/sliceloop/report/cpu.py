@@ -104,7 +104,9 @@ def _against_beta(
 
 def comparison_table(controllers: Mapping[str, Mapping[str, Any]]) -> Rows:
     first = next(iter(controllers))
-    header = ["controller", "limit, millicores", "usage", "β", "β by trial", "stalls", "unserved"]
+    header = ["controller", "limit, millicores", "usage", "β", "β by trial"]
+    timed = "p99_ms" in controllers[first]  # The testbed has packets, and the simulator viewers.
+    header += ["p99 delay, ms" if timed else "stalls", "unserved"]
     rows = [
         [
             name,
@@ -112,7 +114,7 @@ def comparison_table(controllers: Mapping[str, Mapping[str, Any]]) -> Rows:
             number(row["mean_usage"], ".0f"),
             number(row["beta"], ".3f"),
             f"{row['beta_min']:.3f}–{row['beta_max']:.3f}",
-            number(row["stall_share"], ".2%"),
+            number(row["p99_ms"], ".1f") if timed else number(row["stall_share"], ".2%"),
             number(row["shortfall_share"], ".2%"),
             number(row.get("throttled_share"), ".0%"),
             "" if name == first else _interval(row["saving"], row["saving_ci95"], ".1%"),

@@ -71,7 +71,7 @@ def compare(
     """Compare controllers at equal β on the simulator. Baselines are tuned on other seeds."""
     from sliceloop.experiment.cpu import compare as api
     from sliceloop.experiment.executor import Executor
-    from sliceloop.report.cpu import comparison_table
+    from sliceloop.report.cpu import comparison_table, cpu_answer
 
     setup, files = described
     spec = setup.spec.changed(beta=beta, floor_mbps=floor)
@@ -87,6 +87,7 @@ def compare(
     if json:
         print_json(summary)
     else:
+        print(*cpu_answer(summary["controllers"]))
         print_table(*comparison_table(summary["controllers"]))
 
 

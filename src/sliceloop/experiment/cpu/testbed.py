@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from sliceloop.experiment.cpu.trial import Purpose, draw_trials
 from sliceloop.experiment.cpu.tuning import tune
 from sliceloop.hosts.ggsn import Ggsn, running_ggsn
 from sliceloop.hosts.plant import HostPlant
-from sliceloop.hosts.video import play
+from sliceloop.hosts.video import delay_figures, play
 from sliceloop.loop.cpu_setup import Setup
 from sliceloop.loop.folder import Run
 from sliceloop.loop.live.base import UserPlane
@@ -34,6 +35,7 @@ _log = logging.getLogger(__name__)
 #: Calibration sweeps between these numbers of users, with a limit that never binds.
 _SWEEP_USERS = (20, 120)
 _MOST_SPEED_UP = 8
+_PACKETS = ("p99_ms", "loss_share")
 _UNBOUND = CpuSpec(high=64_000)
 
 
@@ -85,9 +87,10 @@ def run_testbed(
                     label = re.sub(r"[^-a-zA-Z0-9]", "_", name)[-40:]
                     log = folder.file(f"run{run}-{index}-{label}.csv")
                     rates, controller = trial.loads[0].mbps, tuned[name].controller
-                    result = _drive(ggsn, rates, controller, trial.seeds[0], setup.spec, log, stop)
+                    result = drive(ggsn, rates, controller, trial.seeds[0], setup.spec, log, stop)
                     if result is None:
                         break
+                    result |= delay_figures(ggsn.downlink.take_delays())
                     _log.info(
                         "run %d, %s: %.0f millicores, β = %.3f",
                         *(run, name, result["mean_millicores"], result["beta"]),
@@ -97,7 +100,10 @@ def run_testbed(
             if whole := min(map(len, results.values())):
                 means = summarise({name: rows[:whole] for name, rows in results.items()})
                 summary["controllers"] = {
-                    name: means[name] | {"setting": tuned[name].describe()} for name in names
+                    name: means[name]
+                    | {key: np.mean([row[key] for row in rows[:whole]]) for key in _PACKETS}
+                    | {"setting": tuned[name].describe()}
+                    for name, rows in results.items()
                 }
         summary["interrupted"] = stop.asked
         folder.write_summary(summary)
@@ -110,9 +116,9 @@ def _calibrate(ggsn: Ggsn, testbed: Testbed, folder: Run, stop: Stop) -> Setup |
     rates = testbed.bitrate * np.linspace(*_SWEEP_USERS, testbed.calibration_s)
     rows: list[CpuObservation] = []
     log = folder.file("calibration.csv")
-    if not _drive(ggsn, rates, "static", 0, _UNBOUND, log, stop, lambda obs, _: rows.append(obs)):
+    if not drive(ggsn, rates, "static", 0, _UNBOUND, log, stop, lambda obs, _: rows.append(obs)):
         return None
-    workload = fit_cost(_sped_up(testbed), rows)
+    workload = fit_cost(sped_up(testbed), rows)
     cost = mean_cost(rows) or workload.cost
     usual, spec = Workload(), CpuSpec()
     scale = cost * testbed.bitrate / (usual.cost * usual.bitrate)
@@ -123,7 +129,7 @@ def _calibrate(ggsn: Ggsn, testbed: Testbed, folder: Run, stop: Stop) -> Setup |
     return Setup(workload=workload, spec=scaled, seconds=testbed.seconds)
 
 
-def _sped_up(testbed: Testbed) -> Workload:
+def sped_up(testbed: Testbed) -> Workload:
     """The default workload with time running faster, which keeps its range of users."""
     usual = Workload(bitrate=testbed.bitrate)
     pace = min(max(usual.drift_s / testbed.seconds, 1), _MOST_SPEED_UP)
@@ -134,7 +140,7 @@ def _sped_up(testbed: Testbed) -> Workload:
     )
 
 
-def _drive(
+def drive(
     ggsn: Ggsn,
     rates: Floats,
     controller: str,
@@ -147,6 +153,7 @@ def _drive(
     """One run, or None if it was stopped."""
     if stop.asked:
         return None
+    ggsn.downlink.take_delays()
     plant, over = HostPlant(ggsn.host, spec, len(rates), stop=stop), Stop()
     plane = UserPlane("", plant, 1.0, controller, partial(load_cpu_controller, seed=seed), watchers)
     with cpu_guard(plane, True) as guard:
@@ -159,4 +166,5 @@ def _drive(
             finally:
                 over()
             sending.result()
+    time.sleep(0.1)  # With no limit now, any backlog clears.
     return None if stop.asked else loop.summary()

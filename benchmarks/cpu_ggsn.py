@@ -1,0 +1,199 @@
+"""The twin's user plane against a real osmo-ggsn, and controllers on the real one. Needs root.
+
+Usage: python benchmarks/cpu_ggsn.py twin | drift | bursts [FIRST_SEED [RUNS]]
+
+`twin` fits the twin's CPU cost with no limit, and then predicts delay and loss under quotas.
+`drift` and `bursts` are loads. Each controller gets a GGSN of its own, and all run at once. Each
+baseline is first tuned on the twin, to the very loads that it will meet, for the least mean limit
+at which 99% of packets come within 10 ms.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from sliceloop.cli.common import print_table
+from sliceloop.core.userplane import CpuSpec
+from sliceloop.cpu.load import load_cpu_controller
+from sliceloop.experiment.cpu.testbed import Testbed, drive, sped_up
+from sliceloop.hosts.cgroup import Cgroup
+from sliceloop.hosts.ggsn import running_ggsn
+from sliceloop.hosts.sandbox import private_cgroup
+from sliceloop.hosts.video import PACKET_BYTES, delay_figures, play
+from sliceloop.system.signals import Stop
+from sliceloop.twin import state
+from sliceloop.twin.forwarding import UserPlanes
+from sliceloop.twin.settings import LikeCells
+from sliceloop.twin.workload import draw_load
+
+#: A TUN device queues 500 packets. Linux's default socket buffer takes 92 of this size.
+BUFFERS = {"downlink": 500, "uplink": 92}
+LEAD_S, SECONDS, TARGET_MS = 5, 65, 10
+RANGE = {"low": 10, "high": 1000, "delay": 0}
+
+
+@contextmanager
+def testbed():
+    """The sender gets the greatest CPU weight too, so that other work disturbs it less."""
+    with private_cgroup(f"sliceloop-sender-{os.getpid()}", os.getpid()), running_ggsn() as ggsn:
+        yield ggsn
+
+
+def offer(ggsn, link, mbps, limit, seconds):
+    """Usage and packets' delays at a constant rate and limit."""
+    group, stream = Cgroup(ggsn.host.cgroup), getattr(ggsn, link)
+    group.write(limit)
+    before = group.counters().used_s
+    list(play([stream], [mbps] * seconds, Stop()))
+    usage = 1000 * (group.counters().used_s - before) / seconds
+    group.write(1000)
+    time.sleep(0.1)
+    return usage, stream.take_delays()
+
+
+def fit(ggsn, link, repeats):
+    """Millicores per Mbps, and at no load."""
+    rates = [40, 200] * repeats
+    cost, overhead = np.polyfit(rates, [offer(ggsn, link, r, 1000, 1)[0] for r in rates], 1)
+    return float(cost), max(float(overhead), 0)
+
+
+def simulate(rates, name, cost, overhead, link="downlink", noise=0.0, lump=1, seed=0):
+    """Each second's limit and packets' delays on the twin. One packet may stand for ``lump``."""
+    spec, size = CpuSpec(cost=cost, **RANGE), lump * PACKET_BYTES
+    buffer_mb = BUFFERS[link] * PACKET_BYTES / 1e6
+    alone = LikeCells(like_cells=1, buffer_mb=buffer_mb, overhead=overhead, cost_noise=noise)
+    planes, controller = UserPlanes(alone, spec, 1, seed), load_cpu_controller(name, spec, seed)
+    bearers = state.Bearers(*(np.zeros(1, state.record(state.LINK)),) * 8)
+    bearers = bearers._replace(ues=np.zeros(1, state.record(state.BEARER)))
+    bearers.link["per_ms"] = 1
+    limits, delays = [], []
+    for second, mbps in enumerate(rates):
+        count = round(mbps * 1e6 / 8 / size)
+        arrivals = np.zeros((count + 1, state.TAG + 1), np.int32)
+        arrivals[:, state.SIZE], arrivals[-1, state.TICK] = size, state.NEVER
+        sent = 1000 * second + np.arange(count) * 500 // count * 2  # The sender wakes every 2 ms.
+        arrivals[:-1, state.TICK] = arrivals[:-1, state.BORN] = sent
+        bearers.link["next_forwarded"] = 0
+        out = planes.forward(bearers, arrivals, 1000 * second, 1000 * second + 1000)
+        out = out[: np.argmax(out[:, state.TICK] == state.NEVER)]
+        waits = out[:, state.TICK] - out[:, state.BORN]
+        delays.append(np.where(out[:, state.SIZE] > 0, waits, np.inf))
+        (seen,) = planes.observe(second + 1)
+        planes.apply([controller.decide(seen, seen.time)])
+        limits.append(seen.limit)
+    return limits, delays
+
+
+def calibrate(seeds):
+    """Quotas are shares of the fitted need. Delays under the twin's step of 1 ms count as 1."""
+    found = {}
+    with testbed() as ggsn:
+        for _ in seeds:
+            for link in BUFFERS:
+                cost, overhead = fit(ggsn, link, 2)
+                for mbps, share in ((m, s) for m in (70, 150) for s in (1.5, 0.75, 0.4)):
+                    limit = share * (overhead + cost * mbps)
+                    usage, real = offer(ggsn, link, mbps, limit, 3)
+                    own = usage / mbps / np.isfinite(real).mean()
+                    static, rates = f"static,millicores={limit}", [1e-1] + [mbps] * 3
+                    twins = [
+                        np.concatenate(simulate(rates, static, *model, link)[1][1:])
+                        for model in ((cost, overhead), (own, 0))
+                    ]
+                    figures = [
+                        [max(one[one < np.inf].mean(), 1), *delay_figures(one).values()]
+                        for one in (real, *twins)
+                    ]
+                    found.setdefault((link, mbps, share), []).append(figures)
+    rows = []
+    for point, runs in found.items():
+        mean, p99, loss = np.mean(runs, axis=0).T
+        columns = mean, np.maximum(p99, 1), 100 * loss
+        rows.append([*map(str, point), *("{:.1f} / {:.1f} / {:.1f}".format(*c) for c in columns)])
+    print("real / twin / twin, given that run's own mean cost")
+    print_table(["link", "Mbps", "quota", "mean delay, ms", "p99, ms", "loss, %"], rows)
+
+
+def draw(load, seed):
+    """`cpu testbed`'s load, or 50 Mbps with fourfold bursts of 3 s about every 12 s."""
+    rng = np.random.default_rng(seed)
+    if load == "drift":
+        return draw_load(sped_up(Testbed(bitrate=1.5)), SECONDS, rng).mbps
+    spells = [[50.0] * rng.integers(4, 15) + [200.0] * 3 for _ in range(SECONDS)]
+    return np.concatenate(spells)[:SECONDS]
+
+
+def tune(names, loads, model):
+    """The cheapest of ``names``, each with the least value in its ``{}`` that meets the target."""
+
+    def tried(name):
+        runs = [
+            simulate(rates, name, *model, noise=0.07, lump=8, seed=seed)
+            for seed, rates in enumerate(loads)
+        ]
+        delays = np.concatenate([one for _, seconds in runs for one in seconds[LEAD_S:]])
+        return (delays > TARGET_MS).mean() <= 0.01, np.mean([run[0][LEAD_S:] for run in runs])
+
+    found = []
+    for name in names:
+        low, high = -128, 384
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if tried(name.format(middle))[0] else (middle, high)
+        found.append((tried(name.format(high))[1], name.format(high)))
+    return min(found)[1]
+
+
+def play_arm(name, loads, cost, start):
+    """Each run's mean limit, mean usage and delays, without the lead-in."""
+    runs = []
+    with testbed() as ggsn, tempfile.TemporaryDirectory() as folder:
+        for seed, rates in enumerate(loads):
+            time.sleep(max(start + seed * (SECONDS + 1) - time.monotonic(), 0))
+            seen, spec, log = [], CpuSpec(cost=cost, **RANGE), Path(folder, "log")
+            drive(ggsn, rates, name, seed, spec, log, Stop(), lambda o, _, s=seen: s.append(o))
+            delays = ggsn.downlink.take_delays()
+            delays = delays[round(len(delays) * rates[:LEAD_S].sum() / rates.sum()) :]
+            means = np.mean([(one.limit, one.usage) for one in seen[LEAD_S:]], axis=0)
+            runs.append((*means, delays))
+    return runs
+
+
+def compare(load, seeds):
+    loads, gains = [draw(load, seed) for seed in seeds], (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)
+
+    def scaled(name, *more):
+        return [",".join([name, f"gain={gain}", "offset={}", *more]) for gain in gains]
+
+    with testbed() as ggsn:
+        model = fit(ggsn, "downlink", 5)
+    print("millicores per Mbps {:.2f}, and at no load {:.0f}".format(*model))
+    families = ["static,millicores={}"], scaled("load"), scaled("ppo-converged")
+    arms = ["default", *(tune(one, loads, model) for one in (*families, scaled("load", "fast=1")))]
+    with ProcessPoolExecutor(len(arms)) as pool:
+        start = time.monotonic() + 3
+        jobs = [pool.submit(play_arm, name, loads, model[0], start) for name in arms]
+    rows, ours = [], np.array([limit for limit, *_ in jobs[0].result()])
+    for name, job in zip(arms, jobs, strict=True):
+        limits, usages, delays = zip(*job.result(), strict=True)
+        pooled, saved = np.concatenate(delays), 1 - ours / limits
+        p99 = np.quantile(pooled, 0.99, method="higher")  # A lost packet is infinitely late.
+        rows.append([name, f"{np.mean(limits):.0f}", f"{np.mean(usages):.0f}", f"{p99:.1f}"])
+        rows[-1] += [f"{np.isinf(pooled).mean():.2%}", f"{1 - ours.mean() / np.mean(limits):.0%}"]
+        rows[-1] += [f"{saved.min():.0%} to {saved.max():.0%}"]
+    print_table(["", "limit", "usage", "p99, ms", "lost", "default saves", "by run"], rows)
+
+
+if __name__ == "__main__":
+    part, *numbers = sys.argv[1:]
+    first, runs = [*map(int, numbers), *(0, 5)[len(numbers) :]]
+    seeds = range(first, first + runs)
+    calibrate(seeds) if part == "twin" else compare(part, seeds)
+    print("load average:", *(f"{load:.1f}" for load in os.getloadavg()))
