@@ -5,7 +5,8 @@ Usage: python benchmarks/cpu_ggsn.py twin | drift | bursts [FIRST_SEED [RUNS]]
 `twin` fits the twin's CPU cost with no limit, and then predicts delay and loss under quotas.
 `drift` and `bursts` are loads. Each controller gets a GGSN of its own, and all run at once. Each
 baseline is first tuned on the twin, to the very loads that it will meet, for the least mean limit
-at which 99% of packets come within 10 ms.
+at which 99% of packets come within 10 ms. The real cost drifts from the fitted one, so that is only
+the first round: in the next, a baseline that missed gets more CPU and one that did not gets less.
 """
 
 import os
@@ -34,7 +35,7 @@ from sliceloop.twin.workload import draw_load
 
 #: A TUN device queues 500 packets. Linux's default socket buffer takes 92 of this size.
 BUFFERS = {"downlink": 500, "uplink": 92}
-LEAD_S, SECONDS, TARGET_MS = 5, 65, 10
+LEAD_S, SECONDS, TARGET_MS, ROUNDS = 3, 43, 10, 3
 RANGE = {"low": 10, "high": 1000, "delay": 0}
 
 
@@ -119,6 +120,7 @@ def calibrate(seeds):
         rows.append([*map(str, point), *("{:.1f} / {:.1f} / {:.1f}".format(*c) for c in columns)])
     print("real / twin / twin, given that run's own mean cost")
     print_table(["link", "Mbps", "quota", "mean delay, ms", "p99, ms", "loss, %"], rows)
+    print(f"load average: {os.getloadavg()[1]:.1f}")
 
 
 def draw(load, seed):
@@ -130,25 +132,31 @@ def draw(load, seed):
     return np.concatenate(spells)[:SECONDS]
 
 
-def tune(names, loads, model):
-    """The cheapest of ``names``, each with the least value in its ``{}`` that meets the target."""
+def named(family, gain, offset):
+    if family == "static":
+        return f"static,millicores={offset:.0f}"
+    return f"{family},gain={gain:.2f},offset={offset:.0f}"
 
-    def tried(name):
+
+def tune(family, loads, model):
+    """The cheapest gain and offset that meet the target on the twin."""
+
+    def tried(*setting):
         runs = [
-            simulate(rates, name, *model, noise=0.07, lump=8, seed=seed)
+            simulate(rates, named(family, *setting), *model, noise=0.1, lump=8, seed=seed)
             for seed, rates in enumerate(loads)
         ]
         delays = np.concatenate([one for _, seconds in runs for one in seconds[LEAD_S:]])
         return (delays > TARGET_MS).mean() <= 0.01, np.mean([run[0][LEAD_S:] for run in runs])
 
     found = []
-    for name in names:
-        low, high = -128, 384
+    for gain in [0] if family == "static" else (0.25, 0.5, 0.75, 1, 1.25, 1.5):
+        low, high = -32, 224
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if tried(name.format(middle))[0] else (middle, high)
-        found.append((tried(name.format(high))[1], name.format(high)))
-    return min(found)[1]
+            low, high = (low, middle) if tried(gain, middle)[0] else (middle, high)
+        found.append((tried(gain, high)[1], gain, high))
+    return np.array(min(found)[1:])
 
 
 def play_arm(name, loads, cost, start):
@@ -166,29 +174,36 @@ def play_arm(name, loads, cost, start):
     return runs
 
 
-def compare(load, seeds):
-    loads, gains = [draw(load, seed) for seed in seeds], (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)
-
-    def scaled(name, *more):
-        return [",".join([name, f"gain={gain}", "offset={}", *more]) for gain in gains]
-
-    with testbed() as ggsn:
-        model = fit(ggsn, "downlink", 5)
-    print("millicores per Mbps {:.2f}, and at no load {:.0f}".format(*model))
-    families = ["static,millicores={}"], scaled("load"), scaled("ppo-converged")
-    arms = ["default", *(tune(one, loads, model) for one in (*families, scaled("load", "fast=1")))]
+def play_round(arms, loads, cost):
+    """Print the arms' results, and return their 99th percentiles."""
     with ProcessPoolExecutor(len(arms)) as pool:
         start = time.monotonic() + 3
-        jobs = [pool.submit(play_arm, name, loads, model[0], start) for name in arms]
-    rows, ours = [], np.array([limit for limit, *_ in jobs[0].result()])
+        jobs = [pool.submit(play_arm, name, loads, cost, start) for name in arms]
+    rows, p99, ours = [], {}, np.array([limit for limit, *_ in jobs[0].result()])
     for name, job in zip(arms, jobs, strict=True):
         limits, usages, delays = zip(*job.result(), strict=True)
         pooled, saved = np.concatenate(delays), 1 - ours / limits
-        p99 = np.quantile(pooled, 0.99, method="higher")  # A lost packet is infinitely late.
-        rows.append([name, f"{np.mean(limits):.0f}", f"{np.mean(usages):.0f}", f"{p99:.1f}"])
+        p99[name] = np.quantile(pooled, 0.99, method="higher")  # A lost packet is infinitely late.
+        rows.append([name, f"{np.mean(limits):.0f}", f"{np.mean(usages):.0f}", f"{p99[name]:.1f}"])
         rows[-1] += [f"{np.isinf(pooled).mean():.2%}", f"{1 - ours.mean() / np.mean(limits):.0%}"]
         rows[-1] += [f"{saved.min():.0%} to {saved.max():.0%}"]
     print_table(["", "limit", "usage", "p99, ms", "lost", "default saves", "by run"], rows)
+    print(f"load average: {os.getloadavg()[1]:.1f}", flush=True)
+    return p99
+
+
+def compare(load, seeds):
+    loads = [draw(load, seed) for seed in seeds]
+    with testbed() as ggsn:
+        model = fit(ggsn, "downlink", 5)
+    print("millicores per Mbps {:.2f}, and at no load {:.0f}".format(*model))
+    settings = {one: tune(one, loads, model) for one in ("static", "load", "ppo-converged")}
+    for number in range(ROUNDS):
+        names = {family: named(family, *setting) for family, setting in settings.items()}
+        extra = [] if number else ["load,fast=1"]
+        p99 = play_round(["default", *names.values(), *extra], loads, model[0])
+        for family, name in names.items():
+            settings[family] *= (1.16, 1.08)[number > 0] ** (1 if p99[name] > TARGET_MS else -1)
 
 
 if __name__ == "__main__":
@@ -196,4 +211,3 @@ if __name__ == "__main__":
     first, runs = [*map(int, numbers), *(0, 5)[len(numbers) :]]
     seeds = range(first, first + runs)
     calibrate(seeds) if part == "twin" else compare(part, seeds)
-    print("load average:", *(f"{load:.1f}" for load in os.getloadavg()))

@@ -21,6 +21,8 @@ Cost = Annotated[float, Field(ge=1e-6, le=1e6)]
 CFS_PERIOD_MS = 100
 #: How often the fast path reads usage. Each reading costs about 0.1 ms of CPU.
 CHECK_MS = 20
+#: With the fast path, a limit is this many times the need.
+FAST_HEADROOM = 1.15
 #: What a live loop can be doing. It has *yielded* to a manual change, or *lost* a signal.
 PLANE_STATES = ("observing", "watching", "controlling", "yielded", "lost")
 
@@ -96,7 +98,7 @@ def coming_use(last_period: float, last_check: float) -> float:
 
 def fast_limit(limit: float, need: float) -> float:
     """The fast path's rule: raise a limit that is about to run out, and by enough to last."""
-    return 1.25 * need if 1.05 * need > limit else limit
+    return FAST_HEADROOM * need if need > limit else limit
 
 
 class CpuController(Protocol):

@@ -4,17 +4,17 @@ import math
 from collections import deque
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from statistics import median
 
 from sliceloop.core.userplane import (
     CFS_PERIOD_MS,
     CHECK_MS,
+    FAST_HEADROOM,
     CpuCommand,
     CpuController,
     CpuObservation,
     CpuSpec,
 )
-from sliceloop.cpu.conformal import Conformal, DemandForecast
+from sliceloop.cpu.conformal import Conformal
 
 #: Periods of history, from which a margin for another delay is learnt at once.
 _HISTORY = 120
@@ -23,14 +23,12 @@ _HIDDEN_PEAK = 1.25
 
 
 class TwoSpeed:
-    """Asks for a usual second's need where a fast path covers the rest, and else for a margin.
+    """Asks for little headroom where a fast path covers the rest, and else for a margin.
 
-    With a fast path, the limit is the forecast of usage times the usual ratio of a second's busiest
-    CFS period to its mean. Without, it is ``Conformal``'s, for the delay that writes really have.
+    With a fast path, the forecast is the last period's usage: finer ones did no better on a real
+    user plane. Without, the limit is ``Conformal``'s, for the delay that writes really have.
     """
 
-    _SPARE = 1.1
-    _USUAL = 15
     #: With no fast path, the least limit as a multiple of recent usage, when β is near 0.
     _LEAST = 1.2
 
@@ -38,26 +36,17 @@ class TwoSpeed:
         self._spec, self._fast = spec, fast
         self._history: deque[CpuObservation] = deque(maxlen=_HISTORY)
         self._conformal: Conformal | None = None
-        self._usage = DemandForecast(1)
-        self._ratios: deque[float] = deque(maxlen=self._USUAL)
         self._delay, self._throttled = spec.delay, 0.0
 
     def decide(self, obs: CpuObservation, now: float) -> CpuCommand:
         if self._fast and obs.has_fast_path and not obs.stale:
-            self._conformal, command = None, self._usual(obs)
+            # Throttling that the fast path did not prevent buys more room for a few periods.
+            self._conformal, self._throttled = None, min(0.7 * self._throttled + obs.throttled, 1)
+            command = CpuCommand(obs.usage * (FAST_HEADROOM + self._throttled), fast=True)
         else:
             command = self._with_margin(obs, now)
         self._history.append(obs)
         return command
-
-    def _usual(self, obs: CpuObservation) -> CpuCommand:
-        if obs.usage > 0:
-            self._ratios.append(max(obs.peak / obs.usage, 1))
-        # Throttling that the fast path did not prevent buys more room for a few periods.
-        self._throttled = min(0.7 * self._throttled + obs.throttled, 1)
-        forecast, _ = self._usage.update(obs.usage)
-        headroom = median(self._ratios or [1]) * (self._SPARE + self._throttled)
-        return CpuCommand(forecast * headroom, fast=True)
 
     def _with_margin(self, obs: CpuObservation, now: float) -> CpuCommand:
         delay, history = self._spec.delay, self._history
@@ -92,14 +81,16 @@ class WithHeadroom:
     """Adds what keeps packets from waiting over ``spec.wait_ms`` for CPU.
 
     Suppose that need jumps J above the limit, and that relief takes R ms: a fast path's reaction,
-    or else a CFS period. A spare S runs out after ``CFS_PERIOD_MS × S / J`` ms, and packets wait
-    for the rest of R. So S is ``J × (R - wait_ms) / CFS_PERIOD_MS``, for the greatest recent J.
+    or else a second and the limit's lag. A spare S runs out after the share S / J of a CFS period,
+    and packets wait for the rest of R. Over a longer R, they wait that share of it less. So S is
+    ``J × (R - wait_ms) / max(R, CFS_PERIOD_MS)``, for the greatest recent J.
     """
 
     _JUMPS = 200
 
     def __init__(self, controller: CpuController, spec: CpuSpec) -> None:
         self._controller, self._wait_ms = controller, spec.wait_ms or math.inf
+        self._delay = spec.delay
         self._asked: deque[float] = deque(maxlen=spec.delay + 1)
         self._jumps = deque([0.0], maxlen=self._JUMPS)
 
@@ -110,6 +101,7 @@ class WithHeadroom:
             peak *= _HIDDEN_PEAK if obs.throttled > 0 and not fast else 1
             self._jumps.append(max(peak - self._asked[0], 0))
         self._asked.append(command.millicores)
-        relief_ms = CHECK_MS + 1000 * obs.lag_s if fast else CFS_PERIOD_MS
-        spare = max(self._jumps) * max(relief_ms - self._wait_ms, 0) / CFS_PERIOD_MS
+        lag_s = obs.lag_s if obs.lag_s >= 0 else self._delay
+        relief_ms = 1000 * lag_s + (CHECK_MS if fast else 1000)
+        spare = max(self._jumps) * max(relief_ms - self._wait_ms, 0) / max(relief_ms, CFS_PERIOD_MS)
         return replace(command, millicores=command.millicores + spare)

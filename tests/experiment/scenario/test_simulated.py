@@ -60,8 +60,8 @@ def test_a_delay_sla_sets_cpu_headroom_unless_a_factor_is_given():
         controllers = [cpu_controller(scenario, index) for index in (0, 1)]
         return [[one.decide(seen, 1).millicores for _ in range(3)][-1] for one in controllers]
 
-    # A packet may wait 10 ms of each 100, so nine tenths of the peak's excess are covered.
-    assert asked("load") == pytest.approx([280, 100])
+    # A packet may wait 10 ms of the 2 s until relief, so nearly all of the peak's excess is added.
+    assert asked("load") == pytest.approx([299, 100])
     assert asked("load", headroom=2) == pytest.approx([200, 100])
     assert asked("load", joint=False) == pytest.approx([100, 100])
     assert asked("static,millicores=100") == [100, 100]
