@@ -1,32 +1,40 @@
 """The twin's user plane against a real osmo-ggsn, and controllers on the real one. Needs root.
 
-Usage: python benchmarks/cpu_ggsn.py twin | drift | bursts [FIRST_SEED [RUNS]]
+Usage: python benchmarks/cpu_ggsn.py twin | tcp | drift | bursts [FIRST_SEED [RUNS]]
 
 `twin` fits the twin's CPU cost with no limit, and then predicts delay and loss under quotas.
+`tcp` does so for one Cubic download with a round trip of 20 ms.
 `drift` and `bursts` are loads. Each controller gets a GGSN of its own, and all run at once. Each
 baseline is first tuned on the twin, to the very loads that it will meet, for the least mean limit
 at which 99% of packets come within 10 ms. The real cost drifts from the fitted one, so that is only
 the first round: in the next, a baseline that missed gets more CPU and one that did not gets less.
 """
 
+import fcntl
 import os
+import select
+import socket
+import struct
 import sys
 import tempfile
 import time
+from collections import deque
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
+import sliceloop as sl
 from sliceloop.cli.common import print_table
 from sliceloop.core.userplane import CpuSpec
 from sliceloop.cpu.load import load_cpu_controller
 from sliceloop.experiment.cpu.testbed import Testbed, drive, sped_up
 from sliceloop.hosts.cgroup import Cgroup
-from sliceloop.hosts.ggsn import running_ggsn
-from sliceloop.hosts.sandbox import private_cgroup
+from sliceloop.hosts.ggsn import USER_PORT, running_ggsn
+from sliceloop.hosts.sandbox import private_cgroup, private_network
 from sliceloop.hosts.video import PACKET_BYTES, delay_figures, play
+from sliceloop.system.programs import run_program
 from sliceloop.system.signals import Stop
 from sliceloop.twin import state
 from sliceloop.twin.forwarding import UserPlanes
@@ -108,18 +116,90 @@ def calibrate(seeds):
                         np.concatenate(simulate(rates, static, *model, link)[1][1:])
                         for model in ((cost, overhead), (own, 0))
                     ]
-                    figures = [
-                        [max(one[one < np.inf].mean(), 1), *delay_figures(one).values()]
-                        for one in (real, *twins)
-                    ]
+                    figures = [_figures(one) for one in (real, *twins)]
                     found.setdefault((link, mbps, share), []).append(figures)
-    rows = []
-    for point, runs in found.items():
-        mean, p99, loss = np.mean(runs, axis=0).T
-        columns = mean, np.maximum(p99, 1), 100 * loss
-        rows.append([*map(str, point), *("{:.1f} / {:.1f} / {:.1f}".format(*c) for c in columns)])
+    show(["link", "Mbps", "quota", "mean delay, ms", "p99, ms", "loss, %"], found)
+
+
+def _figures(delays):
+    p99, lost = delay_figures(delays).values()
+    return max(delays[delays < np.inf].mean(), 1), max(p99, 1), 100 * lost
+
+
+def download(limit, seconds, most_mbps=1000):
+    """Usage, Mbps, packets' delays and the share lost. A relay here is the radio and the UE."""
+    with testbed() as ggsn, private_network(), Path("/dev/net/tun").open("r+b", 0) as tun:
+        fcntl.ioctl(tun, 0x400454CA, struct.pack("16sH", b"ue", 0x1001))  # TUNSETIFF, bare IP
+        run_program("ip", "address", "add", f"{ggsn.ue}/24", "dev", "ue")
+        run_program("ip", "link", "set", "ue", "up")
+        ggsn.radio.setsockopt(socket.SOL_SOCKET, 27, 0)  # SO_DETACH_FILTER
+        ggsn.radio.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
+        ggsn.server.setsockopt(socket.SOL_SOCKET, 47, most_mbps * 125_000)  # SO_MAX_PACING_RATE
+        ggsn.server.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
+        (group := Cgroup(ggsn.host.cgroup)).write(limit)
+        client, sender, acks, delays = socket.socket(), None, deque(), []
+        client.setblocking(False)
+        client.connect_ex(ggsn.server.getsockname())
+        end, before, data = time.monotonic() + seconds, group.counters().used_s, bytes(1 << 20)
+        while (now := time.monotonic()) < end:
+            watched = [tun, ggsn.radio, ggsn.server, client]
+            ready, free, _ = select.select(watched, [sender] if sender else [], [], 0.001)
+            if ggsn.server in ready:
+                (sender := ggsn.server.accept()[0]).setblocking(False)
+            if free:
+                sender.send(data)
+            if client in ready:
+                client.recv(1 << 20)
+            if tun in ready and (packet := tun.read(2048))[0] == 0x45:
+                acks.append((now + 0.02, struct.pack("!BBH", 0x30, 255, len(packet)), packet))
+            while acks and acks[0][0] <= now:
+                _, header, packet = acks.popleft()
+                ggsn.radio.sendto(header + ggsn.teid + packet, ("127.0.0.7", USER_PORT))
+            with suppress(BlockingIOError):
+                for _ in range(16):
+                    tun.write(packet := ggsn.radio.recv(2048)[12:])
+                    if len(packet) == 1500:  # TCP's timestamp is the sender's clock, in ms.
+                        delays.append(1000 * time.monotonic() - int.from_bytes(packet[44:48]))
+        usage = 1000 * (group.counters().used_s - before) / seconds
+        devices = Path(f"/proc/{ggsn.host.tun_pid}/net/dev").read_text()
+        sent, _, dropped = map(int, devices.partition("tun0:")[2].split()[9:12])
+        client.close(), sender.close()
+    mbps = len(delays) * 0.012 / seconds
+    return usage, mbps, np.array(delays) - min(delays), dropped / (sent + dropped)
+
+
+def calibrate_tcp(seeds, seconds=10):
+    """The twin's cell is so wide that the user plane is its bottleneck too."""
+    found = {}
+    for seed, limit in ((seed, limit) for seed in seeds for limit in (25, 50)):
+        usage, mbps, *_ = download(1000, 3, 40)
+        used, real, delays, lost = download(limit, seconds)
+        figures = [[real, *np.quantile(delays, [0.5, 0.99]), 100 * lost]]
+        ue = {"slice": "all", "channel": "cqi15", "traffic": [{"play": "tcp"}], "join_s": 2}
+        for cost in (usage / mbps, used / real):
+            plane = {"plant": "twin", "like_cells": 1, "buffer_mb": 0.75, "cost_noise": 0}
+            scenario = sl.Scenario(
+                seconds=seconds + 2,
+                seed=seed,
+                slices={"all": {}},
+                cells=[{"radio": "nr30", "prbs": 273, "tdd": "fdd", "layers": 4, "ues": [ue]}],
+                user_plane=plane | {"limits": RANGE | {"cost": cost}},
+                controllers={"policy": "none", "cpu": f"static,millicores={limit}"},
+            )
+            twin = sl.run(scenario).summary["slices"]["all"]
+            mbps_joined = twin["downlink_mbps"] * (seconds + 2) / seconds
+            figures.append([mbps_joined, twin["p50_ms"], twin["p99_ms"], 100 * twin["drop_share"]])
+        found.setdefault((limit,), []).append(figures)
+    show(["quota", "Mbps", "p50, ms", "p99, ms", "loss, %"], found)
+
+
+def show(titles, found):
+    rows = [
+        [*map(str, point), *("{:.1f} / {:.1f} / {:.1f}".format(*c) for c in np.mean(runs, 0).T)]
+        for point, runs in found.items()
+    ]
     print("real / twin / twin, given that run's own mean cost")
-    print_table(["link", "Mbps", "quota", "mean delay, ms", "p99, ms", "loss, %"], rows)
+    print_table(titles, rows)
     print(f"load average: {os.getloadavg()[1]:.1f}")
 
 
@@ -210,4 +290,4 @@ if __name__ == "__main__":
     part, *numbers = sys.argv[1:]
     first, runs = [*map(int, numbers), *(0, 5)[len(numbers) :]]
     seeds = range(first, first + runs)
-    calibrate(seeds) if part == "twin" else compare(part, seeds)
+    {"twin": calibrate, "tcp": calibrate_tcp}.get(part, lambda _: compare(part, seeds))(seeds)

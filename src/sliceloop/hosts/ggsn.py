@@ -56,11 +56,17 @@ class Ggsn:
         host: Its cgroup and TUN device, for ``HostPlant``.
         downlink: Sends to the UE, through the user plane, and times what comes out as GTP-U.
         uplink: The same from the UE. With GTP-U's headers, its packets are 1,400 bytes too.
+        radio: The SGSN's GTP-U socket, with the ``ue`` address and uplink ``teid`` that it got.
+        server: A TCP socket that listens in the data network.
     """
 
     host: Host
     downlink: TimedStream
     uplink: TimedStream
+    radio: socket.socket
+    ue: str
+    teid: bytes
+    server: socket.socket
 
 
 @contextmanager
@@ -87,6 +93,7 @@ def running_ggsn() -> Iterator[Ggsn]:
             control.sendto(create_request(_SGSN, _APN), (_GGSN, CONTROL_PORT))
             ue, teid = granted(control.recv(2048))
             server.bind((_SERVER, _PORT))
+            listener = stack.enter_context(socket.create_server((_SERVER, _PORT)))
             downlink = TimedStream((ue, _PORT), _TUN, radio, added=_FROM_GGSN)
             stack.callback(downlink.close)
             header = _uplink_header(ue, teid)
@@ -96,7 +103,7 @@ def running_ggsn() -> Iterator[Ggsn]:
         cgroup = stack.enter_context(private_cgroup(f"{_CGROUP_PREFIX}{os.getpid()}", pid))
         host = Host(cgroup=cgroup, tun=_TUN, tun_pid=pid, elastic=False, control=True)
         # Nothing here can be harmed, so every controller acts from its first second.
-        yield Ggsn(host.changed(watch=0, cut=1), downlink, uplink)
+        yield Ggsn(host.changed(watch=0, cut=1), downlink, uplink, radio, ue, teid, listener)
 
 
 def create_request(sgsn: str, apn: str) -> bytes:
