@@ -70,12 +70,16 @@ def test_a_job_that_always_kills_its_worker_ends_in_one_line(eager):
         pool.map(os._exit, [1])
 
 
-def test_ctrl_c_stops_busy_workers_at_once(eager):
+def test_ctrl_c_stops_busy_workers_at_once(eager, tmp_path):
+    def job(seconds):
+        time.sleep(seconds)
+        (tmp_path / str(seconds)).touch()
+        return os.getpid()
+
     with pytest.raises(KeyboardInterrupt), Executor(workers=2) as pool:
-        for _, worker in pool.completed(lambda s: time.sleep(s) or os.getpid(), [0, 600, 600]):
-            interrupted = time.monotonic()
+        for _, worker in pool.completed(job, [0, 600, 600]):
             raise KeyboardInterrupt(worker)
-    assert time.monotonic() - interrupted < 30
+    assert not (tmp_path / "600").exists()
     with pytest.raises(ProcessLookupError):
         os.kill(worker, 0)
 

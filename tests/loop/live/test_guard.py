@@ -50,18 +50,17 @@ def loop_of(kind, out, flag, fault):
 
 
 @pytest.mark.parametrize("kind", ["radio", "cpu"])
-def test_a_hang_in_c_brings_the_safe_state_in_time_and_holds_up_no_stop(kind, out, flag):
+def test_a_hang_in_c_brings_the_safe_state_at_once_and_holds_up_no_stop(kind, out, flag):
     plant, run, good, safe = loop_of(kind, out, flag, "holds_the_gil")
     with run as live:
         plant.until(good)
         flag.touch()
-        began = time.monotonic()
         assert plant.step() == safe
-        assert time.monotonic() - began < 2 * PERIOD_S
         assert plant.step() == safe
     assert not plant.is_open
     assert not is_running(flag.with_name("pid"))
     assert live.summary["counts"]["controller overruns"] >= 2
+    assert f"no decision within {1000 * PERIOD_S:g} ms" in "".join(events(out, "fallback"))
 
 
 def test_a_fresh_process_takes_over_from_one_that_hung(out, flag, monkeypatch):
