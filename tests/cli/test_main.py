@@ -19,6 +19,12 @@ def test_help_imports_nothing_heavy():
     assert not any(f" {name}\n" in imported for name in ("numba", "polars", "pydantic"))
 
 
+def test_numba_is_not_imported_until_compiled_code_is_called():
+    modules = "sliceloop.twin.cell, sliceloop.report.runs, sliceloop.loop.export"
+    code = f"import sys, {modules}; assert 'numba' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_doctor_says_how_to_get_what_is_missing(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     features = {found["feature"]: found for found in cli("doctor", "--json").json["features"]}

@@ -333,6 +333,6 @@ def test_an_lte_run_compiles_neither_nr_nor_tcp():
 from sliceloop.traffic.models import Application
 from sliceloop.twin import cell, flows, nr
 cell.Twin([cell.Ue(Application("call"))]).observe()
-assert not nr.scheduler.run_link.signatures + flows._run.signatures + flows.offer.signatures
+assert not any(one.dispatcher().signatures for one in (nr.scheduler.run_link, flows._run))
 """
     subprocess.run([sys.executable, "-c", program], check=True)

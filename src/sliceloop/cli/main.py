@@ -1,5 +1,7 @@
 """The entry point. Only the command that was asked for is imported, so start-up stays quick."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -54,6 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Our matrices are small, and on a busy machine BLAS threads spend their time waiting.
     if os.environ.setdefault("OPENBLAS_NUM_THREADS", "1") == "1":
         threadpool_limits(1, "blas")  # NumPy's was loaded before the variable was set
+    # Imports and compiling make many objects and little garbage, and at exit none of it matters.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if "" not in sys.path:  # a user's controller may import the files beside it
         sys.path.append("")
     # A batch system's SIGTERM then unwinds as Ctrl-C does, and leaves a readable run.

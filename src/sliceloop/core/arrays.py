@@ -1,9 +1,8 @@
-"""Array aliases, and Numba's decorator with types kept."""
+"""Array aliases, and the decorators that compile a function."""
 
-import logging
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -20,6 +19,10 @@ Record = Any
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
+_KERNEL = {"_nrt": False, "forceinline": True}
+#: What compiled code may call and Numba has yet to hear of: its name, its body and its options.
+_undeclared: list[tuple[Any, Any, dict[str, Any]]] = []
+
 
 def ratio(part: float, whole: float) -> float:
     """NaN where there is no whole to be a part of."""
@@ -27,7 +30,7 @@ def ratio(part: float, whole: float) -> float:
 
 
 def jit(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile on first call and cache on disk. ``function.py_func`` is the plain Python."""
+    """Compile on first call and cache on disk. Numba is not imported until then."""
     return _compiled(function)
 
 
@@ -36,35 +39,44 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     Counting references to the arrays passed between small functions costs more than their work.
     """
-    return _compiled(function, _nrt=False, forceinline=True)
+    return _compiled(function, **_KERNEL)
 
 
 def inner(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """A ``kernel`` that is compiled only into its compiled callers, which takes half as long."""
-    from numba import extending
-
-    extending.register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
+    """A ``kernel`` that is compiled only into its compiled callers. From Python it stays plain."""
+    _undeclared.append((function, function, _KERNEL))
     return function
 
 
-def _compiled(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
-    import numba
-
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Callable[_P, _R], numba.njit(cache=can_cache(), **options)(function))
-
-
 @cache
-def can_cache() -> bool:
-    """Whether Numba can keep compiled code: in its own folder, beside ours, or in the home."""
-    import numba
+def pinned(function: Any) -> Callable[..., None]:
+    """A kernel for the types of its first arguments alone, which later ones must have too.
 
-    try:
-        numba.njit(cache=True)(ratio)
-    except RuntimeError:
-        logging.getLogger(__name__).warning(
-            "compiled code cannot be saved, so every start is slow; set NUMBA_CACHE_DIR to a "
-            "folder that you can write"
-        )
-        return False
-    return True
+    Numba takes longer to work out the types of a link's arrays than to simulate an idle period.
+    """
+    compiled: list[Callable[..., None]] = []
+
+    def call(*arguments: Any) -> None:
+        if not compiled:
+            from sliceloop.core.compiler import specialised
+
+            compiled.append(specialised(function.dispatcher(), arguments))
+        compiled[0](*arguments)
+
+    return call
+
+
+def _compiled(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
+    @cache
+    def dispatcher() -> Callable[_P, _R]:
+        from sliceloop.core.compiler import dispatcher_of
+
+        return cast("Callable[_P, _R]", dispatcher_of(function, options, _undeclared))
+
+    @wraps(function)
+    def call(*arguments: _P.args, **named: _P.kwargs) -> _R:
+        return dispatcher()(*arguments, **named)
+
+    vars(call)["dispatcher"] = dispatcher
+    _undeclared.append((call, function, options))
+    return call

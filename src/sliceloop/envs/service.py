@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sliceloop.core.arrays import Array, Floats, inner, jit
+from sliceloop.core.arrays import Array, Floats, inner, jit, pinned
 from sliceloop.core.cell import Cell
 from sliceloop.core.link import cell_mbps
 from sliceloop.core.radio import Observation, Service
@@ -14,7 +14,6 @@ from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.needs import promises
 from sliceloop.twin.delivery import RATE_TOLERANCE
 from sliceloop.twin.queues import HELD_MS
-from sliceloop.twin.radio import pinned
 from sliceloop.twin.state import Bearers
 
 #: The keys of ``info["service"]``, each with a value for every slice.

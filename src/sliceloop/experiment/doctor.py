@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sliceloop.core.arrays import can_cache
+from sliceloop.core.compiler import can_cache
 from sliceloop.system.extras import install_command
 
 _EXTRAS = {

@@ -3,13 +3,10 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-import numba
 import numpy as np
-from numba.extending import is_jitted
 
 from sliceloop.core.arrays import Array, Floats, Ints
 from sliceloop.core.cell import Shares, Split
@@ -139,22 +136,6 @@ class Radio(ABC):
             np.empty((0, len(state.LOG_COLUMNS)), np.int32),
             np.empty((0, 2), np.int32),
         )
-
-
-@cache
-def pinned(function: Any) -> Callable[..., None]:
-    """A kernel for the types of its first arguments alone, which later ones must have too.
-
-    Numba takes longer to work out the types of a link's arrays than to simulate an idle period.
-    """
-    compiled: list[Callable[..., None]] = []
-
-    def call(*arguments: Any) -> None:
-        if not compiled:
-            compiled.append(function.compile(tuple(map(numba.typeof, arguments))))
-        compiled[0](*arguments)
-
-    return call if is_jitted(function) else function
 
 
 def waiting(link: Bearers, index: int) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sliceloop.core.arrays import Array, Floats, Ints, Record, inner, kernel
+from sliceloop.core.arrays import Array, Floats, Ints, Record, inner, kernel, pinned
 from sliceloop.core.cell import Shares, Split
 from sliceloop.core.link import UPLINK_TBS_INDEX, lte_blocks
 from sliceloop.core.slices import SCHEDULERS
@@ -15,7 +15,7 @@ from sliceloop.twin.lte import state
 from sliceloop.twin.lte.downlink import run_downlink, set_masks
 from sliceloop.twin.lte.uplink import pending_bytes, run_uplink, uplink_tables
 from sliceloop.twin.queues import clear_blocks, report
-from sliceloop.twin.radio import Radio, pinned
+from sliceloop.twin.radio import Radio
 from sliceloop.twin.state import CHANCES, NEVER, Bearers
 
 _MASK_MS = (13, 265)  # SCOPE rereads its masks on a timer whose phase differs from run to run

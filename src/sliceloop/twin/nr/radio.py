@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sliceloop.core import nr
-from sliceloop.core.arrays import Array, Floats, Ints, kernel
+from sliceloop.core.arrays import Array, Floats, Ints, kernel, pinned
 from sliceloop.core.cell import Shares, Split, percentages
 from sliceloop.core.link import grants_per_slot, prb_limits
 from sliceloop.core.slices import Share
@@ -14,7 +14,7 @@ from sliceloop.kpi.schema import NAMES, Kpi
 from sliceloop.twin.config import TwinConfig
 from sliceloop.twin.nr.scheduler import BEARER, LINK, SLICE, run_link
 from sliceloop.twin.queues import clear_blocks, report
-from sliceloop.twin.radio import Radio, pinned
+from sliceloop.twin.radio import Radio
 from sliceloop.twin.state import CHANCES, NEVER, Bearers
 
 _COMMAND_MS = 6

@@ -6,6 +6,7 @@ the cap of a slice with one busy UE, unless that slice's two turns happen to be 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -207,7 +208,7 @@ def _take_turn(
     link, ues, count = state.link[0], state.ues, 0
     order, before = link["order"], link["free"]
     for k in range(part["count"]):
-        index = part["waiting"][k]
+        index: Any = np.int64(part["waiting"][k])  # each type of index is compiled anew
         ue = ues[index]
         if ue["served_at"] == slot:
             continue
@@ -226,12 +227,11 @@ def _take_turn(
         each, unused = budget // chosen, 0
         _fade_rates(ues, part, ues[order[0]]["slice"])
         for k in range(chosen):
-            ue = ues[order[k]]
+            index = np.int64(order[k])
+            ue = ues[index]
             offered = budget if k == chosen - 1 else each + unused
             prbs = min(ue["need"], offered)
-            ue["mean_rate"] += part["weight"] * _transmit(
-                state, frame, now, order[k], prbs, -1, slot
-            )
+            ue["mean_rate"] += part["weight"] * _transmit(state, frame, now, index, prbs, -1, slot)
             budget, unused = budget - prbs, offered - prbs
     part["used"] += before - link["free"]
 

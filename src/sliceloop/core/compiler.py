@@ -1,0 +1,76 @@
+"""All that touches Numba, which takes longer to import than many commands take to run."""
+
+# mypy: allow-untyped-calls
+
+import logging
+from functools import cache
+from typing import Any
+
+import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import is_jitted, overload
+
+
+class _Unbuilt(JITCodeLibrary):
+    """Code that is only ever linked into its callers.
+
+    Numba would optimise it and make machine code of it, and again at each level of calls above
+    it. Here that is done once, at the top. The methods are private, so Numba has an upper bound.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # a copy, which Numba keeps
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # LLVM makes no machine code of it
+        super()._finalize_final_module()
+
+
+class _ForCallers(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _Unbuilt(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+def dispatcher_of(
+    function: Any, options: dict[str, Any], callees: list[tuple[Any, Any, dict[str, Any]]]
+) -> Any:
+    """``function`` as Python calls it. ``callees`` is emptied, as each is declared only once."""
+    with global_compiler_lock:
+        while callees:
+            _declare(*callees.pop())
+    # Inlined into its wrapper for Python, it would be compiled twice.
+    options = options | {"forceinline": False, "no_cfunc_wrapper": True, "nogil": True}
+    return numba.njit(cache=can_cache(), error_model="numpy", **options)(function)
+
+
+def specialised(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
+    """The machine code for these arguments' types, which checks them no more."""
+    if not is_jitted(dispatcher):  # NUMBA_DISABLE_JIT is set
+        return dispatcher
+    return dispatcher.compile(tuple(map(numba.typeof, arguments)))
+
+
+def _declare(name: Any, body: Any, options: dict[str, Any]) -> None:
+    chosen: Any = options | {"error_model": "numpy", "pipeline_class": _ForCallers}
+    overload(name, jit_options=chosen, strict=False)(lambda *_, **__: body)
+
+
+@cache
+def can_cache() -> bool:
+    """Whether Numba can keep compiled code: in its own folder, beside ours, or in the home."""
+    try:
+        numba.njit(cache=True)(specialised)
+    except RuntimeError:
+        logging.getLogger(__name__).warning(
+            "compiled code cannot be saved, so every start is slow; set NUMBA_CACHE_DIR to a "
+            "folder that you can write"
+        )
+        return False
+    return True
