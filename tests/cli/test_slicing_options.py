@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ran.cells import GNB_YAML
 
+from sliceloop.cli import xapp
 from sliceloop.cli.slicing_options import build, ue_slices
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.scenario.nr import E2
@@ -75,3 +76,14 @@ def test_other_ids_are_decimal():
 def test_mistakes_name_their_cause(options, cause):
     with pytest.raises(UserError, match=cause):
         cell(**options)
+
+
+@pytest.mark.parametrize("radio", ["", '[radio]\nplant = "ocudu"'])
+def test_a_file_for_the_xapp_alone_needs_neither_ues_nor_an_address(tmp_path, radio):
+    (file := tmp_path / "slas.toml").write_text(f'[slices.north]\nsnssai = "1"\n{radio}')
+    built = xapp.ocudu(True, file, "ws://127.0.0.1:1")
+    assert (built.radio.urls, built.shape().names) == (("ws://127.0.0.1:1",), ("north",))
+    assert (xapp.e2(True, False, file).shape().prbs, xapp.scope(file, None).shape().prbs) == (
+        51,
+        50,
+    )

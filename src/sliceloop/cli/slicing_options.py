@@ -81,7 +81,7 @@ def build(
         settings: Keys of the ``[radio]`` table. Here and in ``carrier``, None was not given.
         control: Whether ratios will be commanded.
     """
-    read, carrier = Scenario.read(file) if file else None, given(**carrier)
+    read, carrier = Scenario.read(file, table().plant) if file else None, given(**carrier)
     own = read.radio.given() if read and isinstance(read.radio, Ocudu | E2) else {}
     if read and not isinstance(read.radio, table):  # the same gNB, by the other route
         own = {key: own[key] for key in own.keys() & {"gnb_config", "plmn", "slicing", "f1ap"}}

@@ -61,7 +61,7 @@ def scope(
     ] = None,
 ) -> Scenario:
     """Run on SCOPE, behind ColO-RAN's connector or on the base station's own files."""
-    base = Scenario.read(scenario) if scenario else Scenario(radio=Scope())
+    base = Scenario.read(scenario, "scope") if scenario else Scenario(radio=Scope())
     base = base if isinstance(base.radio, Scope) else base.on(Scope())
     assert isinstance(base.radio, Scope)
     table = given(

@@ -62,7 +62,7 @@ def test_an_edit_is_taken_once_the_file_is_still_and_can_be_undone(follow, caplo
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "needs 1 to 100 UEs"),
+        ("", "is empty"),
         (LAB[:50], "lab.toml: "),
         (LAB.replace("= 3", "= -3"), "greater than 0"),
         (LAB.replace("robots", "drones"), "other slices need a restart"),

@@ -6,10 +6,11 @@ import pytest
 from ran.cells import CELL, configured
 
 from sliceloop.core.radio import Command
-from sliceloop.core.slices import EMBB, MMTC, UNKNOWN, Slice
+from sliceloop.core.slices import EMBB, MMTC, UNKNOWN, URLLC, Slice
 from sliceloop.ran.e2 import kpm, rc
 from sliceloop.ran.e2.controls import Controls
 from sliceloop.ran.e2.e2ap import Ie, unwrap
+from sliceloop.ran.e2.measurements import DELAY, VOLUME
 from sliceloop.ran.e2.node import Node
 from sliceloop.ran.e2.subscriptions import Subscriptions
 from sliceloop.ran.ratios import FREE, NR_CELL
@@ -94,3 +95,16 @@ def test_an_sd_is_sent_exactly_where_it_was_given_and_silence_is_explained(cell,
     for now in (10, 20, 30):
         subscriptions.tick(now)
         assert caplog.text.count("enable_rlc") == (now > 15)
+
+
+@pytest.mark.parametrize(("delay", "cap"), [(20, 100), (90, 40), (np.nan, 40)])
+def test_a_deadlines_minimum_caps_the_others_only_while_its_packets_wait(delay, cap):
+    cell = configured(urllc={"downlink": {"delay_ms": 15}})
+    controls = Controls("gnb", cell, "00101", "ues", Counter())
+    controls.offer(Node("gnb", quotas=frozenset({3})))
+    values = {VOLUME: 50, DELAY: delay}  # in tenths of a millisecond
+    reports = {ue: kpm.UeReport(("du", {"number": ue}), values) for ue in (5, 6)}
+    controls.see(reports, np.array([URLLC, EMBB]))
+    shares = cell.check_shares([(0, 1), (0.6, 1), (0, 1)])
+    _, last = acknowledge(controls, Command(shares=shares, classes=np.array([UNKNOWN] * 2)))
+    assert rc.read_quota(last[Ie.CONTROL_HEADER], last[Ie.CONTROL_MESSAGE]) == (6, [(0, cap)])

@@ -115,7 +115,7 @@ class Ocudu(_NrTable):
     """
 
     plant: Literal["ocudu"] = "ocudu"
-    urls: Annotated[tuple[str, ...], _ONE_OR_MORE]
+    urls: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
 
     def __init__(self, /, *urls: str, **values: Any) -> None:
         if urls:

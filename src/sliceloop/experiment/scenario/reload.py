@@ -34,8 +34,8 @@ class SlaFiles:
         self._cells = [scenario.shape(plan) for plan in scenario.cells]
         self._sources: list[_Source] = []
         if file := scenario._file:
-            with suppress(UserError):  # it has gone since it was read
-                self._sources.append(_Source(lambda: Scenario.read(file)))
+            with suppress(UserError, OSError):  # it has gone since it was read
+                self._sources.append(_Source(lambda: _read(file, scenario.radio.plant)))
         if scenario.a1 and not any(source.a1 == scenario.a1 for source in self._sources):
             self._sources.append(_Source(lambda: scenario))
         self._seen = self._read = self._stamps()
@@ -113,6 +113,12 @@ class _Source:
                 if getattr(one, key) != getattr(was, key):
                     edits.setdefault(one.name, {})[key] = getattr(one, key)
         return tolerance if now.tolerance == self._record["tolerance"] else now.tolerance
+
+
+def _read(file: Path, plant: str) -> Scenario:
+    if not file.stat().st_size:  # an editor empties it first, and nothing is a valid scenario
+        raise UserError(f"{file}: is empty")
+    return Scenario.read(file, plant)
 
 
 def _stamp(file: Path) -> tuple[int, ...] | None:

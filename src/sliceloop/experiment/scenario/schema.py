@@ -26,7 +26,12 @@ from sliceloop.experiment.scenario.plants import (
     VideoPlanes,
 )
 from sliceloop.experiment.scenario.scope import Scope
-from sliceloop.experiment.scenario.tables import check_numbering, listed_slices, with_paths_from
+from sliceloop.experiment.scenario.tables import (
+    check_numbering,
+    has_traffic,
+    listed_slices,
+    with_paths_from,
+)
 from sliceloop.system.plugins import Spec, files_of
 from sliceloop.traffic.models import APPLICATIONS
 from sliceloop.traffic.play import Phase
@@ -190,11 +195,17 @@ class Scenario(Config):
     compare: dict[Name, Controllers] = Field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path | str) -> Self:
-        """Read a TOML file. Its paths and ``module:Class`` names start from its own folder."""
+    def read(cls, path: Path | str, plant: str = "twin") -> Self:
+        """Read a TOML file. Its paths and ``module:Class`` names start from its own folder.
+
+        Args:
+            plant: The radio plant of a file that names none and has no UEs to simulate.
+        """
         path = Path(path)
         try:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            if plant != "twin" and not has_traffic(tables):
+                tables.setdefault("radio", {"plant": plant})
             scenario = cls(**with_paths_from(tables, path.resolve().parent))
         except OSError as error:
             raise UserError(f"{path}: {error.strerror}") from None

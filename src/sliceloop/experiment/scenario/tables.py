@@ -32,6 +32,12 @@ def listed_slices(tables: Mapping[str, Any]) -> list[Slice]:
     return slices
 
 
+def has_traffic(tables: Mapping[str, Any]) -> bool:
+    cells = tables.get("cells")
+    plans = (one for one in cells if isinstance(one, dict)) if isinstance(cells, list) else ()
+    return any(one.keys() & {"ues", "users"} for one in plans)
+
+
 def check_numbering(names: Sequence[str], radio: Mapping[str, Any]) -> None:
     """SCOPE knows a slice by its place, and the paper's names always take the paper's places."""
     reordered = set(names) <= set(SLICES) and list(names) != sorted(names, key=SLICES.index)

@@ -9,8 +9,10 @@ from queue import Queue
 from typing import NamedTuple
 
 from sliceloop.core.radio import Command, Observation
+from sliceloop.core.slices import Slice
+from sliceloop.files.output import write_json
 from sliceloop.kpi.write import append_logs
-from sliceloop.loop.layout import PERIODS
+from sliceloop.loop.layout import CELL, PERIODS
 from sliceloop.loop.live.events import cut_to_whole_lines
 from sliceloop.loop.recorder import Recorder
 
@@ -39,7 +41,7 @@ class Journal:
         folder.mkdir(exist_ok=True)
         self._folder = folder
         self._queue: Queue[Entry] = Queue(_MOST_PERIODS)
-        self._failing = False
+        self._failing, self._slices = False, tuple[Slice, ...]()
         self.counts: Counter[str] = Counter()
 
     def put(self, observation: Observation, command: Command | None, decision_s: float) -> None:
@@ -79,6 +81,10 @@ class Journal:
         return entries
 
     def _append(self, entries: list[Entry], states: list[object]) -> None:
+        cell = entries[-1].observation.cell
+        if cell.slices != self._slices:  # at first, and when its SLAs change
+            write_json(self._folder / CELL, cell.model_dump(mode="json"))
+            self._slices = cell.slices
         with Recorder(self._folder) as recorder:
             for (observation, command, *_), slas in zip(entries, states, strict=True):
                 if command is None:
