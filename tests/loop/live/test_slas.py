@@ -98,6 +98,7 @@ def one_slice(sla, periods, period_ms=250, home=0):
         (Sla(delay_ms=100, reliability=0.9), (1, 0, 100, 0, 2), "kept"),
         (Sla(delay_ms=15), (0, 9000, 0, 0, 0), "violated"),
         (Sla(delay_ms=15), (0, 0, 0, 0, 0), "idle"),
+        (Sla(delay_ms=15), (1, 0, 0, 0, 0), "unjudged"),  # RLC's reports have stopped
         (Sla(mbps=5), (1, 0, 100, 0, 2), "kept"),
         (Sla(mbps=5), (1, 90_000, 20, 0, 700), "violated"),
         (Sla(mbps=5), (5, 900_000, 100, 0, 1400), "kept"),
@@ -111,6 +112,17 @@ def test_a_second_gets_only_the_state_that_its_counters_support(sla, period, sta
 def test_a_burst_that_leaves_in_the_next_period_is_not_called_late():
     burst = [(0, 10_000, 50, 0, 0), (0.3, 0, 1, 0, 250), (0, 0, 0, 0, 0), (0, 0, 0, 0, 0)]
     assert one_slice(Sla(delay_ms=15), burst).states["a"].state == "unjudged"
+
+
+def test_over_kpm_a_slice_that_is_shut_out_with_a_full_queue_is_not_called_idle():
+    cell = Cell(radio="nr30", period_ms=1000, slices=[Slice(name="a", downlink=Sla(mbps=5))])
+    watch, kpis = SlaWatch(cell), np.full((1, len(Kpi)), np.nan)
+    for mbps, delay_ms, drops in [(1, 9000, 3), (0, np.nan, 0), (0, np.nan, 0)]:
+        (kpis := kpis.copy())[0, [Kpi.TX_BRATE, Kpi.RX_BRATE]] = mbps, 0
+        told = {"dl_offered_bytes": mbps * 125e3, "dl_delay_ms": delay_ms, "dl_drop_ratio": drops}
+        counters = {key: np.array([value], float) for key, value in told.items()}
+        seen = Observation(0, cell, np.array([7]), kpis, np.array([0]), None, counters=counters)
+        assert watch(seen) == ["violated"]
 
 
 def test_a_slice_is_not_called_idle_while_its_ues_may_be_among_the_unknown():

@@ -41,17 +41,18 @@ class Evidence:
         buffers = obs.kpis[:, [Kpi.DL_BUFFER, Kpi.UL_BUFFER]].T
         sent = np.fmax(rates, 0) * 125_000 * period_s
         packets, dropped, delay_ms, rlc_bytes = _rlc(obs)
-        timed, blind = ~np.isnan(delay_ms), np.isnan(delay_ms) & np.isnan(buffers)
+        # RLC may have missed what was sent: a report is lost, or KPM had no arrival to divide by.
+        timed = ~np.isnan(delay_ms) & ((packets + delay_ms > 0) | (sent <= MTU))
+        blind, lost, waited_ms = ~timed & np.isnan(buffers), *np.fmax([dropped, delay_ms], 0)
 
-        # With no buffer reported, a queue shows only while nothing at all is sent.
-        starved = (sent == 0) * (before + np.fmax(rlc_bytes, 0))
-        queued = np.where(np.isnan(buffers), starved, buffers)
+        # With no buffer reported, a queue shows only while it overflows or nothing is sent.
+        shown = (sent == 0) * (before + np.fmax(rlc_bytes, 0)) + (lost > 0) * 2 * _STANDING_BYTES
+        queued = np.where(np.isnan(buffers), shown, buffers)
         standing = np.minimum(before, queued)
         stands = standing > _STANDING_BYTES
         age_ms = stands * (age_ms + 1000 * period_s)
         queue_ms = np.minimum(1000 * period_s * standing / np.maximum(sent, 1), age_ms)
 
-        lost, waited_ms = np.fmax(dropped, 0), np.fmax(delay_ms, 0)
         offered_bytes = np.where(np.isnan(rlc_bytes), sent + queued - before, rlc_bytes).clip(0)
         offered = np.where(timed, packets, offered_bytes / MTU)
         # Delays are summed as packets leave, and those may have come in the period before.
