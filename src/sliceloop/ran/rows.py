@@ -67,7 +67,8 @@ class Rows:
             if not self._counts[_GUESSED]:
                 log.warning(
                     "%s: the slice of UE %s is unknown, so the ratios may protect nobody; "
-                    "give the gNB's log with --f1ap, or --ue-slice NAME=ID",
+                    "give --ue-slice NAME=ID, or --f1ap and a log written with f1ap_level: debug "
+                    "and metrics.enable_log",
                     self._station,
                     _listed(unknown),
                     extra={"event": "unknown slices"},

@@ -232,7 +232,10 @@ class LiveCell(CellLoop):
         return states
 
     def _remark(self, obs: Observation) -> None:
-        for stall in self._stalls.update(obs.ues, obs.kpis, obs.cell.period_s):
+        # A slice that is shut out is meant to stall.
+        served = np.array([share.most > 0 for share in obs.shares or obs.cell.configured] + [True])
+        rows = served[obs.slices]
+        for stall in self._stalls.update(obs.ues[rows], obs.kpis[rows], obs.cell.period_s):
             self._counts["stalled UEs"] += 1
             log.warning("%s: %s", self.name, stall, extra={"event": "stalled"})
         self._guessed |= self._config.policy != "none" and UNKNOWN in obs.slices.tolist()

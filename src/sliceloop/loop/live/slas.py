@@ -134,8 +134,9 @@ def _state(one: Slice, accounts: Floats, mean_ms: float, length_s: float) -> Sla
 
 def _measure(sla: Sla, kind: str, state: State, mbps: float, mean_ms: float) -> str:
     if kind == "rate":
-        doubt = ", and the counters do not show whether it wanted more" * (state == "unjudged")
-        return f": {mbps:.2f} of {sla.mbps:g} Mbit/s{doubt}"
+        near = mbps > 0.95 * (sla.mbps or 0)
+        doubt = "which is too near to tell" if near else "but it may have wanted no more"
+        return f": {mbps:.2f} of {sla.mbps:g} Mbit/s" + f", {doubt}" * (state == "unjudged")
     if math.isnan(mean_ms):
         by_state = {"violated": ": its queue is too long", "unjudged": ": no delay is reported"}
         return by_state.get(state, "")
