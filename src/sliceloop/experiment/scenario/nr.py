@@ -40,7 +40,7 @@ class _NrTable(RadioTable):
             period, the PLMN, and the slices with their configured ratios.
         plmn: The MCC and MNC: by default those of ``gnb_config``, or else 00101.
         ue_slices: The ids of the UEs that are known to be in each slice, by its name.
-        f1ap: For each cell in order, its gNB's log or F1AP capture, which tells the other UEs'.
+        f1ap: For each cell in order, its gNB's log or F1AP capture, which tells UEs' slices.
         slicing: Lists in the slices' order, in place of their own keys: ``snssais``, and
             ``resting`` pairs of the least and the greatest percent.
     """
