@@ -64,6 +64,7 @@ def test_an_edit_is_taken_once_the_file_is_still_and_can_be_undone(follow, caplo
     [
         ("", "is empty"),
         (LAB[:50], "lab.toml: "),
+        ("radio = 5" + LAB, "the SLAs stay"),
         (LAB.replace("= 3", "= -3"), "greater than 0"),
         (LAB.replace("robots", "drones"), "other slices need a restart"),
         (LAB.replace('"1",', '"1", min_share = 0.2,'), "slices.north.min_share needs a restart"),

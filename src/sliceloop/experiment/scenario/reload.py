@@ -51,7 +51,7 @@ class SlaFiles:
             self._read = seen
             try:
                 self._take()
-            except (UserError, OSError) as error:
+            except Exception as error:  # no edit, however strange, may end control
                 if (refusal := f"{error}; the SLAs stay as they were") != self._promises.refusal:
                     log.warning("%s", refusal, extra={"event": "slas refused"})
                 self._promises.refusal = refusal

@@ -43,7 +43,8 @@ class Evidence:
         packets, dropped, delay_ms, rlc_bytes = _rlc(obs)
         # RLC may have missed what was sent: a report is lost, or KPM had no arrival to divide by.
         timed = ~np.isnan(delay_ms) & ((packets + delay_ms > 0) | (sent <= MTU))
-        blind, lost, waited_ms = ~timed & np.isnan(buffers), *np.fmax([dropped, delay_ms], 0)
+        blind = ~timed & np.isnan(buffers)
+        lost, waited_ms = np.fmax(dropped, 0), np.fmax(delay_ms, 0)
 
         # With no buffer reported, a queue shows only while it overflows or nothing is sent.
         shown = (sent == 0) * (before + np.fmax(rlc_bytes, 0)) + (lost > 0) * 2 * _STANDING_BYTES
