@@ -58,7 +58,7 @@ def ocudu_fit(folder, work, name, **options):
     for ue in setup["ues"]:
         ues.setdefault(ue["slice"], []).append(ue["rnti"])
     (config := work / "gnb.yml").write_text(json.dumps({"cell_cfg": setup["cell"]}))
-    options |= {"ue_slices": ues, "period_ms": 250} | ({} if BARE else {"gnb_config": config})
+    options |= {"ue_slices": ues, "period_ms": 250, "gnb_config": config}
     return setup, sl.fit_twin(folder / "frames.jsonl.gz", work / f"{name}.toml", **options)
 
 
@@ -175,13 +175,18 @@ def ocudu_steps(folder, work):
 
 
 def coloran(data, work, held_out):
-    """Each slice's rate on the quarter that the fit left out."""
+    """Each slice's rate over a whole excerpt, and on the quarter that the fit left out."""
     folder, fits = data / "outside/coloran", {}
     for logs in folder.glob("sched*/tr*"):
         if logs.parent.name.startswith(HELD_OUT) == held_out:
             fit = sl.fit_twin(logs, work / "coloran.toml", force=True)
-            for name, figures in fit.summary["held_out"]["slices"].items():
-                print(f"ColO-RAN {logs.parent.name}, {name}: {figures['error']:+.1%}")
+            sent = sl.run(fit.scenario).ues.group_by("slice").agg(pl.col("mbps").sum())
+            for name, total in sent.rows():
+                whole = total / (4 * fit.scenario.seconds) / logged_mbps(fit)[name] - 1
+                last = fit.summary["held_out"]["slices"][name]["error"]
+                print(
+                    f"ColO-RAN {logs.parent.name}, {name}: {whole:+.1%}, last quarter {last:+.1%}"
+                )
     # EXPLORA's rows are samples of a steady slice, so they are laid end to end as one log.
     rows = pl.read_csv(folder / "explora.csv.gz")
     for config in json.loads((folder / "configs.json").read_text())["explora"][held_out::2]:
@@ -235,10 +240,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", default="")
-    for flag in ("--held-out", "--bare", "--verbose", "--speed"):
+    for flag in ("--held-out", "--verbose", "--speed"):
         parser.add_argument(flag, action="store_true")
     options = parser.parse_args()
-    BARE = options.bare
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         if options.speed:

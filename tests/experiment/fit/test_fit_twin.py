@@ -82,7 +82,7 @@ def test_the_check_is_of_periods_that_the_fit_did_not_see(busy, tmp_path):
     halved = pl.when(late & (pl.col("slice_id") == 2)).then(0.5).otherwise(1)
     table.with_columns(pl.col("tx_brate") * halved).drop("ue").write_csv(tmp_path / "log.csv")
     other = sl.fit_twin(tmp_path / "log.csv", tmp_path / "cell.toml").summary
-    assert other["capacity"] == fit.summary["capacity"]
+    assert other["capacity"] < fit.summary["capacity"]  # afterwards, those periods count too
     assert other["held_out"]["slices"]["embb"]["error"] == pytest.approx(1, abs=0.05)
     assert "misses the held-out rates" in other["notes"][-1]
 
@@ -177,3 +177,15 @@ def test_a_real_arm_predicts_another(data, tmp_path):
     # Under the expert's split, the real base station delivered 2.72 Mbit/s, and 17.1% were late.
     assert urllc["downlink_mbps"] == pytest.approx(2.72, rel=0.05)
     assert urllc["late_share"] == pytest.approx(0.171, abs=0.05)
+
+
+def test_a_real_dus_frames_show_its_carrier_and_its_commands(data, tmp_path):
+    slices = {"mmtc": [17921], "urllc": [17922, 17923, 17924], "embb": range(17925, 17929)}
+    frames = data / "ocudu_du/traceA_default/frames.jsonl.gz"
+    fit = sl.fit_twin(frames, tmp_path / "cell.toml", ue_slices=slices, period_ms=250)
+    cell = fit.scenario.shape()
+    assert (cell.prbs, cell.tdd, cell.modulation) == (51, "DDDDDDSUUU", "qam64")
+    assert fit.summary["capacity"] == 1
+    # The real DU's p99 was 48 ms under these commands, and 9 ms with no slicing.
+    delays = [sl.run(fit.scenario, p).summary["slices"]["urllc"]["p99_ms"] for p in (None, "none")]
+    assert delays[0] == pytest.approx(48, rel=0.3) and delays[1] < delays[0] / 2

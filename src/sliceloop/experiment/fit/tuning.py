@@ -40,6 +40,8 @@ class _Carried(NamedTuple):
 def tune(model: Model, settled: bool) -> dict[str, Any]:
     """Correct the model, and return its figures on the periods that were left out.
 
+    Once they have checked it, those periods count towards its capacity too.
+
     Args:
         settled: Leave its capacity as it is.
     """
@@ -47,8 +49,17 @@ def tune(model: Model, settled: bool) -> dict[str, Any]:
     queued, granted = map(history.filled, _KPIS[2:])
     logged = _Carried(history.amounts(Kpi.TX_BRATE), model.uplink, queued, granted, queued * np.nan)
     for _ in range(_ROUNDS):
-        _improve(model, logged, _replay(model), settled)
-    return _check(model, logged, _replay(model))
+        real, twin = (
+            _Carried._make(one[: history.fitted] for one in both)
+            for both in (logged, _replay(model))
+        )
+        _correct_payloads(model, real, twin)
+        if not settled:
+            _correct_capacity(model, real, twin)
+    held_out = _check(model, logged, twin := _replay(model))
+    if not settled:
+        _correct_capacity(model, logged, twin)
+    return held_out
 
 
 def _replay(model: Model) -> _Carried:
@@ -76,18 +87,17 @@ def _replay(model: Model) -> _Carried:
     return _Carried(*found.transpose(2, 0, 1))
 
 
-def _improve(model: Model, logged: _Carried, twin: _Carried, settled: bool) -> None:
-    logged, twin = (
-        _Carried._make(one[: model.history.fitted] for one in both) for both in (logged, twin)
-    )
+def _correct_payloads(model: Model, logged: _Carried, twin: _Carried) -> None:
     down, up = twin.down.sum(axis=0), twin.up.sum(axis=0)
     np.divide(twin.ip_bytes.sum(axis=0), down, model.payload, where=down > 0)
     model.payload = model.payload.clip(0.3, 1)
     model.uplink_payload *= np.divide(logged.up.sum(axis=0), up, np.ones(len(up)), where=up > 0)
     model.uplink_payload = model.uplink_payload.clip(0.02, 1)
-    if not settled:
-        gain = _capacity_gain(logged, twin, model.history.period_s)
-        model.radio["capacity"] = rounded(model.radio["capacity"] * gain)
+
+
+def _correct_capacity(model: Model, logged: _Carried, twin: _Carried) -> None:
+    gain = _capacity_gain(logged, twin, model.history.period_s)
+    model.radio["capacity"] = rounded(model.radio["capacity"] * gain)
 
 
 def _capacity_gain(logged: _Carried, twin: _Carried, period_s: float) -> float:
