@@ -53,7 +53,7 @@ def main(data, processes):
             16,
             {"scenario": sl.Scenario(cells=[cell], **alone)},
         ),
-        ("The NR factory", "Slicing-v0", 4, {"scenario": factory(data)}),
+        ("The NR factory", "Slicing-v0", 4, {"scenario": factory(data), "action": "shares"}),
     ):
         for workers in processes:
             env = sl.make_vec(f"sliceloop/{id}", each * workers, [Timed], workers, **options)

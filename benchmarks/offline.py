@@ -19,7 +19,7 @@ import sliceloop as sl
 root, work = sys.argv[1:]
 os.environ["MINARI_DATASETS_PATH"] = str(Path(work, "minari").resolve())
 scenario = tenants(Data.of(root, "tuning", work))
-env = gymnasium.make("sliceloop/Slicing-v0", scenario=scenario, stack="ocudu")
+env = gymnasium.make("sliceloop/Slicing-v0", scenario=scenario, action="shares", stack="ocudu")
 runs = [sl.run(scenario, "default", seed=seed) for seed in range(100, 140)]
 print(sl.export_dataset(runs, env, "tenants-v0").total_steps, "transitions")
 

@@ -1,4 +1,4 @@
-"""PPO trained to convergence on the moving tenants, as a baseline for the ``default`` policy.
+"""PPO on the moving tenants, as a baseline for the ``default`` policy.
 
     python benchmarks/ppo_tenants.py $DATA WORK train [STEPS]
     python benchmarks/ppo_tenants.py $DATA WORK plain [STEPS]
@@ -33,7 +33,7 @@ MARGINS = (0, 1.0, 1.15, 1.35, 1.7)
 ACTIONS = gymnasium.spaces.MultiDiscrete([len(MARGINS) + 1] * TENANTS + [2])
 #: Leaving best effort nothing costs as much as violating this share of seconds.
 BEST_EFFORT = 0.02
-POINTS = 12
+POINTS = 5
 
 
 def ranked(observation):
@@ -123,13 +123,16 @@ if __name__ == "__main__":
     root, work, part, *steps = sys.argv[1:]
     tuning, file = tenants(Data.of(root, "tuning", work)), Path(work, "ppo.zip")
     if part == "train":
-        train(tuning, file, int(steps[0]) if steps else 1_900_000)
+        train(tuning, file, int(steps[0]) if steps else 5 * 158_333)
     elif part == "plain":
-        plain(tuning, Path(work, "plain.npz"), int(steps[0]) if steps else 100_000)
+        plain(tuning, Path(work, "plain.npz"), int(steps[0]) if steps else 30_000)
     else:
         if file.exists():
             sl.save_agent(PPO.load(file), environment(tuning), file.with_suffix(".npz"), force=True)
         agents = {one.stem: one for one in sorted(Path(work).glob("*.npz"))}
-        policies = {"configured": "configured", "none": "none", **slas.CONTROLLERS, **agents}
+        # How much of the plain agent's result is owed to the default action alone.
+        usual = gymnasium.make("sliceloop/Slicing-v0", scenario=tuning)
+        agents["constant"] = sl.as_policy(lambda view: [0.5] * TENANTS + [0], usual)
+        policies = {"configured": "configured", **slas.CONTROLLERS, **agents}
         slas.pool = sl.Executor(1)
         slas.show("tenants", [tenants(Data.of(root, part, work))], policies, 24)

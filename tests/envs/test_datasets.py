@@ -16,7 +16,7 @@ def _datasets(tmp_path, monkeypatch):
 @pytest.mark.parametrize("radio", ["nr30", "lte"])
 def test_a_runs_actions_give_its_views_again_in_the_environment(radio):
     scenario = streams(5, radio=radio, prbs=50).changed(radio={"command_delay_ms": 6})
-    env, run = make(scenario), sl.run(scenario)
+    env, run = make(scenario, action="split" if radio == "lte" else "shares"), sl.run(scenario)
     sl.export_dataset(run, env, "lab/streams-v0")
     (episode,) = dataset = minari.load_dataset("lab/streams-v0")
     env = dataset.recover_environment()
@@ -38,7 +38,7 @@ def test_a_runs_logs_alone_give_the_same_as_the_run(tmp_path):
 
 
 def test_records_that_do_not_fit_are_refused_and_leave_nothing(tmp_path):
-    env, run = make(streams(1)), sl.run(streams(1))
+    env, run = make(streams(1), action="shares"), sl.run(streams(1))
     sl.export_dataset(run, env, "kept-v0")
     for source, name, cause in (
         (run, "kept-v0", "already exists"),

@@ -14,7 +14,7 @@ def test_it_passes_pettingzoos_checkers():
 
 
 def test_the_agents_parts_make_up_the_single_agents_step():
-    many, one = sl.SliceAgents(streams()), make(streams())
+    many, one = sl.SliceAgents(streams(), action="shares"), make(streams(), action="shares")
     many.reset(seed=1), one.reset(seed=1)
     action = np.array([[0.3, 0], [0, -1], [0, 0], [0, -0.5]])
     for _ in range(4):
@@ -28,6 +28,6 @@ def test_the_agents_parts_make_up_the_single_agents_step():
 def test_a_function_gives_each_slice_its_own_or_all_the_same():
     env = sl.SliceAgents(streams(), lambda o: o.kpis[:, [sl.Kpi.SLICE_ID]], lambda o: o.time)
     assert env.reset(seed=0)[0]["calls"].tolist() == [2]
-    assert set(env.step(dict.fromkeys(env.agents, (0, 0)))[1].values()) == {0.5}
+    assert set(env.step(dict.fromkeys(env.agents, 0))[1].values()) == {0.5}
     with pytest.raises(sl.UserError, match="an action for each"):
-        env.step({"web": (0, 0)})
+        env.step({"web": 0})

@@ -220,6 +220,6 @@ def test_any_function_serves_as_a_policy():
     def predict(view):
         return np.tanh(view)
 
-    env = make(observe=Changes)
+    env = make(observe=Changes, action="shares")
     found = sl.run(lab(), sl.as_policy(predict, env)).summary["slices"]
     assert found == json.loads(to_json(play(env, predict)["slices"]))

@@ -73,6 +73,17 @@ def test_with_sharing_an_action_is_shares_and_zero_leaves_the_cell_free():
     )
 
 
+def test_with_a_guarantee_an_action_is_on_the_scale_of_its_need():
+    env = make(streams().changed(radio={"channel": "cqi5"}))
+    need = env.reset(seed=0)[0][9]
+    shares = env.step([1, -0.4, 0, -0.75])[0].reshape(4, -1)[:, 1:3]
+    assert need > 1 / 4
+    assert shares.ravel() == pytest.approx([1.3 * need, 1, 0, 1, 0, 1, 0, 0.5], abs=0.01)
+    env = make(streams().changed(radio={"channel": "cqi15"}))
+    env.reset(seed=0)
+    assert env.step([1, 0, 0, 0])[0][1] == 0, "so small a minimum would only cap the slice"
+
+
 def test_the_first_view_shows_the_configured_minimums():
     first, _, _ = episode(nr({"a": {}, "b": {"min_share": 0.25}}), [0] * 4, observe="kpi")
     assert first[1::7].tolist() == [0, 0.25]
@@ -99,7 +110,7 @@ def test_the_service_of_the_steps_adds_up_to_the_summary():
 
 @pytest.mark.parametrize("starved", [0, 1, 2])
 def test_starving_any_sla_lowers_the_default_reward(starved):
-    env, action = make(streams(prbs=106)), np.zeros(8)
+    env, action = make(streams(prbs=106), action="shares"), np.zeros(8)
     free = sum(info["reward"] for info in infos(env)[1:])
     action[2 * starved + 1] = -1
     env.reset(seed=0)

@@ -56,7 +56,7 @@ def export_dataset(sources: _Source | Sequence[_Source], env: Any, name: str) ->
 
     base = base_of(env)
     if base.action not in ("shares", "split"):
-        raise UserError("records hold any shares or splits; use the action shares or split")
+        raise UserError('records hold any shares; give the environment action="shares" or "split"')
     if not re.fullmatch(r"([\w-]+/)*[\w-]+-v\d+", name):
         raise UserError(f"{name!r} cannot name a dataset; write as in lab/tenants-v0")
     if (place := minari.storage.get_dataset_path(name)).exists():

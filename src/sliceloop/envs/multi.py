@@ -41,8 +41,12 @@ class SliceAgents(ParallelEnv):  # type: ignore[misc]
         self, scenario: Any, observe: View | None = None, reward: View = "sla", **options: Any
     ) -> None:
         self.env = env = SlicingEnv(scenario, observe, **options)
-        if env.action not in ("shares", "split") or options.get("cpu") or env.scenarios[0].video:
-            raise UserError("an agent for each slice takes the action shares or split, and no CPU")
+        if (
+            env.action not in ("needs", "shares", "split")
+            or options.get("cpu")
+            or env.scenarios[0].video
+        ):
+            raise UserError("an agent for each slice takes needs, shares or split, and no CPU")
         self.possible_agents, self.agents = list(env.cell.names), list[str]()
         count, self.state_space = len(self.possible_agents), env.observation_space
         whole, (width,) = self.state_space.shape or (), env.action_space.shape or ()

@@ -55,8 +55,8 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
             array. A class is made afresh for each episode, so it can remember.
         reward: ``sla``, ``score``, or a function from the whole observation, and from ``info`` if
             it takes two arguments, to a number.
-        action: ``shares``, ``split``, ``paper``, or a function from an observation and an action
-            in ``action_space`` to what a policy returns.
+        action: ``needs``, ``shares``, ``split``, ``paper``, or a function from an observation and
+            an action in ``action_space`` to what a policy returns.
         stack: ``scope``, ``ocudu`` or ``e2``, to see and do only what that stack allows.
         cpu: Whether each slice's CPU limit joins the action, and its load and usage the view.
         vary: Ranges of ``load``, ``cqi`` and ``capacity``, to draw from for each episode.
@@ -91,7 +91,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
             reward,
             observe or ("rates" if self._stack == "e2" else "sla"),
         )
-        self.action = action or ("shares" if self.cell.sharing else "split")
+        self.action = action or _usual_action(self.cell, plain=cpu or self._stack == "e2")
         self._shape: tuple[int, ...] | None = None
         if first.video:
             if (
@@ -203,7 +203,7 @@ class SlicingEnv(gymnasium.Env[Vector, Any]):
         """All that the agent's functions make of an observation, or None if that is not numbers."""
         view, answers = fresh("view", self.observe, VIEWS), []
         view(self._sample)  # for one that looks at changes
-        if callable(self.action):
+        if callable(self.action) or self.action == "needs":
             act = fresh("action", self.action, ACTIONS)
             answers = [act(obs, action) for action in self._actions]
         vector = as_vector(view(obs))
@@ -271,7 +271,7 @@ _UNLIKE = "an environment's cells need the same slices, period, sharing and stac
 def preset_actions(name: str, cell: Cell, cpu: bool = False) -> spaces.Space[Any]:
     if name not in ACTIONS:
         raise unknown("action", name, ACTIONS)
-    if name != "shares":
+    if name in ("split", "paper"):
         cell.check_split(cell.start_split)
     if name == "paper":
         return spaces.Discrete(len(mdp.ACTIONS))
@@ -294,6 +294,12 @@ def one_number(reward: Any) -> float:
         if math.isfinite(number := np.asarray(reward, float).item()):
             return float(number)
     raise UserError(f"the reward function returned {reward!r}; return one number, and no NaN")
+
+
+def _usual_action(cell: Cell, plain: bool) -> str:
+    """Random shares starve slices so often that a learner gets little from them."""
+    rated = any(sla and sla.mbps for one in cell.slices for sla in (one.downlink, one.uplink))
+    return "split" if not cell.sharing else "needs" if rated and not plain else "shares"
 
 
 def _kinds(scenario: Scenario) -> set[object]:

@@ -63,6 +63,11 @@ class SlaView:
         kpis, slices = observation.kpis, observation.slices
         return _sla_rows(kpis, slices, shares, self._mbps, self._full, self.width)
 
+    def needs(self, observation: Observation) -> list[float]:
+        """The share of the cell that each slice's guarantee takes, on its harder link."""
+        rows = self(observation).tolist()
+        return list(map(max, rows[9::_SLA_WIDTH], rows[11::_SLA_WIDTH]))
+
 
 class RatesView(SlaView):
     """The first seven of ``SlaView``."""
