@@ -114,6 +114,16 @@ def test_slas_that_cannot_all_fit_yield_by_priority(first, carrier):
     assert [kept(figures[name]) for name in "ab"] == [name == first for name in "ab"]
 
 
+def test_on_hard_slices_a_hopeless_sla_is_served_as_best_effort():
+    robots = {"priority": 1, "downlink": {"mbps": 2, "delay_ms": 15}}
+    slices = {"robots": robots, "greedy": rate(60, priority=2), "web": {}}
+    ues = [ue("robots", 9, 0.4, 4, packet_bytes=200), ue("greedy", 9, 60), ue("web", 9, 4)]
+    figures, _ = run(slices, ues, carrier=LTE)
+    assert kept(figures["robots"])
+    without, _ = run(slices | {"greedy": {}}, ues, carrier=LTE)
+    assert figures["web"]["downlink_mbps"] == without["web"]["downlink_mbps"]
+
+
 def test_a_tenant_that_floods_gets_its_rate_and_harms_no_one():
     slices = {"flood": {"priority": 1, "downlink": {"mbps": 2, "delay_ms": 20}}, "video": rate(11)}
     ues = [ue("flood", 9, 40), ue("video", 9, 11)]

@@ -24,6 +24,7 @@ from sliceloop.prb.needs import Needs, NeedsTracker, promises
 _BUSY = 0.01  # of the cell; a slice that wants less takes no grant worth counting
 _SLACK = 1e-6
 _STEPS = 8  # into which a margin is cut, when not all of it fits
+_BLIND_S = 0.5  # with reports this far apart, every spare PRB is a margin that someone needs
 _HUNGRY = 0.75  # of its minimum; a slice that wants less has it for a deadline, and costs no bytes
 _CLEARLY = 1.1  # times as good a channel, or as large a share, for a slice to be favoured
 _LEFT_TO_OTHERS = 0.5  # of an equal share, which margins must leave to slices with no SLA
@@ -119,7 +120,9 @@ class SlaKeeper:
         assert leasts is not None
         levels = np.maximum(aim[1], others)
         leasts = self._raised(needs, levels, kept & (leasts > 0), leasts, mosts)
-        return self._favoured(wanted, levels, leasts, mosts), mosts
+        if self._cell.period_s < _BLIND_S:
+            leasts = self._favoured(wanted, levels, leasts, mosts)
+        return leasts, mosts
 
     def _kept(self, needs: Needs, order: Ints) -> Bools:
         """The SLAs that fit, taken in order, if every other slice is shut out."""

@@ -42,6 +42,8 @@ _STANDBY_COST = 0.3
 _QUEUE_PACKETS = 3.0  # made late by each PRB that an overdue queue lacks
 _SLA_COST = 1000.0  # of a failed guarantee; each step of priority outweighs all below it
 _DUE_COST, _AMPLE_COST = 100.0, 5.0  # of a whole cell that is missing from those needs
+_YIELDED = 0.3  # of those costs, for an SLA that does not fit
+_HOPELESS = 2.0  # cells; an SLA that needs more is served as best effort
 _MOST_RANKS = 8  # lower priorities count alike, or the model's losses would be lost in rounding
 
 
@@ -113,16 +115,23 @@ class Planner:
                 rows, outputs, self._places, self._costs, self._idle_pay, self._standby
             )
             catch_up(values, rows, self._tracker.prbs, self._deadlines, self._queue_costs)
-            split = best_split(values if needs is None else values + self._guarantees(needs))
+            split = best_split(values) if needs is None else self._guaranteeing(values, needs)
         self._tracker.asked(split)
         return split
 
-    def _guarantees(self, needs: Needs) -> Floats:
-        """The value of each size to the SLAs, which comes before all that the model predicts."""
+    def _guaranteeing(self, values: Floats, needs: Needs) -> Split:
+        """The SLAs that fit come first, then their margins, and last what the model predicts."""
         shares = self._tracker.prbs / (self._cell.prbs * self._cell.slots_per_ms)
-        least, due, ample = (np.array(needs[1:4]) * self._promised).max(axis=1)[:, :, None]
-        margins = _DUE_COST * np.minimum(shares, due) + _AMPLE_COST * np.minimum(shares, ample)
-        return np.asarray(self._sla_costs * (shares >= least) + margins)
+        least, due, ample, turns = (np.array(needs[1:]) * self._promised).max(axis=1)[:, :, None]
+        fits = self._sla_costs * (shares >= least)
+        # An SLA that fails for now must not take the margin of one that can be kept.
+        kept = fits[range(len(fits)), best_split(values + fits), None] > 0
+        # A late packet cannot be made up for, so a deadline's margin counts as due.
+        ample_cost = np.where(turns > 0, _DUE_COST, _AMPLE_COST)
+        margins = _DUE_COST * np.minimum(shares, due) + ample_cost * np.minimum(shares, ample)
+        return best_split(
+            values + fits + margins * np.where(kept, 1, _YIELDED * (least < _HOPELESS))
+        )
 
 
 @jit

@@ -91,7 +91,7 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
     ]
     if not summary.get("complete", True):
         blocks.append("The comparison was stopped early, so it holds fewer trials than that.")
-    blocks += slice_charts(summary) or [figure_chart(summary)]
+    blocks += slice_charts(summary) or ([] if tuples else [figure_chart(summary)])
     tables = tables_of(summary)
     for name, table in tables.items():
         title = _TABLE_TITLES[name].format(summary["baseline"])
