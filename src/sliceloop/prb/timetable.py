@@ -25,6 +25,8 @@ class Timetable:
 
         columns = [Column(n, (), "text" if n == "slice" else "number", True) for n in COLUMNS]
         table = read_table(path, columns)
+        if not len(table):
+            raise UserError(f"{path}: has no rows; give each slice's shares from a time_s on")
         times, least, most = (table.numbers(name).tolist() for name in COLUMNS if name != "slice")
         self._times, self._shares = list[float](), [dict[str, tuple[float, float]]()]
         for row, name in enumerate(table.frame["slice"]):
@@ -35,7 +37,8 @@ class Timetable:
                     "and 0 <= min_share <= max_share <= 1"
                 )
             self._times.append(times[row])
-            self._shares.append(self._shares[-1] | {name.strip(): (least[row], most[row])})
+            changed = {name.strip().lower(): (least[row], most[row])}
+            self._shares.append(self._shares[-1] | changed)
         self._start: float | None = None
 
     def decide(self, observation: Observation, now: float) -> Answer:
