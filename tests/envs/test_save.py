@@ -170,6 +170,14 @@ def test_own_functions_run_in_another_process_with_no_pytorch(tmp_path):
         load_policy(path)
 
 
+@pytest.mark.parametrize("view", [Changes, partial(lambda k, o: k * rates(o).ravel(), 2)])
+def test_a_class_or_a_partial_is_saved_as_a_view(view, tmp_path):
+    env = make(observe=view)
+    path = sl.save_agent(network(env), env, tmp_path / "agent.npz")
+    trained = play(env, load_policy(path).predict)["slices"]["web"]["downlink_mbps"]
+    assert sl.run(lab(), path).summary["slices"]["web"]["downlink_mbps"] == trained
+
+
 def test_lambdas_closures_and_partials_are_written_out(tmp_path):
     from sliceloop.system.source import source_of
 

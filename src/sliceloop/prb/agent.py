@@ -19,7 +19,7 @@ from sliceloop.prb.base import Answer
 from sliceloop.prb.sight import Sight, inputs_in
 from sliceloop.prb.views import VIEWS, Vector, as_vector, fresh, is_finite
 from sliceloop.system.extras import needs_extra
-from sliceloop.system.plugins import code_beside, load_function
+from sliceloop.system.plugins import code_beside, imported
 
 KIND = "prb/agent"
 VERSION = 1
@@ -117,7 +117,7 @@ def load_agent(model: StoredModel, path: Path) -> Agent:
                 f"{code}: is missing, or not the file that was saved with {path.name}; copy the "
                 "two together"
             )
-        task = task.changed(**{key: load_function(f"{code}:saved_{key}") for key in own})
+        task = task.changed(**{key: imported(f"{code}:saved_{key}") for key in own})
     is_finite(as_vector(0))  # starts Numba now, and not within a live period
     return Agent(task, network, path.name)
 

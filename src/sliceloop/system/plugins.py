@@ -75,7 +75,7 @@ def resolve(spec: object, method: str, built_in: Callable[[str, Settings], _Made
             raise UserError(f"{name} was a Python object, so it cannot be made again from a record")
         if not is_plugin(name):
             return built_in(name, settings)
-        controller = _import(name)
+        controller = imported(name)
     shown = describe(spec)
     if inspect.isclass(controller) and hasattr(controller, method):
         _check_call(shown, controller, **settings)
@@ -95,7 +95,7 @@ def load_function(spec: object) -> Callable[..., Any]:
     """A function as it is, or the one that ``module:name`` names, with any settings."""
     if isinstance(spec, str) and is_plugin(spec):
         name, settings = split_settings(spec)
-        spec = partial(_import(name), **settings) if callable(_import(name)) else name
+        spec = partial(imported(name), **settings) if callable(imported(name)) else name
     if not callable(spec):
         raise UserError(f"{spec!r} is no function; give one, or name one as module:function")
     return spec
@@ -209,7 +209,8 @@ def _copy(controller: _Made, shown: str) -> _Made:
         ) from error
 
 
-def _import(name: str) -> Any:
+def imported(name: str) -> Any:
+    """What ``module:Name`` or ``FILE.py:Name`` names, as it is."""
     module, attribute = _module(name), name.rpartition(":")[2]
     if not hasattr(module, attribute):
         raise UserError(f"{name}: {module.__name__} has no class or function {attribute}")
