@@ -96,7 +96,7 @@ ues = [
 ]
 """
 TWICE = """
-import contextlib, io, json, pathlib, resource, shutil, sys, time
+import contextlib, io, json, pathlib, shutil, sys, time
 from sliceloop.cli.main import main
 
 def timed():
@@ -113,7 +113,8 @@ def timed():
     return took
 
 timed()
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+status = pathlib.Path("/proc/self/status").read_text()  # getrusage would count the parent's too
+peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
 print(json.dumps([timed(), peak]))
 """
 

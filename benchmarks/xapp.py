@@ -89,8 +89,8 @@ def dial(port: int) -> socket.socket:
 def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> dict[str, float]:
     """From the last byte of a report to the first byte of the control that it causes.
 
-    ``cpu_ms`` is all that the xApp spends on a period, recording included. Other load hardly
-    changes it.
+    ``cpu_ms`` is all that the xApp spends on a period, recording included. ``busiest_ms`` is its
+    busiest thread's part, which bounds the last cell's wait on a free core.
     """
     stream, delays = list(reports(recorded(ues, seconds))), []
     # A queued move must not be mistaken for the answer to the next report.
@@ -114,15 +114,17 @@ def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> 
                         delays += [now - sent.pop(key.data)] if key.data in sent else []
                 sent[link] = time.perf_counter()
                 link.sendall(report)
-        cpu_ms = round(1000 * (cpu_seconds(child.pid) - cpu) / (len(stream) - WARM_PERIODS), 2)
+        spent = [now - cpu.get(thread, 0) for thread, now in cpu_seconds(child.pid).items()]
+    each = 1000 * np.array(spent) / (len(stream) - WARM_PERIODS)
     p50, p99, worst = np.percentile(np.array(delays) * 1000, [50, 99, 100]).round(2).tolist()
-    figures = {"p50_ms": p50, "p99_ms": p99, "max_ms": worst, "cpu_ms": cpu_ms}
+    figures = {"p50_ms": p50, "p99_ms": p99, "max_ms": worst}
+    figures |= {"cpu_ms": round(each.sum(), 2), "busiest_ms": round(each.max(), 2)}
     return {"controls": len(delays), **figures}
 
 
-def cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int) -> dict[Path, float]:
     threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    return {thread: int(thread.read_text().split()[0]) / 1e9 for thread in threads}
 
 
 def memory(hours: int, ues: int) -> dict[str, object]:
