@@ -9,6 +9,7 @@ That decoder prints a line per UE, so the results go to standard error:
 
 import ctypes
 import importlib.util
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -52,9 +53,9 @@ def message(ues: int, seed: int) -> bytes:
 def timed(work: Callable[[bytes], object], inputs: list[bytes], between=lambda: None) -> str:
     spans = []
     for data in inputs:
-        start = time.perf_counter()
+        start = time.process_time()
         work(data)
-        spans.append(1000 * (time.perf_counter() - start))
+        spans.append(1000 * (time.process_time() - start))
         between()
     return "{:.2f} / {:.2f}".format(*np.percentile(spans[5:], [50, 99]))
 
@@ -116,9 +117,10 @@ def xdevsm(data: bytes) -> dict:
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)  # of UEs whose slice is unknown
     peers = [plain_asn1tools] + ([xdevsm] if importlib.util.find_spec("xdevsm") else [])
     show = partial(print, sep="\t", file=sys.stderr)
-    show("Median / 99th percentile, ms")
+    show("Median / 99th percentile, ms of CPU")
     show("UEs", "bytes to control", "KPM decoding", *(peer.__name__ for peer in peers))
     for ues in (10, 100, 1000):
         messages = [message(ues, seed) for seed in range(REPEATS if ues < 1000 else 30)]
