@@ -11,11 +11,12 @@ import polars as pl
 
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.experiment.executor import Executor
+from sliceloop.experiment.figures import column, flatten
 from sliceloop.experiment.scenario.schema import Controllers, Scenario, as_scenario
 from sliceloop.experiment.scenario.simulated import record_simulated
 from sliceloop.experiment.scenario.stacks import on_twin
 from sliceloop.experiment.static import with_static
-from sliceloop.experiment.trials import Figure, Trials, column, flatten
+from sliceloop.experiment.trials import Figure, Trials
 from sliceloop.files.output import replacing
 from sliceloop.loop.folder import Run
 from sliceloop.prb.load import STANDING

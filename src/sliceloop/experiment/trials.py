@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -14,6 +14,7 @@ from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Command, Observation
 from sliceloop.experiment.executor import Executor
+from sliceloop.experiment.figures import Key, column, flatten
 from sliceloop.experiment.scenario.build import derive_seed, single_cells
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated, in_order, simulator
 from sliceloop.experiment.scenario.schema import Scenario
@@ -25,27 +26,12 @@ from sliceloop.system.signals import Progress
 MAX_TRIALS = 1_000_000
 #: A user's own figure of one period: a number, or one for each slice in order or by name.
 Figure = Callable[[Observation], float | Sequence[float] | Mapping[str, float]]
-#: A slice's name, or None for the cell as a whole, and a figure's.
-Key = tuple[str | None, str]
-
 _PERCENTILE = re.compile(r"(\w+_)?p\d+_ms")
 _WHOLE = "whole of "
 _RESERVED = ("policy", "scenario", "trial", "seed", "member", "slices", "delay_ms", "met", "cause")
 _VIOLATED = (None, "violation_share")
 _CHUNK_ROWS = 2000
 _DELAY_RANKS = (1, *range(5, 100, 5), 96, 97, 98, 99, 99.5, 99.8, 99.9)
-
-
-def column(key: Key) -> str:
-    """A figure's name in the table of trials, as in ``robots_late_share``."""
-    return "_".join(filter(None, key))
-
-
-def flatten(result: Mapping[str, Any]) -> Iterator[tuple[Key, Any]]:
-    """The entries of a result and of its ``slices``."""
-    yield from (((None, name), value) for name, value in result.items() if name != "slices")
-    for owner, figures in result.get("slices", {}).items():
-        yield from (((owner, name), value) for name, value in figures.items())
 
 
 class Trials:

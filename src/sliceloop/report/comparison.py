@@ -7,7 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from sliceloop.core.errors import unknown
-from sliceloop.experiment.trials import Key, column, flatten
+from sliceloop.experiment.figures import Key, column, flatten
 from sliceloop.loop.folder import Run
 from sliceloop.report import cpu, prb_tables
 from sliceloop.report.answer import answer

@@ -6,7 +6,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from sliceloop.experiment.trials import Key, flatten
+from sliceloop.experiment.figures import Key, flatten
 from sliceloop.report.page import PALETTE, Chart, label
 from sliceloop.report.tables import figure_style, headline_rows, show
 
