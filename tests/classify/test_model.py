@@ -17,7 +17,7 @@ def test_a_log_and_a_live_run_agree_across_gaps(run, tmp_path, name):
         kept = [line for index, line in enumerate(lines) if index not in gap]
         (tmp_path / file.name).write_text("\n".join([header, *kept]) + "\n")
     log = read_log(tmp_path)
-    expected, classifier = classify_log(log, name), load_classifier(name)
+    expected, classifier = classify_log(log, name)[0], load_classifier(name)
     plant, count = LogPlant(log), 0
     for observation in plant:
         classes, confidence = classifier.classify(observation, observation.time)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -8,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import sliceloop as sl
 from sliceloop.classify.features import FeatureSet
-from sliceloop.classify.load import KPI_SETS, PERIODS_MS, load_classifier, load_model
-from sliceloop.classify.recording import Recording, cut_down
-from sliceloop.core.slices import CTRL, EMBB, MMTC, SLICE_OF_CLASS, URLLC
+from sliceloop.classify.load import KPI_SETS, PERIODS_MS, load_classifier, load_model, open_model
+from sliceloop.classify.recording import Recording, cut_down, merged
+from sliceloop.core.slices import CTRL, EMBB, MMTC, SLICE_OF_CLASS, UNKNOWN, URLLC
 from sliceloop.kpi.schema import NAMES, Kpi
 
 
@@ -28,11 +30,11 @@ def test_features_follow_their_formulas(rows):
     rates = 1 - np.exp(-0.25 / np.array(features.time_constants_s))
     for n in range(len(kpis)):
         signals = []
-        for name, level, steady, rival, weight in features.signals:
+        for name, level, steady, rival, weight, power in features.signals:
             x, before = inputs[name][n], inputs[name][n - 1] if n else 0
             high = x**2 / (x**2 + level**2 + (weight * inputs[rival or name][n]) ** 2)
             signals.append(
-                (2 * x * before / (x**2 + before**2 + level**2)) ** 4 if steady else high
+                (2 * x * before / (x**2 + before**2 + level**2)) ** power if steady else high
             )
         averages += np.maximum(rates, 1 / (n + 1))[:, None] * (signals - averages)
         expected.append(
@@ -51,15 +53,16 @@ def test_verdicts_match_a_plain_reference(rows):
     chances = np.exp(values) / np.exp(values).sum(axis=1, keepdims=True)
     current, doubt, slices = MMTC, 0, []
     for row in chances:
-        other = max({0, 1, 2} - {current}, key=row.__getitem__)
-        doubt = max(0, doubt + (row[other] - row[current]) / 4)
+        other = max({0, 1, 2, 3} - {current}, key=row.__getitem__)
+        wariness = 0 if 3 in (current, other) else 3 * row[3]
+        doubt = max(0, doubt + (row[other] - row[current] - wariness) / 4)
         if doubt > model.patience_s:
             current, doubt = other, 0
         slices.append(current)
     chosen = chances[np.arange(450), slices]
     verdict = run(model, kpis)
-    assert len(set(slices)) == 3
-    assert np.take(SLICE_OF_CLASS, verdict.classes).tolist() == slices
+    assert set(slices) >= {MMTC, URLLC, EMBB}
+    assert np.take((*SLICE_OF_CLASS, 3), verdict.classes).tolist() == slices
     np.testing.assert_allclose(
         verdict.confidence, 1 / (1 + (1 / chosen - 1) ** (1 / 1.5)), atol=2e-3
     )
@@ -73,7 +76,7 @@ def test_every_shipped_default_knows_the_built_in_traffic(rows, kpi_set, period_
     for label, kpis in enumerate(rows.values()):
         whole = Recording("", label, "", kpis, np.arange(len(kpis)) == 0)
         cut = cut_down(whole, KPI_SETS[kpi_set], period_ms)
-        slices = np.take(SLICE_OF_CLASS, run(model, cut.kpis).classes)
+        slices = merged(run(model, cut.kpis).classes)
         assert (slices[cut.in_call] == label).mean() > 0.7
 
 
@@ -129,7 +132,7 @@ def test_lost_cells_do_not_end_a_call(rows):
 def test_any_values_give_a_class_and_a_probability(name, kpis):
     with np.errstate(over="ignore"):
         classes, confidence = run(load_model(name), kpis)
-    assert set(classes) <= {MMTC, URLLC, EMBB, CTRL}
+    assert set(classes) <= {MMTC, URLLC, EMBB, CTRL, UNKNOWN}
     assert ((confidence >= 0) & (confidence <= 1)).all()
 
 
@@ -145,3 +148,34 @@ def test_shipped_models_run_without_pytorch():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("cell", [{}, {"radio": "nr30", "prbs": 51, "period_ms": 1000}])
+def test_test_traffic_is_unknown_and_stays_where_it_is(cell, caplog):
+    traffic = [
+        {"play": "constant", "mbps": 2, "true_class": "embb"},
+        {"play": "poisson", "mbps": 0.1, "packet_bytes": 153, "true_class": "urllc"},
+        {"play": "background"},
+    ]
+    cells = [{**cell, "ues": [{"traffic": one} for one in traffic]}]
+    slices = sl.run(sl.Scenario(seconds=40, cells=cells)).summary["slices"]
+    assert [one["unknown_share"] for one in slices.values()] == pytest.approx([0, 1, 1], abs=0.1)
+    assert slices["embb"]["placed_share"] == slices["urllc"]["placed_share"] == 0
+    assert "traffic unknown" in caplog.text
+
+
+@pytest.mark.parametrize("play", ["tcp", "dash"])
+def test_reacting_traffic_reaches_embb_on_nr(play):
+    cells = [{"radio": "nr30", "prbs": 51, "ues": [{"traffic": play, "count": 2}]}]
+    assert (
+        sl.run(sl.Scenario(seconds=30, cells=cells)).summary["slices"]["embb"]["placed_share"] > 0.9
+    )
+
+
+def test_a_released_model_says_what_it_said_then(released):
+    kpis = np.zeros((400, len(Kpi)))
+    kpis[40:120, [Kpi.TX_BRATE, Kpi.RX_BRATE, Kpi.TX_PKTS, Kpi.RX_PKTS]] = 0.5, 1.5, 30, 35
+    kpis[240:, [Kpi.TX_BRATE, Kpi.DL_BUFFER, Kpi.TX_PKTS]] = 8, 1e5, 200
+    classes = run(open_model(released / "models/classifier-stream.npz"), kpis).classes
+    spells = [(label, len(list(rows))) for label, rows in groupby(classes)]
+    assert spells == [(3, 40), (0, 3), (1, 90), (0, 2), (3, 105), (0, 2), (2, 158)]

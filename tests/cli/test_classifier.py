@@ -69,9 +69,9 @@ def test_a_users_classifier_is_scored_as_a_model_is(cli, logs, tmp_path):
     options = ("--trained", embb, "--trained", unsure, "--period-ms", 1000, "--json")
     found = cli("classifier", "evaluate", logs, *options).json["models"]
     assert found[embb]["recall"] == {"mmtc": 0, "urllc": 0, "embb": 1}
-    assert found[unsure]["recall"] == {"mmtc": 1, "urllc": 0, "embb": 0}
+    assert found[unsure]["unknown_share"] == 1
     table = predicted(cli, logs / "embb_0.csv", tmp_path / "out.csv", "--classifier", unsure)
-    assert table["class"].is_null().all()
+    assert table.select("class", "slice").unique().rows() == [("unknown", None)]
 
 
 def test_an_object_scores_as_the_model_inside_it(logs):

@@ -2,7 +2,7 @@ import pytest
 
 from sliceloop.core.errors import UserError
 from sliceloop.core.slices import CTRL, EMBB, MMTC, URLLC
-from sliceloop.files.labels import labelled_files
+from sliceloop.files.labels import declare_class, label_of, labelled_files
 
 
 def make(folder, *names):
@@ -54,4 +54,25 @@ def test_refusals(tmp_path, lines, cause):
     if lines is not None:
         (tmp_path / "manifest.csv").write_text(f"file,class\n{lines}\n")
     with pytest.raises(UserError, match=cause):
+        labelled_files(tmp_path)
+
+
+def test_listed_classes_start_the_names_of_files_and_folders(tmp_path):
+    make(tmp_path, "Gaming_1.csv", "gamingly.csv", "robots/a.csv", "embb_vr2.csv", "embb_1.csv")
+    (tmp_path / "classes.txt").write_bytes(b"\xef\xbb\xbfgaming\r\n\r\n Robots \r\neMBB VR")
+    labels = {one.path.name: one.label for one in labelled_files(tmp_path)}
+    own = {"Gaming_1.csv": "gaming", "a.csv": "robots", "embb_vr2.csv": "embb_vr"}
+    assert labels == own | {"embb_1.csv": 2}
+    declare_class(tmp_path / "drones_1.csv", "drones")
+    assert [label_of(tmp_path / name) for name in ("drones.csv", "embb_vr.csv")] == [
+        "drones",
+        "embb_vr",
+    ]
+
+
+@pytest.mark.parametrize("name", ["unknown", "2", "=cmd()", "../up", "a,b", "urlc"])
+def test_a_name_that_is_no_class_is_refused(tmp_path, name):
+    make(tmp_path, "a.csv")
+    (tmp_path / "classes.txt").write_text(name)
+    with pytest.raises(UserError, match=r"classes\.txt"):
         labelled_files(tmp_path)

@@ -66,3 +66,10 @@ def test_the_example_caps_ues_from_a_stand_in_xapps_callback(capsys):
     assert caps == {0: (0, 50), 1: (0, 50)}
     restore()
     assert caps == {0: (0, 100), 1: (0, 100)}
+
+
+@pytest.mark.parametrize("kbps", [1000, 2000, 4000])
+def test_steady_udp_is_unknown_and_never_a_call(kbps):
+    bridge = KpmBridge()
+    said = [bridge.decide({1: rates([kbps], [0])}, second).classes[1] for second in range(30)]
+    assert set(said[2:]) == {"unknown"}

@@ -15,7 +15,7 @@ class Verdict(NamedTuple):
 
     Attributes:
         classes: Indices into the cell's ``classes``, or ``UNKNOWN`` to leave a UE where it is.
-        confidence: The probability that the class's slice is the right one.
+        confidence: The probability that the class is right, with ``ctrl`` and mMTC as one.
     """
 
     classes: Ints

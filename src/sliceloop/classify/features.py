@@ -3,7 +3,7 @@
 Each *signal* turns one input ``x`` into a number in [0, 1], however wild ``x`` is:
 
     high:    x² / (x² + level² + (weight · rival)²)
-    steady:  (2 x p / (x² + p² + level²))⁴, where p is x one step before
+    steady:  (2 x p / (x² + p² + level²)) ^ power, where p is x one step before
 
 Each is averaged over several time constants τ, by ``a += max(1/n, 1 − exp(−step/τ)) · (s − a)``
 at a UE's n-th step. The features are 1 + √a − √(1 − a), which spreads out rare events and rare
@@ -29,6 +29,7 @@ class Signal(NamedTuple):
     steady: bool = False
     rival: str | None = None
     weight: float = 0.0
+    power: int = 4
 
 
 #: Nothing here names the slice or the channel. Backlog and requests show demand that is capped.
@@ -39,6 +40,8 @@ SIGNALS = (
     Signal("rx_brate", 0.3, rival="tx_brate", weight=1.0),
     Signal("tx_brate", 0.005, steady=True),
     Signal("rx_brate", 0.1, steady=True),
+    # A generator's rate holds to within 1% from one report to the next, and a call's does not.
+    *(Signal(kpi, 1e-4, steady=True, power=15_000) for kpi in ("tx_brate", "rx_brate")),
     *(Signal("tx_pkts", level) for level in (30, 120)),
     *(Signal("rx_pkts", level) for level in (40, 80, 150)),
     Signal("tx_pkts", 10, steady=True),
@@ -65,7 +68,7 @@ class Tables(NamedTuple):
 
     Attributes:
         inputs: Per input: its KPI's column, a factor, and its least value above zero.
-        signals: Per signal: its input, level², whether it is steady, its rival and weight².
+        signals: Per signal: its input, level², its power if it is steady, its rival and weight².
         rates: Per time constant: the averaging rate.
         pool: Reports per step.
     """
@@ -110,8 +113,8 @@ class FeatureSet:
         ]
         place = self.kpis.index
         signals = [
-            (place(kpi), level**2, steady, place(rival or kpi), weight**2)
-            for kpi, level, steady, rival, weight in self.signals
+            (place(kpi), level**2, steady * power, place(rival or kpi), weight**2)
+            for kpi, level, steady, rival, weight, power in self.signals
         ]
         rates = -np.expm1(-pool * period_ms / 1000 / np.array(self.time_constants_s))
         return Tables(np.array(inputs, float), np.array(signals, float), rates, pool, period_ms)
@@ -158,7 +161,8 @@ def average(memory: Array, inputs: Floats, signals: Floats, rates: Floats, out: 
         value, level = float(memory[block + _VALUE]), signals[index, 1]
         if signals[index, 2]:
             before = memory[block + _BEFORE]
-            signal = (2 * value * before / (value * value + before * before + level)) ** 4
+            likeness = 2 * value * before / (value * value + before * before + level)
+            signal = likeness ** int(signals[index, 2])
         else:
             rival = memory[_HEAD + _BLOCK * int(signals[index, 3]) + _VALUE]
             signal = value * value / (value * value + level + signals[index, 4] * rival * rival)

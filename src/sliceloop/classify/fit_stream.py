@@ -11,15 +11,17 @@ from sliceloop.classify.recipes import StreamRecipe
 from sliceloop.classify.recording import (
     ACTIVE_MS,
     KEEP_ALIVE_MBPS,
+    UNLIKE,
     Examples,
     Recording,
     busy_within,
+    merged,
     preferably_real,
 )
-from sliceloop.classify.splice import CLASS_ODDS, Splicer
+from sliceloop.classify.splice import IDLE_ODDS, Splicer
 from sliceloop.classify.stream import StreamModel
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
-from sliceloop.core.slices import CLASSES, CTRL, EMBB, MMTC, SLICE_OF_CLASS, SLICES, UNKNOWN
+from sliceloop.core.slices import CTRL, EMBB, MMTC, UNKNOWN, UNKNOWN_NAME
 from sliceloop.kpi.schema import Kpi
 from sliceloop.system.extras import needs_extra
 
@@ -33,8 +35,8 @@ _WEIGHT_DECAY = 0.05
 _CHUNK_ROWS = 50_000
 _SPLICED_SHARE = 0.11
 _IDLE_WEIGHT = 0.25
-_SILENCE_MS = 90_000
-_NEVER = -1e4
+#: After this long a silence, traffic of these labels has ended.
+_SILENCE_MS = {EMBB: 90_000, UNLIKE: 8_000}
 
 
 def fit_stream(
@@ -42,41 +44,48 @@ def fit_stream(
     labels: Sequence[Ints],
     kpis: Collection[str],
     recipe: StreamRecipe,
+    unlike: Sequence[Recording] = (),
 ) -> StreamModel:
-    """Fit the network. Its confidence is left uncalibrated."""
+    """Fit the network, which learns to call ``unlike`` unknown. Its confidence is uncalibrated."""
     features, first = FeatureSet.of(kpis), recordings[0]
     random = np.random.default_rng(recipe.seed)
     parts = []
-    for examples, weights in _examples(recordings, labels, recipe, random):
-        slices = np.take(SLICE_OF_CLASS, examples.labels)
-        if recipe.spliced_rows:
-            slices[(slices == EMBB) & _silent(examples, first.rows_in(_SILENCE_MS))] = MMTC
+    for examples, weights in _examples(recordings, labels, unlike, recipe, random):
+        wanted = merged(examples.labels)
+        for label, silence_ms in _SILENCE_MS.items() if recipe.spliced_rows else ():
+            wanted[(wanted == label) & _silent(examples, first.rows_in(silence_ms))] = MMTC
         weights *= np.where(busy_within(examples.kpis, first.rows_in(ACTIVE_MS)), 1, _IDLE_WEIGHT)
-        keep = (examples.labels != UNKNOWN) & (random.random(len(weights)) < weights)
+        keep = (wanted != UNKNOWN) & (random.random(len(weights)) < weights)
         extracted = features.extract(examples.kpis, examples.fresh, keep, first.period_ms)
-        parts.append((extracted, slices[keep], np.maximum(weights[keep], 1)))
-    inputs, slices, weights = map(np.concatenate, zip(*parts, strict=True))
+        parts.append((extracted, wanted[keep], np.maximum(weights[keep], 1)))
+    inputs, wanted, weights = map(np.concatenate, zip(*parts, strict=True))
     parts.clear()
-    odds = weights / np.bincount(slices, weights)[slices]
-    odds[slices == EMBB] *= recipe.embb_weight
+    # A new UE starts at the first output, so that is the one for background traffic or silence.
+    outputs = list(dict.fromkeys([MMTC, *np.roll(np.unique(wanted), -(UNLIKE in wanted)).tolist()]))
+    targets = np.argmax(wanted[:, None] == outputs, axis=1)
+    odds = weights / np.bincount(targets, weights)[targets]
+    odds[wanted == EMBB] *= recipe.embb_weight
+    odds[wanted == UNLIKE] *= recipe.unknown_weight
     batches = random.choice(len(odds), (recipe.steps, _BATCH), p=odds / odds.sum())
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # Batches this small are slower on several threads.
     try:
         with torch.random.fork_rng([]):
-            layers = _fit_network(inputs, slices, batches, recipe)
+            layers = _fit_network(inputs, targets, batches, recipe)
     finally:
         torch.set_num_threads(threads)
-    trained = [int(index) for index in np.unique(slices)]
-    layers[-1][-1, [index for index in range(len(SLICES)) if index not in trained]] = _NEVER
-    classes = tuple(CLASSES[index] for index in sorted({*trained, MMTC, CTRL}))
+    if all(one.label != MMTC for one in recordings):
+        outputs[0] = CTRL
+    classes = tuple(first.classes[index] for index in sorted({*outputs, CTRL} - {UNLIKE}))
     card = Card(features.kpis, first.period_ms, classes, recipe.model_dump())
-    return StreamModel(card, features, layers, recipe.patience_s)
+    names = tuple(UNKNOWN_NAME if index == UNLIKE else first.classes[index] for index in outputs)
+    return StreamModel(card, features, layers, names, recipe.patience_s)
 
 
 def _examples(
     recordings: Sequence[Recording],
     labels: Sequence[Ints],
+    unlike: Sequence[Recording],
     recipe: StreamRecipe,
     random: np.random.Generator,
 ) -> Iterator[tuple[Examples, Floats]]:
@@ -88,9 +97,10 @@ def _examples(
     )
     for recording in real:
         its_labels = labels_of[recording]
-        weights = np.full(len(its_labels), share * CLASS_ODDS[recording.label])
+        weights = np.full(len(its_labels), share * (IDLE_ODDS if recording.label == CTRL else 1))
         yield Examples(recording.kpis, recording.fresh, its_labels), weights
-    splicer = Splicer(recordings, labels, random)
+    labels = [*labels, *(np.full(len(one), UNLIKE) for one in unlike)]
+    splicer = Splicer([*recordings, *unlike], labels, random)
     for start in range(0, recipe.spliced_rows, _CHUNK_ROWS):
         examples, weights = splicer.draw(min(_CHUNK_ROWS, recipe.spliced_rows - start))
         yield examples, weights * _SPLICED_SHARE
@@ -114,7 +124,7 @@ def _fit_network(
     inputs /= deviation
     table, classes = torch.from_numpy(inputs), torch.from_numpy(targets)
     torch.manual_seed(recipe.seed)
-    widths = (len(mean), *recipe.hidden, len(SLICES))
+    widths = (len(mean), *recipe.hidden, int(targets.max()) + 1)
     first, second, last = dense = [nn.Linear(a, b) for a, b in pairwise(widths)]
     network = nn.Sequential(first, nn.ReLU(), nn.Dropout(recipe.dropout), second, nn.ReLU(), last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)

@@ -16,7 +16,7 @@ from sliceloop.classify.windows import (
     WindowTable,
 )
 from sliceloop.core.arrays import Ints
-from sliceloop.core.slices import CLASSES, UNKNOWN
+from sliceloop.core.slices import UNKNOWN
 from sliceloop.kpi.schema import NAMES
 from sliceloop.system.extras import needs_extra
 from sliceloop.system.signals import Progress, no_progress
@@ -131,7 +131,10 @@ def fit_windows(
         torch.set_flush_denormal(False)
     record = {"windows_seen": (epoch + 1) * recipe.epoch_windows, "validation_loss": least}
     card = Card(
-        tuple(kpis), period_ms, tuple(CLASSES[c] for c in classes), recipe.model_dump() | record
+        tuple(kpis),
+        period_ms,
+        tuple(examples.classes[c] for c in classes),
+        recipe.model_dump() | record,
     )
     return WindowModel(card, recipe.kind, recipe.window, scaling, weights)
 

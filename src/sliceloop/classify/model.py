@@ -1,7 +1,7 @@
 """What every trained model offers, and the tracker that runs one period by period."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from sliceloop.classify.base import Verdict
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import CLASSES
+from sliceloop.core.slices import CLASSES, UNKNOWN, class_name, class_table, parse_class
 from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
 
@@ -30,7 +30,7 @@ class Card:
 
     Attributes:
         kpis: The names of its inputs.
-        classes: The names of its outputs.
+        classes: The names of those that it can say.
         training: How it was trained, for the record.
     """
 
@@ -42,9 +42,24 @@ class Card:
     @classmethod
     def restore(cls, saved: Mapping[str, Any]) -> "Card":
         kpis, classes = tuple(saved["kpis"]), tuple(saved["classes"])
-        if not {*kpis} <= {*NAMES} or not {*classes} <= {*CLASSES} or saved["period_ms"] < 1:
+        named = all(class_name(parse_class(name)) == name for name in map(str, classes))
+        if not {*kpis} <= {*NAMES} or not named or saved["period_ms"] < 1:
             raise ValueError("unknown KPIs, classes or period")
         return cls(kpis, saved["period_ms"], classes, saved["training"])
+
+    @cached_property
+    def table(self) -> tuple[str, ...]:
+        """The classes that the model's verdicts index."""
+        return class_table(self.classes)
+
+    def renumbering(self, classes: Sequence[str]) -> Ints:
+        """For each index that it can say, ``UNKNOWN`` too, the same class's in another table."""
+        if lacking := [name for name in self.table if name not in classes]:
+            raise UserError(
+                f"the classifier says {', '.join(lacking)}, which no slice takes; give a scenario "
+                f'that lists each under a slice, as in classes = ["{lacking[0]}"]'
+            )
+        return np.array([*map(classes.index, self.table), UNKNOWN])
 
     @cached_property
     def columns(self) -> Ints:
@@ -122,7 +137,12 @@ class Tracker:
             self._regroup(observation.ues.tolist(), now, patience)
             self._present = present
         self._time = now
-        return self.model.advance(self.state, self._slots, observation.kpis)
+        verdict = self.model.advance(self.state, self._slots, observation.kpis)
+        if self.model.card.table in (CLASSES, observation.cell.classes):
+            return verdict
+        return verdict._replace(
+            classes=self.model.card.renumbering(observation.cell.classes)[verdict.classes]
+        )
 
     def _regroup(self, ues: list[int], now: float, patience: float) -> None:
         self._last_seen[self._slots] = self._time

@@ -1,7 +1,7 @@
 """Classifies every row of a log, as a live run would have."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -11,25 +11,31 @@ from sliceloop.classify.load import load_classifier, load_model
 from sliceloop.classify.model import GRACE_S
 from sliceloop.core.arrays import Bools, Ints
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS, SLICES
+from sliceloop.core.slices import PAPER_SLICES, UNKNOWN_NAME, Slice
 from sliceloop.kpi.log import KpiLog, Segment
 from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import Kpi
 from sliceloop.system.plugins import Spec, is_plugin
 
 
-def predict_log(log: KpiLog, classifier: Spec = "default") -> pl.DataFrame:
+def predict_log(
+    log: KpiLog, classifier: Spec = "default", slices: Sequence[Slice] = PAPER_SLICES
+) -> pl.DataFrame:
     """A row for each input row: ``timestamp``, ``class``, ``slice``, ``confidence`` and ``ue``.
 
     Timestamps are milliseconds, rebuilt where the log's were damaged. A line that the reader
     skipped keeps its place as a row of nulls. A folder's rows also have their ``file``.
+
+    Args:
+        slices: Say which slice takes each class, as a scenario's ``slices`` do.
     """
-    classes, confidence = classify_log(log, classifier)
+    (classes, confidence), names = classify_log(log, classifier, slices)
+    homes = {name: one.name for one in slices for name in one.classes}
     verdicts = pl.DataFrame(
         {
             "timestamp": np.rint(log.kpis[:, Kpi.TIMESTAMP]).astype(np.int64),
-            "class": pl.Series([*CLASSES, None]).gather(classes),
-            "slice": pl.Series([*(SLICES[i] for i in SLICE_OF_CLASS), None]).gather(classes),
+            "class": pl.Series([*names, UNKNOWN_NAME]).gather(classes),
+            "slice": pl.Series([*map(homes.get, names), None], dtype=pl.String).gather(classes),
             "confidence": confidence.round(4),
             "ue": log.ues,
         }
@@ -41,16 +47,17 @@ def predict_log(log: KpiLog, classifier: Spec = "default") -> pl.DataFrame:
     if not log.path.is_dir():
         return table
     # The leading ./ keeps a spreadsheet from reading a name as a formula.
-    names = [f"./{file.path.relative_to(log.path).as_posix()}" for file in log.files]
-    return table.with_columns(file=pl.Series(np.repeat(names, sizes)))
+    files = [f"./{file.path.relative_to(log.path).as_posix()}" for file in log.files]
+    return table.with_columns(file=pl.Series(np.repeat(files, sizes)))
 
 
-def classify_log(log: KpiLog, classifier: Spec = "default") -> Verdict:
-    """The verdict on each of ``log.kpis``."""
+def classify_log(
+    log: KpiLog, classifier: Spec = "default", slices: Sequence[Slice] = PAPER_SLICES
+) -> tuple[Verdict, tuple[str, ...]]:
+    """The verdict on each of ``log.kpis``, and the classes that it indexes."""
     verdict = Verdict(np.empty(len(log), np.int64), np.empty(len(log)))
     if classifier == "none" or is_plugin(classifier):
-        _replay(log, classifier, verdict)
-        return verdict
+        return verdict, _replay(log, classifier, slices, verdict)
     for rows, fresh in runs_by_ue(log):
         file = log.files[log.file_index[rows[0]]]
         try:
@@ -58,14 +65,17 @@ def classify_log(log: KpiLog, classifier: Spec = "default") -> Verdict:
         except UserError as error:
             raise UserError(f"{file.path}: {error}") from error
         verdict.classes[rows], verdict.confidence[rows] = model.run(log.kpis[rows], fresh)
-    return verdict
+    return verdict, model.card.table
 
 
-def _replay(log: KpiLog, spec: Spec, verdict: Verdict) -> None:
+def _replay(log: KpiLog, spec: Spec, slices: Sequence[Slice], verdict: Verdict) -> tuple[str, ...]:
     plant, classifier = LogPlant(log), load_classifier(spec)
+    if slices != PAPER_SLICES:
+        plant = LogPlant(log, plant.cell.changed(slices=slices))
     for observation in plant:
         answer = checked_verdict(classifier, observation, observation.time)
         verdict.classes[plant.rows], verdict.confidence[plant.rows] = answer
+    return plant.cell.classes
 
 
 def runs_by_ue(log: KpiLog) -> Iterator[tuple[Ints, Bools]]:

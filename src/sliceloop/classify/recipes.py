@@ -79,6 +79,8 @@ class StreamRecipe(Config):
         noise: Added to the standardised features in training.
         embb_weight: How much more often eMBB rows are sampled, since new eMBB traffic differs most
             from the captures at hand.
+        test_flows: Flows of test traffic to simulate. With none, the model never says unknown.
+        unknown_weight: How often their rows are sampled, against those of a class.
         patience_s: The hysteresis; see ``StreamModel``.
         calibration_folds: Confidence is fitted on this many inner folds of the training groups.
     """
@@ -91,6 +93,8 @@ class StreamRecipe(Config):
     noise: float = Field(default=0.2, ge=0)
     dropout: float = Field(default=0.3, ge=0, lt=1)
     embb_weight: float = Field(default=2.5, gt=0)
+    test_flows: int = Field(default=750, ge=0)
+    unknown_weight: float = Field(default=0.6, gt=0)
     patience_s: float = Field(default=0.4, ge=0)
     calibration_folds: int = Field(default=3, ge=0)
     seed: int = Field(default=0, ge=0)
@@ -108,6 +112,7 @@ class StreamRecipe(Config):
             noise=0,
             dropout=0,
             embb_weight=1,
+            test_flows=0,
             calibration_folds=0,
         )
 
@@ -118,7 +123,12 @@ Recipe = StreamRecipe | WindowRecipe
 def stream_recipe(budget: Budget = "full", seed: int = 0) -> StreamRecipe:
     if budget == "quick":
         return StreamRecipe(
-            spliced_rows=200_000, whole_rows=20_000, steps=250, calibration_folds=0, seed=seed
+            spliced_rows=200_000,
+            whole_rows=20_000,
+            steps=250,
+            test_flows=60,
+            calibration_folds=0,
+            seed=seed,
         )
     return StreamRecipe(seed=seed)
 

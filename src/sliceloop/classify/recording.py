@@ -9,11 +9,14 @@ import numpy as np
 
 from sliceloop.core.arrays import Bools, Floats, Ints
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import UNKNOWN, URLLC
+from sliceloop.core.slices import CLASSES, CTRL, MMTC, UNKNOWN, URLLC
 from sliceloop.kpi.schema import MODEL_INPUTS, NAMES, Kpi
 
 #: Downlink and uplink rates that keep-alives stay under, given SCOPE's floor on the uplink.
 KEEP_ALIVE_MBPS = (0.01, 0.15)
+
+#: The label of test traffic, which a model learns to call unknown. ``UNKNOWN`` is no label at all.
+UNLIKE = -2
 
 ACTIVE_MS = 4000
 _CALL_REACH_MS = 4000
@@ -46,7 +49,7 @@ class Recording:
     Spans of time below are TRACTOR+'s row counts at 250 ms, scaled to the period.
 
     Attributes:
-        label: An index into ``CLASSES``.
+        label: An index into ``classes``, which is the same for all recordings of a corpus.
         group: Recordings of one group, such as a capture day, stay on one side of a split.
         kpis: Shape (rows, 31). NaN is missing.
         fresh: True at the first row and after each gap, where a classifier starts afresh.
@@ -60,6 +63,13 @@ class Recording:
     fresh: Bools
     period_ms: int = 250
     simulated: bool = False
+    classes: tuple[str, ...] = CLASSES
+
+    @classmethod
+    def of_twin(
+        cls, name: str, label: int, group: str, kpis: Floats, period_ms: int = 250
+    ) -> "Recording":
+        return cls(name, label, group, kpis, np.arange(len(kpis)) == 0, period_ms, simulated=True)
 
     def __len__(self) -> int:
         return len(self.kpis)
@@ -95,6 +105,11 @@ class Recording:
     def _mostly(self, flags: Bools, share: float) -> Bools:
         reach = self.rows_in(_CALL_REACH_MS)
         return _sums(flags, reach, reach) >= share * (2 * reach + 1) - 1e-9
+
+
+def merged(labels: Ints | int) -> Ints:
+    """With ``ctrl`` as mMTC: an idle phone is one whose background traffic has paused."""
+    return np.where(labels == CTRL, MMTC, labels)
 
 
 def preferably_real(recordings: Sequence[Recording]) -> list[Recording]:
@@ -158,6 +173,7 @@ class Examples:
     kpis: Floats
     fresh: Bools
     labels: Ints
+    classes: tuple[str, ...] = CLASSES
 
     @classmethod
     def of(cls, recordings: Sequence[Recording], labels: Sequence[Ints]) -> "Examples":
@@ -165,6 +181,7 @@ class Examples:
             np.concatenate([recording.kpis for recording in recordings]),
             np.concatenate([recording.fresh for recording in recordings]),
             np.concatenate(labels),
+            recordings[0].classes,
         )
 
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sliceloop.classify.recording import Examples, Recording, idle_rows
+from sliceloop.classify.recording import UNLIKE, Examples, Recording, idle_rows, merged
 from sliceloop.core.arrays import Bools, Floats, Ints
-from sliceloop.core.slices import CTRL, EMBB, MMTC, SLICE_OF_CLASS, UNKNOWN, URLLC
+from sliceloop.core.slices import CTRL, EMBB, MMTC, UNKNOWN, URLLC
 from sliceloop.kpi.schema import Kpi
 
-#: How often each class is drawn. Idle logs are all alike, so a little of them is enough.
-CLASS_ODDS = {MMTC: 1.0, URLLC: 1.0, EMBB: 1.0, CTRL: 0.15}
+#: How often idle logs are drawn, against any other class. They are all alike.
+IDLE_ODDS = 0.15
 
 _STRETCH_S = (30, 900)
 _CHANGE_SHARE = 0.5
@@ -32,6 +32,7 @@ _UPLOAD_SHARE = 0.1
 _VOICE_SHARE = 0.12
 _MUTED_VOICE_SHARE = 0.6
 _MUTED_SHARE = 0.05
+_SHARPER_SHARE, _SHARPER_GAIN = 0.35, 6.0
 _GAIN_DEVIATION = 0.3
 
 
@@ -45,6 +46,7 @@ class _Change(NamedTuple):
 
 _CALL_BEGINS = _Change(0.5, 4.0, 6.0)
 _CALL_ENDS = _Change(6.0, 14.0, 3.0)
+_OTHER_BEGINS = _Change(0.0, 4.0, 6.0)
 _VIDEO_ENDS = _Change(400.0)  # a player with a full buffer looks like background for minutes
 
 
@@ -69,13 +71,14 @@ class Splicer:
             if known.any():
                 starts = np.flatnonzero(busy if busy.any() else known)
                 self._sources.append((recording, known, starts))
-        kinds = np.array([2 * one.label + one.simulated for one, _, _ in self._sources])
+        kinds = np.array([2 * (one.label - UNLIKE) + one.simulated for one, _, _ in self._sources])
         odds = np.sqrt([len(starts) for _, _, starts in self._sources])
-        odds *= [CLASS_ODDS[kind // 2] for kind in kinds] / np.bincount(kinds, odds)[kinds]
+        odds /= np.bincount(kinds, odds)[kinds]
+        odds[[one.label == CTRL for one, _, _ in self._sources]] *= IDLE_ODDS
         self._odds = odds / odds.sum()
 
     def draw(self, rows: int) -> tuple[Examples, Floats]:
-        """At least ``rows`` rows, labelled with slices, and the weight of each."""
+        """At least ``rows`` rows, with ``ctrl`` labelled mMTC, and the weight of each."""
         pieces, before = [], UNKNOWN
         while rows > 0:
             source, known, starts = self._sources[
@@ -89,23 +92,26 @@ class Splicer:
             pieces.append(piece)
             rows -= len(piece.kpis)
             goes_on = self._random.random() < _CHANGE_SHARE
-            before = SLICE_OF_CLASS[source.label] if goes_on else UNKNOWN
+            before = int(merged(source.label)) if goes_on else UNKNOWN
         kpis, fresh, labels, weights = map(np.concatenate, zip(*pieces, strict=True))
         return Examples(kpis, fresh, labels), weights
 
     def _stretch(self, source: Recording, known: Bools, start: int, before: int) -> _Piece:
-        label = SLICE_OF_CLASS[source.label]
+        label = int(merged(source.label))
         length = source.rows_in(1000 * np.exp(self._random.uniform(*np.log(_STRETCH_S))))
         rows = np.arange(start, len(source))
         if label == EMBB and self._random.random() < _UNPAUSED_SHARE:
             busy = rows[transferring(source.kpis[start:])]
             rows = busy if len(busy) else rows
+        if label == UNLIKE:  # it never changes, so a short recording serves for any length
+            begins = self._random.random() < 0.5  # with the queue filling, or in mid-stream
+            rows = np.concatenate((np.arange(start * begins), np.resize(rows, length)))
         rows = rows[:length]
         change = _change(before, label)
         seconds = np.arange(1, len(rows) + 1) * source.period_ms / 1000
         return _Piece(
             vary(source.kpis[rows], label, self._random),
-            source.fresh[rows],
+            source.fresh[rows] & (label != UNLIKE),
             np.where(known[rows] & (seconds > change.unlabelled_s), label, UNKNOWN),
             np.where(seconds <= change.weighted_s, change.weight, 1.0),
         )
@@ -119,7 +125,9 @@ class Splicer:
 def _change(before: int, label: int) -> _Change:
     if label == URLLC:
         return _CALL_BEGINS
-    if before == URLLC:
+    if label not in (MMTC, EMBB):
+        return _OTHER_BEGINS
+    if before not in (MMTC, EMBB, UNKNOWN):
         return _CALL_ENDS
     return _VIDEO_ENDS if (before, label) == (EMBB, MMTC) else _Change(0.0)
 
@@ -130,7 +138,10 @@ def transferring(kpis: Floats) -> Bools:
 
 
 def vary(kpis: Floats, label: int, random: np.random.Generator) -> Floats:
-    """Scale each direction at random. Some eMBB turns into uploads, some calls voice or muted."""
+    """Scale each direction at random.
+
+    Some eMBB turns into uploads, and some calls into voice, muted or sharper video.
+    """
     gains = np.ones(len(Kpi))
     if label == EMBB and random.random() < _UPLOAD_SHARE:
         kpis = kpis.copy()
@@ -140,6 +151,10 @@ def vary(kpis: Floats, label: int, random: np.random.Generator) -> Floats:
         gains[_DOWN_VOLUME], gains[Kpi.TX_PKTS] = 0.06, 0.5
     if label == URLLC and random.random() < (_MUTED_VOICE_SHARE if voice else _MUTED_SHARE):
         gains[_UP_VOLUME], gains[Kpi.RX_PKTS] = 0.03, 0.15
+    if label == URLLC and not voice and random.random() < _SHARPER_SHARE:
+        gain = _SHARPER_GAIN ** random.random()
+        gains[_DOWN_VOLUME + _UP_VOLUME] *= gain
+        gains[[Kpi.TX_PKTS, Kpi.RX_PKTS]] *= gain**0.5
     for columns in (_DOWN_VOLUME, _UP_VOLUME, [Kpi.TX_PKTS], [Kpi.RX_PKTS]):
         gains[columns] *= np.exp(random.normal(0, _GAIN_DEVIATION))
     return kpis * gains

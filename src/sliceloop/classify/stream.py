@@ -11,7 +11,7 @@ from sliceloop.classify.features import FeatureSet, Signal, average, take_report
 from sliceloop.classify.model import Card, Model
 from sliceloop.classify.recording import KEEP_ALIVE_MBPS
 from sliceloop.core.arrays import Array, Floats, Ints, jit, kernel
-from sliceloop.core.slices import CTRL, MMTC, SLICES
+from sliceloop.core.slices import CTRL, MMTC, SLICES, UNKNOWN, UNKNOWN_NAME, class_index
 from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES, Kpi
 
@@ -19,31 +19,35 @@ KIND = "classifier/stream"
 
 _TX, _RX = int(Kpi.TX_BRATE), int(Kpi.RX_BRATE)
 _IDLE_S = 4.0
-_SLICE_COUNT = len(SLICES)
+_WARINESS = 3.0
 
 #: A UE's state: these, then its features' memory.
-_SLICE, _EVIDENCE, _ODDS_AGAINST, _BUSY_S, _MEMORY = range(5)
+_OUTPUT, _EVIDENCE, _ODDS_AGAINST, _BUSY_S, _MEMORY = range(5)
 
 
 @dataclass(frozen=True, eq=False)
 class StreamModel(Model):
-    """Gives each slice a probability, and moves a UE only on accumulated evidence.
+    """Gives each class a probability, and changes a UE's only on accumulated evidence.
 
-    This is a CUSUM test. At every step, a sum grows by (best other slice's probability − this
-    slice's) × the step's seconds, and never falls below zero. The UE moves when the sum passes
-    ``patience_s``: within two steps on firm evidence, and only after seconds on weak. A UE in the
-    mMTC slice that has sent no more than keep-alives for 4 s is ``ctrl``.
+    This is a CUSUM test. At every step, a sum grows by (best other class's probability − this
+    class's) × the step's seconds, and never falls below zero. The class changes when the sum
+    passes ``patience_s``: within two steps on firm evidence, and only after seconds on weak.
+
+    The chance of ``unknown`` counts threefold against any other change, or test traffic would be
+    moved in its first moments and then left there. An mMTC UE that has sent no more than
+    keep-alives for 4 s is ``ctrl``.
 
     Attributes:
-        layers: Three float32 matrices of (inputs + 1, outputs), whose last row is the bias. The
-            last gives logits for the three slices.
-        temperature: Calibration: the log-odds of the chosen slice are divided by it.
+        layers: Three float32 matrices of (inputs + 1, outputs), whose last row is the bias.
+        outputs: The class of each logit. A new UE has the first, and ``unknown`` comes last.
+        temperature: Calibration: the log-odds of the chosen class are divided by it.
         report_ms: The period of the input, if not the card's. Faster reports are pooled.
     """
 
     card: Card
     features: FeatureSet
     layers: tuple[Array, ...]
+    outputs: tuple[str, ...]
     patience_s: float
     temperature: float = 1.0
     report_ms: int | None = None
@@ -67,6 +71,7 @@ class StreamModel(Model):
         meta = {
             "signals": self.features.signals,
             "time_constants_s": self.features.time_constants_s,
+            "outputs": self.outputs,
             "patience_s": self.patience_s,
             "temperature": self.temperature,
         }
@@ -80,17 +85,23 @@ class StreamModel(Model):
         features.tables(card.period_ms)  # fails on a KPI that this version does not know
         # The kernel checks no bounds, so layers of the wrong size must stop here.
         widths = [features.width, *(layer.shape[1] for layer in layers)]
-        if [len(layer) - 1 for layer in layers] + [_SLICE_COUNT] != widths:
-            raise ValueError("the layers do not fit each other")
         meta = stored.meta
-        return cls(card, features, layers, float(meta["patience_s"]), float(meta["temperature"]))
+        outputs = tuple(meta.get("outputs", SLICES))  # version 0.1.0 had no others
+        if [len(layer) - 1 for layer in layers] + [len(outputs)] != widths or len(outputs) < 2:
+            raise ValueError("the layers do not fit each other")
+        if not {*outputs} <= {*card.table, UNKNOWN_NAME}:
+            raise ValueError("an output is no class")
+        return cls(
+            card, features, layers, outputs, float(meta["patience_s"]), float(meta["temperature"])
+        )
 
     @cached_property
     def _constants(self) -> tuple[Any, ...]:
         period_ms = self.report_ms or self.card.period_ms
         pool = max(1, round(self.card.period_ms / period_ms))
         tables = self.features.tables(period_ms, pool)
-        return (*tables, *self.layers, self.patience_s, self.temperature)
+        outputs = np.array([class_index(name, self.card.table) for name in self.outputs])
+        return (*tables, *self.layers, outputs, self.patience_s, self.temperature)
 
 
 @jit
@@ -108,13 +119,14 @@ def _advance(
     first: Array,
     second: Array,
     last: Array,
+    outputs: Ints,
     patience_s: float,
     temperature: float,
 ) -> None:
     features = np.empty(len(first) - 1, np.float32)
     hidden = np.empty(first.shape[1], np.float32)
     deeper = np.empty(second.shape[1], np.float32)
-    logits = np.empty(_SLICE_COUNT, np.float32)
+    logits = np.empty(len(outputs), np.float32)
     for row in range(len(slots)):
         ue = state[slots[row]]
         memory = ue[_MEMORY:]
@@ -123,10 +135,11 @@ def _advance(
             _dense(features, first, hidden)
             _dense(hidden, second, deeper)
             _dense(deeper, last, logits)
-            _apply_hysteresis(ue, logits, pool * period_ms / 1000, patience_s)
+            _apply_hysteresis(ue, logits, outputs, pool * period_ms / 1000, patience_s)
         busy = kpis[row, _TX] > KEEP_ALIVE_MBPS[0] or kpis[row, _RX] > KEEP_ALIVE_MBPS[1]
         ue[_BUSY_S] = _IDLE_S if busy else max(ue[_BUSY_S] - period_ms / 1000, 0.0)
-        classes[row] = CTRL if ue[_SLICE] == MMTC and ue[_BUSY_S] == 0 else int(ue[_SLICE])
+        label = outputs[int(ue[_OUTPUT])]
+        classes[row] = CTRL if label == MMTC and ue[_BUSY_S] == 0 else label
         confidence[row] = 1 / (1 + ue[_ODDS_AGAINST] ** (1 / temperature))
 
 
@@ -149,15 +162,22 @@ def _dense(inputs: Array, layer: Array, out: Array) -> None:
 
 
 @kernel
-def _apply_hysteresis(ue: Array, logits: Array, step_s: float, patience_s: float) -> None:
-    current = int(ue[_SLICE])
-    other, another = (current + 1) % _SLICE_COUNT, (current + 2) % _SLICE_COUNT
-    if logits[another] > logits[other]:
-        other, another = another, other
-    top = max(logits[current], logits[other])
-    staying, moving = np.exp(logits[current] - top), np.exp(logits[other] - top)
-    total = staying + moving + np.exp(logits[another] - top)
-    ue[_EVIDENCE] = max(ue[_EVIDENCE] + (moving - staying) / total * step_s, 0.0)
+def _apply_hysteresis(
+    ue: Array, logits: Array, outputs: Ints, step_s: float, patience_s: float
+) -> None:
+    current = int(ue[_OUTPUT])
+    other = int(current == 0)
+    for index in range(len(logits)):
+        if index != current and logits[index] > logits[other]:
+            other = index
+    top, total = max(logits[current], logits[other]), np.float32(0)
+    for index in range(len(logits)):
+        logits[index] = np.exp(logits[index] - top)
+        total += logits[index]
+    lead = logits[other] - logits[current]
+    if outputs[-1] == UNKNOWN and len(logits) - 1 not in (current, other):
+        lead -= _WARINESS * logits[-1]
+    ue[_EVIDENCE] = max(ue[_EVIDENCE] + lead / total * step_s, 0.0)
     if ue[_EVIDENCE] > patience_s:
-        ue[_SLICE], ue[_EVIDENCE], staying = other, 0, moving
-    ue[_ODDS_AGAINST] = (total - staying) / staying
+        ue[_OUTPUT], ue[_EVIDENCE], current = other, 0, other
+    ue[_ODDS_AGAINST] = (total - logits[current]) / logits[current]

@@ -13,9 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sliceloop.classify.base import Verdict
 from sliceloop.classify.model import Card, Model
-from sliceloop.classify.recording import idle_rows
+from sliceloop.classify.recording import idle_rows, merged
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
-from sliceloop.core.slices import CLASSES, CTRL, SLICE_OF_CLASS
+from sliceloop.core.slices import CTRL
 from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
 
@@ -180,11 +180,11 @@ class WindowModel(Model):
 
     @cached_property
     def _classes(self) -> Ints:
-        return np.array([CLASSES.index(name) for name in self.card.classes])
+        return np.array([self.card.table.index(name) for name in self.card.classes])
 
     @cached_property
     def _same_slice(self) -> Bools:
-        slices = np.take(SLICE_OF_CLASS, self._classes)
+        slices = merged(self._classes)
         return np.asarray(slices[:, None] == slices)
 
     def _rows(self, kpis: Floats) -> Array:

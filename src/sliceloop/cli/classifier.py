@@ -11,6 +11,7 @@ from sliceloop.cli.common import print_json, print_table, progress
 from sliceloop.cli.kpi import Log, LogPeriod
 from sliceloop.cli.options import ChartNumber, Force, Json, Out, Seed, out_option
 from sliceloop.core.errors import UserError
+from sliceloop.core.slices import PAPER_SLICES, Slice, parse_class
 from sliceloop.files.output import check_output, replacing
 
 app = typer.Typer(no_args_is_help=True)
@@ -50,6 +51,10 @@ Labels = Annotated[
 Budget = Annotated[
     Literal["quick", "full", "paper"],
     typer.Option(help="How long to train. paper is 350 epochs for the networks, and wants a GPU."),
+]
+Slices = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A scenario whose slices say where each class belongs."),
 ]
 Cache = Annotated[
     Path | None,
@@ -123,28 +128,31 @@ def evaluate(
     budget: Budget = "full",
     cache: Cache = None,
     chart: ChartNumber = None,
+    scenario: Slices = None,
     seed: Seed = 0,
     force: Force = False,
     json: Json = False,
 ) -> None:
     """Measure accuracy on recordings that training never saw."""
     from sliceloop.classify.recipes import PAPER_WINDOWS, make_recipes
-    from sliceloop.core.slices import parse_class
     from sliceloop.experiment.classifier import evaluation
     from sliceloop.experiment.classifier.corpus import Corpus, read_recordings
 
     if trained and (model or window or split != "recordings"):
         raise UserError("--trained scores a model as it is; drop --model, --window and --split")
     if out:
-        _check_output(out, [*_files_in(sources), *_code(trained or ())], force)
+        _check_output(out, [*_files_in(sources), *_code(trained or ()), scenario], force)
+    slices = _slices(scenario)
     recipes = make_recipes(model or [ModelKind.DEFAULT], window or PAPER_WINDOWS, budget, seed)
-    classes = {one: int(parse_class(name)) for one, name in _classes(ue).items()}
+    classes = {one: parse_class(name) for one, name in _classes(ue).items()}
     with progress("Evaluating") as update:
         corpus = Corpus.of(read_recordings(sources, classes, seed, update), kpis, period_ms)
         if trained:
             results = evaluation.evaluate_trained(corpus, trained)
         else:
             results = evaluation.evaluate(corpus, recipes, split, folds, labels, cache, update)
+    for result in results["models"].values() if scenario else ():
+        result["slice_recall"] = evaluation.slice_recall(result, slices)
     if out:
         from sliceloop.report.classifier import evaluation_blocks
         from sliceloop.report.page import write_page
@@ -164,6 +172,7 @@ def predict(
         ),
     ] = "default",
     period_ms: LogPeriod = None,
+    scenario: Slices = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -172,8 +181,8 @@ def predict(
     from sliceloop.kpi.read import read_log
 
     if out:
-        _check_output(out, [log, *_code([classifier])], force)
-    table = predict_log(read_log(log, period_ms=period_ms), classifier)
+        _check_output(out, [log, *_code([classifier]), scenario], force)
+    table = predict_log(read_log(log, period_ms=period_ms), classifier, _slices(scenario))
     if out:
         with replacing(out) as draft:
             table.write_csv(draft)
@@ -232,10 +241,18 @@ def rebuild(
     print_json({"files": files}) if json else print(*files, sep="\n")
 
 
-def _check_output(out: Path, inputs: list[Path], force: bool) -> None:
+def _check_output(out: Path, inputs: list[Path | None], force: bool) -> None:
     if out.is_dir():
         raise UserError(f"{out}: is a folder; give a file name")
     check_output(out, inputs, force)
+
+
+def _slices(scenario: Path | None) -> tuple[Slice, ...]:
+    if scenario is None:
+        return PAPER_SLICES
+    from sliceloop.experiment.scenario.schema import Scenario
+
+    return Scenario.read(scenario).shape().slices
 
 
 def _files_in(sources: list[Path]) -> list[Path]:

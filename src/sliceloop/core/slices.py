@@ -18,8 +18,8 @@ SCHEDULERS: tuple[Scheduler, ...] = ("round-robin", "water-filling", "proportion
 #: The built-in traffic classes. The first three are also the indices of ``PAPER_SLICES``.
 CLASSES = ("mmtc", "urllc", "embb", "ctrl")
 MMTC, URLLC, EMBB, CTRL = range(4)
-#: The index of a class or slice that is not known.
-UNKNOWN = -1
+#: The index and the name of a class or slice that is not known.
+UNKNOWN, UNKNOWN_NAME = -1, "unknown"
 #: A class outside any cell: its index in ``CLASSES``, or the name of one of the user's own.
 Label = int | str
 MAX_SLICES = 16
@@ -220,11 +220,12 @@ def parse_class(name: str) -> Label:
         return CLASSES.index(lowered)
     if lowered in _PREFIXES:
         return _PREFIXES[lowered]
-    if len(lowered) in (4, 5) and (close := difflib.get_close_matches(lowered, SLICES, 1, 0.75)):
+    close = difflib.get_close_matches(lowered, SLICES, 1, 0.75)
+    if close and re.fullmatch("[a-z]{,6}", lowered):
         raise UserError(
             f"unknown class {name!r}; did you mean {close[0]!r}? Give your own a less similar name"
         )
-    if lowered == "unknown" or not re.fullmatch(r"(?!\d+$)\w[\w-]{0,63}", lowered):
+    if lowered == UNKNOWN_NAME or not re.fullmatch(r"(?!\d+$)\w[\w-]{0,63}", lowered):
         raise UserError(
             f"{name!r} cannot name a class; use {', '.join(CLASSES)}, or a word of your own with "
             "up to 64 letters, digits, _ and -"

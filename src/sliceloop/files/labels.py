@@ -103,7 +103,7 @@ def _named(path: Path) -> Label | None:
     return class_from_prefix(path.name, _own_classes(path.parent))
 
 
-def labelled_files(folder: Path | str) -> list[Labelled]:
+def labelled_files(folder: Path | str, suffixes: Collection[str] = DATA_SUFFIXES) -> list[Labelled]:
     """Every file under ``folder`` whose class is known.
 
     A ``manifest.csv`` in the folder, with columns ``file``, ``class`` and optionally ``group``,
@@ -115,7 +115,7 @@ def labelled_files(folder: Path | str) -> list[Labelled]:
         return _read_manifest(manifest)
     if folder.is_file() and (label := _named(folder)) is not None:
         return [Labelled(folder, label)]
-    files = data_files(folder)
+    files = data_files(folder, suffixes)
     labels = {path: label_of(path, folder) for path in files}
     found = [Labelled(path, label) for path, label in labels.items() if label is not None]
     if not found:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from sliceloop.core.slices import CLASSES, SLICES
+from sliceloop.core.arrays import Ints
+from sliceloop.core.slices import CLASSES, UNKNOWN_NAME
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table
 from sliceloop.report.tables import Rows, number
 
@@ -17,6 +18,8 @@ _SPLITS = {
     "recordings will score lower.",
     "none": "Trained models, scored as they are: fair only if they never learnt from this input.",
 }
+
+_MOST_COLUMNS = 8
 
 MODEL_COLOURS = {"default": PALETTE[0], "cnn": PALETTE[1], "transformer": PALETTE[2]}
 MODEL_NAMES = {"default": "default", "cnn": "CNN", "transformer": "Transformer"}
@@ -32,13 +35,19 @@ def split_note(evaluation: Mapping[str, Any]) -> str:
 
 
 def score_table(results: Mapping[str, Mapping[str, Any]]) -> Rows:
-    header = ["Model", "Accuracy", "In-call", *SLICES, "Moves/min", "Recognise, s", "Release, s"]
-    return header, [
+    """Each class's recall has a column, unless there are too many to read."""
+    classes = list(dict.fromkeys(name for result in results.values() for name in result["recall"]))
+    classes = classes if len(classes) <= _MOST_COLUMNS else []
+    slices = list(dict.fromkeys(s for one in results.values() for s in one.get("slice_recall", ())))
+    header = ["Model", "Accuracy", "In-call", *classes, *(f"In slice {name}" for name in slices)]
+    return [*header, "Unknown", "Moves/min", "Recognise, s", "Release, s"], [
         [
             name,
             number(result["accuracy"]),
             number(result["in_call_accuracy"]),
-            *(number(result["recall"].get(label)) for label in SLICES),
+            *(number(result["recall"].get(label)) for label in classes),
+            *(number(result["slice_recall"].get(name)) for name in slices),
+            number(result.get("unknown_share")),
             number(result["moves_per_minute"], ".2f"),
             number(result.get("reaction", {}).get("recognise_median_s"), ".2f"),
             number(result.get("reaction", {}).get("release_median_s"), ".2f"),
@@ -62,8 +71,17 @@ def recording_table(result: Mapping[str, Any]) -> Rows:
 
 
 def confusion_table(result: Mapping[str, Any]) -> Rows:
-    rows = zip(CLASSES, result["confusion"], strict=True)
-    return ["True, predicted", *CLASSES], [[name, *map(str, row)] for name, row in rows if any(row)]
+    true, said, counts = _confusion(result)
+    rows = zip(true, counts, strict=True)
+    return ["True, predicted", *said], [[name, *map(str, row)] for name, row in rows]
+
+
+def _confusion(result: Mapping[str, Any]) -> tuple[list[str], list[str], Ints]:
+    """The true classes, the predicted ones and their counts, leaving out those with none."""
+    counts = np.array(result["confusion"])
+    names = np.array([*result.get("classes", CLASSES), UNKNOWN_NAME])  # older studies list none
+    true, said = (np.flatnonzero(counts.any(axis=axis)) for axis in (1, 0))
+    return names[true].tolist(), names[said].tolist(), counts[true][:, said]
 
 
 def evaluation_blocks(evaluation: Mapping[str, Any]) -> Iterator[Block]:
@@ -75,7 +93,7 @@ def evaluation_blocks(evaluation: Mapping[str, Any]) -> Iterator[Block]:
         yield window_chart("Accuracy against the window length T", list(models.values()))
     for name, result in models.items():
         yield Heading(name)
-        yield confusion_chart(result["confusion"])
+        yield confusion_chart(result)
         yield Table(*recording_table(result))
 
 
@@ -103,15 +121,13 @@ def window_chart(caption: str, results: list[Mapping[str, Any]]) -> Chart:
     return Chart(caption, figure)
 
 
-def confusion_chart(confusion: list[list[int]]) -> Chart:
-    counts = np.array(confusion)
-    present = counts.any(axis=1)
-    shares = counts[present] / counts[present].sum(axis=1, keepdims=True)
+def confusion_chart(result: Mapping[str, Any]) -> Chart:
+    true, said, counts = _confusion(result)
     heatmap = go.Heatmap(
-        z=shares,
-        x=CLASSES,
-        y=np.array(CLASSES)[present],
-        customdata=counts[present],
+        z=counts / counts.sum(axis=1, keepdims=True),
+        x=said,
+        y=true,
+        customdata=counts,
         texttemplate="%{z:.1%}",
         hovertemplate="%{y} as %{x}: %{customdata} rows<extra></extra>",
         colorscale="Blues",
@@ -120,5 +136,5 @@ def confusion_chart(confusion: list[list[int]]) -> Chart:
         showscale=False,
     )
     layout = {"xaxis": {"title": "Predicted"}, "yaxis": {"title": "True", "autorange": "reversed"}}
-    caption = "Active rows by true and predicted class. ctrl shares the mMTC slice."
-    return Chart(caption, go.Figure(heatmap, layout | {"height": 280}))
+    caption = "Active rows by true and predicted class. ctrl is right for mMTC."
+    return Chart(caption, go.Figure(heatmap, layout | {"height": 190 + 30 * len(true)}))

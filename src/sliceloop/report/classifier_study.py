@@ -156,7 +156,7 @@ def _default(study: Study) -> Iterator[Block]:
         "Smaller KPI sets and slower periods are LTE logs cut down to them. The last two rows are "
         "the default under the paper's split, trained on the logs alone and in its usual way."
     )
-    yield confusion_chart(default["confusion"])
+    yield confusion_chart(default)
     yield Table(*recording_table(default))
     yield "On the twin (simulated), with held-out traces and every UE starting in a wrong slice:"
     keys = ("open_accuracy", "closed_accuracy", "open_in_call_accuracy", "closed_in_call_accuracy")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sliceloop.classify.base import Verdict
-from sliceloop.core.slices import CTRL, EMBB, MMTC, URLLC
+from sliceloop.core.slices import CTRL, EMBB, MMTC, UNKNOWN, URLLC
 from sliceloop.experiment.classifier.outcomes import Predictions
 from sliceloop.experiment.classifier.scores import score, splice_delays, summarise
 from sliceloop.experiment.classifier.training import fit_temperature
@@ -19,7 +19,13 @@ def test_scores_weigh_slices_equally_and_count_ctrl_as_mmtc(recording):
     assert scores.accuracy == 0.75
     assert scores.calibration_error == pytest.approx(0)
     assert scores.moves_per_minute == pytest.approx(1 / 6)
-    assert scores.confusion[EMBB] == [205, 0, 205, 0]
+    assert scores.confusion[EMBB] == [205, 0, 205, 0, 0]
+
+
+def test_unknown_is_a_miss_and_no_move(recording):
+    classes = np.repeat([MMTC, UNKNOWN, MMTC], [115, 50, 50])
+    scores = score([Predictions(recording(MMTC, np.ones(215)), classes, np.ones(215))])
+    assert (scores.accuracy, scores.unknown_share, scores.moves_per_minute) == (0.75, 0.25, 0)
 
 
 def test_calibration_tempers_overconfidence(recording):

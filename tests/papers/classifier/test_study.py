@@ -27,6 +27,7 @@ def little(data, tmp_path, monkeypatch):
             if file.name.removesuffix(".csv.gz") in names:
                 (tmp_path / source / file.name).symlink_to(file)
     tiny = stream_recipe("quick").changed(spliced_rows=5000, whole_rows=2000, steps=20)
+    monkeypatch.setattr(tractor, "_TCP_FLOWS", 1)
     for module in (study, tractor):
         monkeypatch.setattr(module, "stream_recipe", lambda budget: tiny)
         recipe = module.window_recipe

@@ -9,9 +9,9 @@ import numpy as np
 
 from sliceloop.classify.load import load_model
 from sliceloop.classify.recipes import Recipe, StreamRecipe, WindowRecipe
-from sliceloop.classify.recording import Labelling, preferably_real
-from sliceloop.core.slices import CLASSES, SLICE_OF_CLASS
-from sliceloop.experiment.classifier.corpus import Corpus
+from sliceloop.classify.recording import Labelling, merged, preferably_real
+from sliceloop.core.slices import Slice
+from sliceloop.experiment.classifier.corpus import Corpus, numbered_alike
 from sliceloop.experiment.classifier.outcomes import (
     Predictions,
     UserModel,
@@ -78,15 +78,26 @@ def evaluate_trained(corpus: Corpus, classifiers: Sequence[plugins.Spec]) -> dic
     models, period_ms = {}, corpus.recordings[0].period_ms
     for spec in classifiers:
         model = (
-            UserModel(spec, period_ms)
+            UserModel(spec, period_ms, corpus.recordings[0].classes)
             if plugins.is_plugin(spec)
             else load_model(str(spec), corpus.kpis, period_ms)
         )
-        outcomes = [predict(model, one) for one in corpus.recordings]
+        said = () if isinstance(model, UserModel) else model.card.classes
+        outcomes = [predict(model, one) for one in numbered_alike(corpus.recordings, said)]
         reaction = asdict(summarise(splice_delays(model, preferably_real(corpus.recordings))))
         name = str(spec) if isinstance(spec, Path) else plugins.describe(spec)
         models[name] = describe(outcomes) | {"reaction": reaction}
     return {"split": "none", "folds": 0, "never_held_out": [], "models": models}
+
+
+def slice_recall(result: Result, slices: Sequence[Slice]) -> dict[str, float]:
+    """For each slice, the share of its classes' active rows that were given one of its classes."""
+    counts, found = np.array(result["confusion"]), {}
+    for one in slices:
+        own = [index for index, name in enumerate(result["classes"]) if name in one.classes]
+        if counts[own].any():
+            found[one.name] = float(counts[own][:, own].sum() / counts[own].sum())
+    return found
 
 
 def describe(outcomes: Sequence[Predictions]) -> Result:
@@ -106,13 +117,14 @@ def describe(outcomes: Sequence[Predictions]) -> Result:
 def _by_recording(outcomes: Sequence[Predictions]) -> dict[str, Any]:
     recording, scores = outcomes[0].recording, score(outcomes)
     predicted = np.array(scores.confusion[recording.label])
-    right = predicted[np.equal(SLICE_OF_CLASS, SLICE_OF_CLASS[recording.label])].sum()
+    right = predicted[merged(np.arange(len(predicted))) == merged(recording.label)].sum()
     return {
         "name": recording.name,
-        "class": CLASSES[recording.label],
+        "class": recording.classes[recording.label],
         "group": recording.group,
         "active_rows": int(predicted.sum()),
         "recall": float(right / predicted.sum()) if predicted.any() else np.nan,
+        "unknown_share": scores.unknown_share,
         "in_call_recall": scores.in_call_accuracy,
         "moves_per_minute": scores.moves_per_minute,
     }

@@ -17,7 +17,7 @@ from sliceloop.classify.windows import WindowModel
 from sliceloop.core.arrays import Array, Bools, Floats, Ints
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import CTRL, SLICE_OF_CLASS, UNKNOWN
+from sliceloop.core.slices import CLASSES, CTRL, UNKNOWN, Slice
 from sliceloop.experiment.classifier.splits import Fold
 from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES
@@ -26,15 +26,20 @@ from sliceloop.system.plugins import Spec
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A model's verdicts on a recording. ``classes`` is ``UNKNOWN`` at rows not under test."""
+    """A model's verdicts on a recording, as indices into the recording's classes.
+
+    Attributes:
+        rows: Those under test, if not all.
+    """
 
     recording: Recording
     classes: Ints
     confidence: Floats
+    rows: Bools | None = None
 
     @property
     def tested(self) -> Bools:
-        return np.asarray(self.classes != UNKNOWN)
+        return np.ones(len(self.classes), bool) if self.rows is None else self.rows
 
 
 @dataclass(frozen=True)
@@ -51,19 +56,21 @@ class UserModel:
 
     spec: Spec
     period_ms: int
+    classes: tuple[str, ...] = CLASSES
 
     def run(self, kpis: Floats, fresh: Bools) -> Verdict:
-        """A UE whose class is unknown keeps the one that it had, as it would keep its slice."""
         cell, ues = Cell(period_ms=self.period_ms), np.zeros(1, np.int64)
+        if own := self.classes[len(CLASSES) :]:
+            cell = cell.changed(slices=[*cell.slices, Slice(name="own", classes=own)])
         verdict = Verdict(np.empty(len(kpis), np.int64), np.empty(len(kpis)))
         for row in range(len(kpis)):
             if fresh[row] or not row:
                 classifier, label = load_classifier(self.spec), CTRL
-            now, placed = (row + 1) * cell.period_s, np.array([SLICE_OF_CLASS[label]])
+            now, placed = (row + 1) * cell.period_s, np.array([cell.slice_of_class[label]])
             observation = Observation(now, cell, ues, kpis[row : row + 1], placed, None)
             (predicted,), (confidence,) = checked_verdict(classifier, observation, now)
             label = label if predicted == UNKNOWN else predicted
-            verdict.classes[row] = label
+            verdict.classes[row] = predicted
             verdict.confidence[row] = np.nan_to_num(confidence).clip(0, 1)
         return verdict
 
@@ -73,13 +80,15 @@ def predict(
 ) -> Predictions:
     """The model's verdicts at ``rows``, or everywhere."""
     rows = np.ones(len(recording), bool) if rows is None else rows
-    outcome = Predictions(recording, np.full(len(rows), UNKNOWN), np.zeros(len(rows)))
+    outcome = Predictions(recording, np.full(len(rows), UNKNOWN), np.zeros(len(rows)), rows)
     if isinstance(model, WindowModel):
         verdict = model.run_at(recording.kpis, recording.fresh, np.flatnonzero(rows))
         outcome.classes[rows], outcome.confidence[rows] = verdict
     else:
         classes, confidence = model.run(recording.kpis, recording.fresh)
         outcome.classes[rows], outcome.confidence[rows] = classes[rows], confidence[rows]
+    if isinstance(model, Model):
+        outcome.classes[:] = model.card.renumbering(recording.classes)[outcome.classes]
     return outcome
 
 
@@ -90,6 +99,7 @@ def with_itr(outcome: Predictions, window: int) -> Predictions:
         outcome.recording,
         np.where(idle, CTRL, outcome.classes),
         np.where(idle, 1, outcome.confidence),
+        outcome.rows,
     )
 
 
@@ -108,8 +118,8 @@ def network_outcomes(
     ends = np.cumsum([len(recording) for recording, _ in fold.tests])[:-1]
     columns = (np.split(result.arrays[name], ends) for name in ("classes", "confidence"))
     outcomes = [
-        Predictions(recording, classes.astype(np.int64), confidence.astype(float))
-        for (recording, _), classes, confidence in zip(fold.tests, *columns, strict=True)
+        Predictions(recording, classes.astype(np.int64), confidence.astype(float), rows)
+        for (recording, rows), classes, confidence in zip(fold.tests, *columns, strict=True)
     ]
     return outcomes, Effort(**result.meta)
 
@@ -123,7 +133,7 @@ def _train_and_test(
     model = replace(fit_windows(examples, kpis, fold.training[0].period_ms, recipe), itr=False)
     outcomes = [predict(model, recording, rows) for recording, rows in fold.tests]
     arrays: dict[str, Array] = {
-        "classes": np.concatenate([one.classes for one in outcomes], dtype=np.int8),
+        "classes": np.concatenate([one.classes for one in outcomes], dtype=np.int16),
         "confidence": np.concatenate([one.confidence for one in outcomes], dtype=np.float16),
     }
     windows = model.card.training["windows_seen"]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sliceloop.classify.model import Model
-from sliceloop.classify.recording import Recording, spans
+from sliceloop.classify.recording import Recording, merged, spans
 from sliceloop.classify.splice import transferring
 from sliceloop.core.arrays import Bools, Floats, Ints
-from sliceloop.core.slices import CLASSES, CTRL, EMBB, MMTC, SLICE_OF_CLASS, SLICES, URLLC
+from sliceloop.core.slices import CLASSES, CTRL, EMBB, MMTC, UNKNOWN, URLLC
 from sliceloop.experiment.classifier.outcomes import Predictions, UserModel
 
 _CONFIDENCE_BINS = 10
@@ -24,15 +24,16 @@ Delays = tuple[float, float]
 
 @dataclass(frozen=True)
 class Scores:
-    """Recalls are by slice. A slice with no test rows is left out of the means.
+    """A class with no test rows is left out of the means. Saying unknown counts as a miss.
 
     Attributes:
-        accuracy: Mean recall of the slices over active rows.
+        accuracy: Mean recall of the classes over active rows.
         in_call_accuracy: The same, with URLLC rows counted only during calls.
-        moves_per_minute: Slice changes per UE-minute; NaN unless whole recordings were tested.
+        moves_per_minute: Class changes per UE-minute; NaN unless whole recordings were tested.
         calibration_error: The mean gap between confidence and accuracy, over ten bins of in-call
-            rows, with the slices weighed equally.
-        confusion: Active rows by true class, then by predicted class, in the order of ``CLASSES``.
+            rows, with the classes weighed equally.
+        unknown_share: The share of active rows called unknown, with the classes weighed equally.
+        confusion: Active rows by true class, then by predicted class and last unknown.
     """
 
     accuracy: float
@@ -41,38 +42,50 @@ class Scores:
     in_call_recall: dict[str, float]
     moves_per_minute: float
     calibration_error: float
+    unknown_share: float
+    classes: tuple[str, ...]
     confusion: list[list[int]]
 
 
 def score(outcomes: Sequence[Predictions]) -> Scores:
+    classes = outcomes[0].recording.classes if outcomes else CLASSES
     active = confusion(outcomes, lambda recording: recording.active)
-    plain = slice_recall(active)
-    in_call = slice_recall(confusion(outcomes, lambda recording: recording.in_call))
+    plain = recall(active, classes)
+    in_call = recall(confusion(outcomes, lambda recording: recording.in_call), classes)
     return Scores(
         mean(plain),
         mean(in_call),
         plain,
         in_call,
         _moves_per_minute(outcomes),
-        _calibration_error(outcomes),
+        _calibration_error(outcomes, len(classes)),
+        mean(
+            {
+                name: active[classes.index(name), UNKNOWN] / active[classes.index(name)].sum()
+                for name in plain
+            }
+        ),
+        classes,
         active.tolist(),
     )
 
 
 def confusion(outcomes: Sequence[Predictions], rows: Callable[[Recording], Bools]) -> Ints:
-    counts = np.zeros((len(CLASSES), len(CLASSES)), np.int64)
+    size = len(outcomes[0].recording.classes if outcomes else CLASSES)
+    counts = np.zeros((size, size + 1), np.int64)
     for outcome in outcomes:
         predicted = outcome.classes[outcome.tested & rows(outcome.recording)]
-        counts[outcome.recording.label] += np.bincount(predicted, minlength=len(CLASSES))
+        counts[outcome.recording.label] += np.bincount(predicted % (size + 1), minlength=size + 1)
     return counts
 
 
-def slice_recall(counts: Ints) -> dict[str, float]:
-    """``ctrl`` is right for an mMTC UE, since it means the same slice. Idle logs do not count."""
+def recall(counts: Ints, classes: Sequence[str]) -> dict[str, float]:
+    """``ctrl`` is right for an mMTC UE. Idle logs do not count."""
+    said = merged(np.arange(len(classes) + 1))
     return {
-        name: float(counts[index, np.equal(SLICE_OF_CLASS, index)].sum() / counts[index].sum())
-        for index, name in enumerate(SLICES)
-        if counts[index].any()
+        name: float(counts[index, said == index].sum() / counts[index].sum())
+        for index, name in enumerate(classes)
+        if index != CTRL and counts[index].any()
     }
 
 
@@ -91,19 +104,20 @@ def mean(recall: dict[str, float]) -> float:
 
 def _moves_per_minute(outcomes: Sequence[Predictions]) -> float:
     whole = [one for one in outcomes if one.tested.all()]
-    moves = sum(np.count_nonzero(np.diff(np.take(SLICE_OF_CLASS, one.classes))) for one in whole)
+    known = (merged(one.classes[one.classes != UNKNOWN]) for one in whole)
+    moves = sum(np.count_nonzero(np.diff(classes)) for classes in known)
     minutes = sum(len(one.recording) * one.recording.period_ms for one in whole) / 60_000
     return moves / minutes if minutes else math.nan
 
 
-def _calibration_error(outcomes: Sequence[Predictions]) -> float:
-    gaps = np.zeros((len(SLICES), _CONFIDENCE_BINS))
-    rows = np.zeros(len(SLICES))
+def _calibration_error(outcomes: Sequence[Predictions], classes: int) -> float:
+    gaps = np.zeros((classes, _CONFIDENCE_BINS))
+    rows = np.zeros(classes)
     for outcome in outcomes:
         if (label := outcome.recording.label) != CTRL:
             counted = outcome.tested & outcome.recording.in_call
             confidence = outcome.confidence[counted]
-            right = np.take(SLICE_OF_CLASS, outcome.classes[counted]) == label
+            right = merged(outcome.classes[counted]) == label
             bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
             gaps[label] += np.bincount(bins, confidence - right, _CONFIDENCE_BINS)
             rows[label] += len(bins)

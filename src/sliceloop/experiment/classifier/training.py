@@ -18,11 +18,11 @@ from sliceloop.classify.recipes import (
     WindowRecipe,
     make_recipes,
 )
-from sliceloop.classify.recording import Examples, Labelling
+from sliceloop.classify.recording import Examples, Labelling, cut_down, merged
 from sliceloop.classify.stream import StreamModel
 from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.slices import CTRL, SLICE_OF_CLASS, parse_class
+from sliceloop.core.slices import CTRL, EMBB, parse_class
 from sliceloop.experiment.classifier.corpus import Corpus, read_recordings
 from sliceloop.experiment.classifier.outcomes import Predictions, predict
 from sliceloop.experiment.classifier.splits import Fold, deal_groups, whole
@@ -65,7 +65,7 @@ def train_classifier(
         raise UserError(f"{out}: is a folder; give a file name")
     check_output(out, [file for path in paths for file in (path, *listed_files(path))], force)
     (recipe,) = make_recipes([model], [window], budget, seed)
-    classes = {ue: int(parse_class(name)) for ue, name in (ues or {}).items()}
+    classes = {ue: parse_class(name) for ue, name in (ues or {}).items()}
     corpus = Corpus.of(read_recordings(paths, classes, seed, progress), kpis, period_ms)
     trained = train(corpus, recipe, labels, progress)
     trained.save(out, recordings=len(corpus.recordings), rows=sum(map(len, corpus.recordings)))
@@ -92,12 +92,17 @@ def train_stream(
     """Fit ``default``, then calibrate it with smaller copies that each lack some of its groups."""
     if lacking := [kpi for kpi in KPI_SETS["kpm"] if kpi not in kpis]:
         raise UserError(f"the default model needs {' and '.join(lacking)}; add that to --kpis")
-    if len({SLICE_OF_CLASS[one.label] for one in fold.training}) < 2:
-        raise UserError("mmtc and ctrl share a slice; give urllc or embb traffic too")
+    if len({int(merged(one.label)) for one in fold.training}) < 2:
+        raise UserError("mmtc and ctrl share a slice; give traffic of another class too")
     from sliceloop.classify.fit_stream import fit_stream
+    from sliceloop.experiment.classifier.twin_logs import unlike_recordings
 
+    period_ms = fold.training[0].period_ms
+    tcp = all(one.label != EMBB for one in fold.training)  # or else a bulk transfer is eMBB
+    flows = unlike_recordings(recipe.test_flows, period_ms, tcp, recipe.seed)
+    unlike = [cut_down(one, kpis, one.period_ms) for one in flows]
     inner = deal_groups(fold.training, recipe.calibration_folds)
-    model = fit_stream(fold.training, fold.labels, kpis, recipe)
+    model = fit_stream(fold.training, fold.labels, kpis, recipe, unlike)
     smaller = recipe.changed(
         spliced_rows=recipe.spliced_rows // 3, steps=max(recipe.steps // 2 + 1, LEAST_STEPS)
     )
@@ -106,7 +111,7 @@ def train_stream(
         progress(done + 2, len(inner) + 2)
         kept = [i for i, one in enumerate(fold.training) if one.group not in groups]
         copy = fit_stream(
-            [fold.training[i] for i in kept], [fold.labels[i] for i in kept], kpis, smaller
+            [fold.training[i] for i in kept], [fold.labels[i] for i in kept], kpis, smaller, unlike
         )
         outcomes += [predict(copy, one) for one in fold.training if one.group in groups]
     record = {**model.card.training, "calibration_folds": len(inner)}
@@ -115,16 +120,16 @@ def train_stream(
 
 
 def fit_temperature(outcomes: Sequence[Predictions]) -> float:
-    """The one with the least log loss of being right, over in-call rows and balanced slices."""
-    by_slice: dict[int, list[Floats]] = {}
+    """The one with the least log loss of being right, over in-call rows and balanced classes."""
+    by_class: dict[int, list[Floats]] = {}
     for outcome in outcomes:
         label, rows = outcome.recording.label, outcome.recording.in_call
         if label != CTRL and rows.any():
             confidence = outcome.confidence[rows].clip(1e-6, 1 - 1e-6)
-            right = np.take(SLICE_OF_CLASS, outcome.classes[rows]) == label
+            right = merged(outcome.classes[rows]) == label
             margins = np.log(confidence / (1 - confidence)) * np.where(right, 1, -1)
-            by_slice.setdefault(label, []).append(margins)
+            by_class.setdefault(label, []).append(margins)
     total = np.zeros(len(_TEMPERATURES))
-    for margins in map(np.concatenate, by_slice.values()):
+    for margins in map(np.concatenate, by_class.values()):
         total += [np.logaddexp(0, -margins / one).mean() for one in _TEMPERATURES]
-    return float(_TEMPERATURES[total.argmin()]) if by_slice else 1.0
+    return float(_TEMPERATURES[total.argmin()]) if by_class else 1.0

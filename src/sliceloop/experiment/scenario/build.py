@@ -11,7 +11,7 @@ import numpy as np
 from sliceloop.classify.load import load_classifier
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError, unknown
-from sliceloop.core.slices import CTRL, UNKNOWN, class_index
+from sliceloop.core.slices import CTRL, UNKNOWN, class_index, parse_class
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation
 from sliceloop.cpu.load import load_cpu_controller
 from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT, Clairvoyant
@@ -75,6 +75,9 @@ def build_ues(scenario: Scenario, library: Library | None = None) -> list[Ue]:
     for member in plan.ues:
         leave = math.inf if member.leave_s is None else member.leave_s
         home = None if member.slice is None else cell.index(member.slice)
+        for name in filter(None, (phase.true_class for phase in member.traffic)):
+            if class_index(parse_class(name), cell.classes) == UNKNOWN:
+                raise UserError(f"no slice takes a UE's class; list {name!r} in a slice's classes")
         for _ in range(member.count):
             own_seed, parts = seed * MAX_UES + len(ues), []
             # UEs that play one file of rates at once would otherwise all peak together.

@@ -9,6 +9,7 @@ from sliceloop.core.errors import UserError
 from sliceloop.core.slices import class_from_prefix
 from sliceloop.experiment.classifier.corpus import Corpus, file_recordings
 from sliceloop.experiment.classifier.training import train
+from sliceloop.experiment.classifier.twin_logs import tcp_recordings
 from sliceloop.files.days import capture_of, recording_day
 from sliceloop.files.labels import Labelled, data_files
 from sliceloop.files.output import check_output
@@ -17,6 +18,7 @@ from sliceloop.system.signals import Progress, no_progress
 CREDIT = "the TRACTOR and TRACTOR+ datasets, by Groen et al. (arXiv 2312.07896)"
 
 _CLEANED = "_clean"
+_TCP_FLOWS, _TCP_S = 24, 120
 
 
 def logged(data: Path) -> list[Recording]:
@@ -24,7 +26,7 @@ def logged(data: Path) -> list[Recording]:
 
 
 def replayed(data: Path) -> list[Recording]:
-    return file_recordings(tractor_traces(data))
+    return file_recordings(tractor_traces(data)) + tcp_recordings(_TCP_FLOWS, _TCP_S)
 
 
 def is_scored(recording: Recording) -> bool:
