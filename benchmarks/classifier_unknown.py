@@ -1,4 +1,4 @@
-"""Scores unknown, and accuracy under TCP, on traffic that the classifier's design never saw.
+"""Scores unknown, and accuracy under TCP, on days and test traffic held out of training.
 
     python benchmarks/classifier_unknown.py $DATA
 

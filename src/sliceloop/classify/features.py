@@ -38,6 +38,9 @@ SIGNALS = (
     *(Signal("rx_brate", level) for level in (0.03, 0.3, 1.2, 5.0)),
     Signal("tx_brate", 0.3, rival="rx_brate", weight=2.0),
     Signal("rx_brate", 0.3, rival="tx_brate", weight=1.0),
+    # Acknowledgements are a fiftieth of a transfer, and on 5G that is as much as a call sends.
+    Signal("tx_brate", 0.3, rival="rx_brate", weight=15.0),
+    Signal("rx_brate", 0.3, rival="tx_brate", weight=15.0),
     Signal("tx_brate", 0.005, steady=True),
     Signal("rx_brate", 0.1, steady=True),
     # A generator's rate holds to within 1% from one report to the next, and a call's does not.

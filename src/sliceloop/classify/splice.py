@@ -33,6 +33,8 @@ _VOICE_SHARE = 0.12
 _MUTED_VOICE_SHARE = 0.6
 _MUTED_SHARE = 0.05
 _SHARPER_SHARE, _SHARPER_GAIN = 0.35, 6.0
+_LOPSIDED_SHARE, _LOPSIDED_RATIO = 0.4, 12.0
+_FASTER_SHARE, _FASTER_GAIN = 0.15, 40.0
 _GAIN_DEVIATION = 0.3
 
 
@@ -140,13 +142,16 @@ def transferring(kpis: Floats) -> Bools:
 def vary(kpis: Floats, label: int, random: np.random.Generator) -> Floats:
     """Scale each direction at random.
 
-    Some eMBB turns into uploads, and some calls into voice, muted or sharper video.
+    Some eMBB turns into uploads or gets 5G's rates. Some calls turn into voice, are muted, get
+    sharper video, or send less than they receive.
     """
     gains = np.ones(len(Kpi))
     if label == EMBB and random.random() < _UPLOAD_SHARE:
         kpis = kpis.copy()
         kpis[:, _DOWN + _UP] = kpis[:, _UP + _DOWN]
         gains[_DOWN_VOLUME] = 0.05  # acknowledgements
+    if label == EMBB and random.random() < _FASTER_SHARE:
+        gains[_DOWN_VOLUME + _UP_VOLUME] *= _FASTER_GAIN ** random.random()
     if voice := label == URLLC and random.random() < _VOICE_SHARE:
         gains[_DOWN_VOLUME], gains[Kpi.TX_PKTS] = 0.06, 0.5
     if label == URLLC and random.random() < (_MUTED_VOICE_SHARE if voice else _MUTED_SHARE):
@@ -155,6 +160,11 @@ def vary(kpis: Floats, label: int, random: np.random.Generator) -> Floats:
         gain = _SHARPER_GAIN ** random.random()
         gains[_DOWN_VOLUME + _UP_VOLUME] *= gain
         gains[[Kpi.TX_PKTS, Kpi.RX_PKTS]] *= gain**0.5
+    if label == URLLC and not voice and random.random() < _LOPSIDED_SHARE:
+        down, up = np.nansum(kpis[:, [Kpi.TX_BRATE, Kpi.RX_BRATE]], axis=0) + 1e-9
+        tilt = np.clip(_LOPSIDED_RATIO * up / down, 1, 2 * _LOPSIDED_RATIO) ** (random.random() / 2)
+        gains[_DOWN_VOLUME] *= tilt
+        gains[_UP_VOLUME] /= tilt
     for columns in (_DOWN_VOLUME, _UP_VOLUME, [Kpi.TX_PKTS], [Kpi.RX_PKTS]):
         gains[columns] *= np.exp(random.normal(0, _GAIN_DEVIATION))
     return kpis * gains

@@ -91,7 +91,8 @@ def test_a_live_report_gets_its_class_by_name(lab):
     cell = sl.Scenario.read(lab / "lab.toml").shape()
     bridge = sl.KpmBridge(cell, classifier=str(lab / "own.npz"))
     for period in range(40):
-        advice = bridge.decide({7: {"DRB.UEThpDl": [206], "DRB.UEThpUl": [0]}}, period / 4)
+        kbps = 6.6 * (32 if period % 4 == 0 else 31)  # whole packets, 125 a second
+        advice = bridge.decide({7: {"DRB.UEThpDl": [kbps], "DRB.UEThpUl": [0]}}, period / 4)
     assert advice.classes == {7: "robots"}
 
 

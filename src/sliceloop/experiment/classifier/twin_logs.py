@@ -1,5 +1,6 @@
 """Replays traffic through the twin, under slice sizes and channels that real logs lack."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -39,6 +40,7 @@ _FLOW_PACKETS_PER_S = (1, 4000)
 _FLOW_PERIODS, _FLOW_S = 120, (5, 60)
 _FLOWS_TOGETHER = 3
 _PINGS_PER_S, _PING_BYTES = (0.5, 30), 84
+_ACKS = (0.005, 0.08)  # a stream that is this share of the other passes for TCP's answers
 _TCP_SHARE, _UPLINK_SHARE = 0.1, 0.3
 
 
@@ -154,7 +156,10 @@ def _flow(random: np.random.Generator, seconds: float) -> Trace:
         answer = _spread(random, *_PINGS_PER_S), _PING_BYTES
     else:
         answer = main if random.random() < 0.5 else rate_and_size()
-    return trace if back == "nothing" else trace.overlay(packets("constant", *answer, not uplink))
+    share = math.prod(answer) / math.prod(main)
+    if back == "nothing" or (back == "stream" and _ACKS[0] < min(share, 1 / share) < _ACKS[1]):
+        return trace
+    return trace.overlay(packets("constant", *answer, not uplink))
 
 
 def _spread(random: np.random.Generator, low: float, high: float) -> float:

@@ -18,7 +18,7 @@ from sliceloop.system.signals import Progress, no_progress
 CREDIT = "the TRACTOR and TRACTOR+ datasets, by Groen et al. (arXiv 2312.07896)"
 
 _CLEANED = "_clean"
-_TCP_FLOWS, _TCP_S = 24, 120
+_TCP_FLOWS, _TCP_S = 48, 120
 
 
 def logged(data: Path) -> list[Recording]:
