@@ -142,10 +142,11 @@ def _guess_homes(history: History, cell: Cell, homes: Ints) -> Cell:
     """Place the other UEs by the class of their traffic, or else in a slice for the rest."""
     rates = history.filled(Kpi.TX_BRATE) + history.filled(Kpi.RX_BRATE)
     try:
-        classes = history.grid(classify_log(history.log).classes.astype(np.float64))
+        classes = history.grid(classify_log(history.log)[0].classes.astype(np.float64))
     except UserError:  # no classifier works on these KPIs
         classes = np.full(rates.shape, np.nan)
     classes[classes == CTRL] = np.nan
+    classes[:, (classes == UNKNOWN).sum(axis=0) > (classes >= 0).sum(axis=0)] = np.nan
     unplaced = np.flatnonzero(homes == UNKNOWN)
     for ue in unplaced:
         if (label := _commonest(classes[:, ue], np.ones(len(classes)))) == UNKNOWN:
