@@ -111,6 +111,11 @@ def test_static_does_not_starve_best_effort_for_nothing(file):
     assert found.static_best_effort_mbps > 0.7 * (FULL[9] - 12)
 
 
+def test_a_testbeds_plan_sees_only_what_its_stack_reports(file):
+    scenario = sl.Scenario.read(file).changed(seconds=2).on(sl.Ocudu("ws://127.0.0.1:1"))
+    assert sl.plan(scenario, trials=1).static.radio.stack == "ocudu"
+
+
 def test_static_finds_a_split_of_hard_slices(file):
     scenario = sl.Scenario.read(file)
     hard = scenario.changed(cells=[{"radio": "lte", "ues": scenario.cells[0].ues}])

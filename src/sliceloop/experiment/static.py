@@ -16,8 +16,8 @@ from sliceloop.core.errors import UserError
 from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.build import derive_seed
 from sliceloop.experiment.scenario.outcome import Outcome
-from sliceloop.experiment.scenario.plants import TwinRadio
 from sliceloop.experiment.scenario.schema import Scenario
+from sliceloop.experiment.scenario.stacks import on_twin
 from sliceloop.experiment.trials import Trials
 from sliceloop.prb.load import STATIC, configure
 from sliceloop.prb.needs import LINKS
@@ -116,11 +116,11 @@ def best_effort_mbps(scenario: Scenario, figures: Mapping[str, Any]) -> float:
 
 def with_slas(scenario: Scenario) -> Scenario:
     """The scenario on the twin with its slices written out, or a refusal if none has an SLA."""
-    on_twin = scenario if scenario.simulated else scenario.on(TwinRadio())
-    slices = on_twin.shape().slices
+    simulated = on_twin(scenario)
+    slices = simulated.shape().slices
     if scenario.video or not any(one.has_sla for one in slices):
         raise UserError("no slice has an SLA to plan for; give one, as in downlink = { mbps = 2 }")
-    return on_twin.changed(slices=slices, a1=())
+    return simulated.changed(slices=slices, a1=())
 
 
 def outcomes(scenarios: Sequence[Scenario], trials: int, executor: Executor) -> list[Outcome]:
