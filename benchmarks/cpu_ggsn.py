@@ -236,7 +236,7 @@ def tune(family, loads, model):
             middle = (low + high) // 2
             low, high = (low, middle) if tried(gain, middle)[0] else (middle, high)
         found.append((tried(gain, high)[1], gain, high))
-    return np.array(min(found)[1:])
+    return np.array(min(found)[1:], float)
 
 
 def play_arm(name, loads, cost, start):
@@ -283,7 +283,7 @@ def compare(load, seeds):
         extra = [] if number else ["load,fast=1"]
         p99 = play_round(["default", *names.values(), *extra], loads, model[0])
         for family, name in names.items():
-            settings[family] *= (1.16, 1.08)[number > 0] ** (1 if p99[name] > TARGET_MS else -1)
+            settings[family] *= (1.1, 1.05)[number > 0] ** (1 if p99[name] > TARGET_MS else -1)
 
 
 if __name__ == "__main__":
