@@ -52,13 +52,17 @@ class Trials:
         figures: Mapping[str, Figure] = {},
         others: Mapping[str, Sequence[Mapping[str, Scenario]]] = {},
     ) -> None:
-        self.arms, self._figures = arms, figures
-        self.members = {arm: [first, *others.get(arm, ())] for arm, first in arms.items()}
+        self.arms, self._figures, self._others = arms, figures, others
         self._done: Counter[str] = Counter()
         self.totals: dict[str, Outcome] = {}
         self._keys: dict[Key, None] = {}
         self._chunks: list[pl.DataFrame] = []
         self._rows: list[dict[str, Any]] = []
+
+    @property
+    def members(self) -> dict[str, list[Mapping[str, Scenario]]]:
+        """Read from ``arms`` each time, since tuning replaces arms after they were checked."""
+        return {arm: [first, *self._others.get(arm, ())] for arm, first in self.arms.items()}
 
     def check(self, trials: int) -> None:
         """Refuse what would fail, before any work."""
@@ -80,7 +84,7 @@ class Trials:
 
     def scenario(self, arm: str, name: str, trial: int, member: int = 0) -> Scenario:
         """The scenario that one trial ran. The first has the scenario's own seed."""
-        base = self.members[arm][member][name]
+        base = (self._others[arm][member - 1] if member else self.arms[arm])[name]
         return base.model_copy(update={"seed": derive_seed(base.seed, trial)})
 
     def extend(
