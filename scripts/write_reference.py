@@ -290,8 +290,8 @@ def kpis_page():
         name = kpi.name.lower()
         unit, meaning = re.fullmatch(r"(?:\[(.*?)\] )?(.*)", meanings[kpi.name]).groups("")
         marks = ["yes" if name in names else "" for names in reported.values()]
-        rows.append([f"`{name}`" + " ★" * (kpi in MODEL_INPUTS), unit, meaning, *marks])
-    yield table(["KPI", "Unit", "Meaning", *reported], rows)
+        rows.append([f"`{name}`" + " ★" * (kpi in MODEL_INPUTS), unit, *marks, meaning])
+    yield table(["KPI", "Unit", *reported, "Meaning"], rows)
     yield (
         "OCUDU is its WebSocket, and E2 any node's KPM reports. Both may give further "
         "[counters](api.md#observation), and so may [logs](my-logs.md#counters)."
