@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -45,3 +46,9 @@ def test_its_links_lead_somewhere(page):
             slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
             repeats = [f"{slug}-1" for slug in slugs if slugs.count(slug) > 1]
             assert anchor in slugs + repeats
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "write_reference.py"))
+    for page, text in script["pages"]().items():
+        assert page.read_text(encoding="utf-8") == text, "run `make reference`"

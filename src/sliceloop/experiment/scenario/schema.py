@@ -1,4 +1,4 @@
-"""The one description of a run. ``docs/scenarios.md`` explains each table."""
+"""The one description of a run. ``docs/keys.md`` is written from these docstrings."""
 
 import math
 import tomllib
