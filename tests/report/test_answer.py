@@ -73,3 +73,15 @@ def test_with_no_sla_it_says_where_arms_differ_and_whether_that_is_noise():
     start = "Down, Mbit/s of web: mine has the most, 10.00 against 8.00 under none, which is "
     assert (said(1), said(3)) == (f"{start}beyond the noise.", f"{start}within the noise.")
     assert answer({"arms": {"a": arm(1), "b": arm(1)}}) == ["The arms give the same results."]
+
+
+def test_equal_figures_are_called_a_tie():
+    arms = {name: {"urllc_late_share": late} for name, late in (("a", 0.2), ("b", 0), ("c", 0))}
+    assert answer({"arms": arms})[0].startswith("URLLC late: b and c tie for the least, at 0.0%.")
+
+
+def test_a_deadline_that_was_not_owed_is_said_so():
+    over = result(robots=0)
+    assert "owed" not in answer(over | {"tolerance": 0.01})[0]
+    over["slices"]["robots"]["excused_share"] = 1.0
+    assert "more than its mbps: robots (100% of" in answer(over | {"tolerance": 0.01})[0]

@@ -52,3 +52,27 @@ def test_what_cannot_be_saved_is_refused(run, tmp_path, name, chart, cause):
     with pytest.raises(sl.UserError, match=cause):
         run.report(tmp_path / name, chart)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("trace", "cause"),
+    [
+        (go.Pie(values=[1, 2]), "a pie"),
+        (go.Bar(x=[1, 2], y=[3, 4], orientation="h"), "not on its y axis"),
+        (go.Scatter(x=np.array(["2020-01-01"], "datetime64[ns]"), y=[1]), "dates"),
+        (go.Scatter(y=[1, 2], marker_size=[3, 4]), "for each point"),
+        (go.Scatter(y=[1, 2], yaxis="y2"), "a second axis"),
+    ],
+)
+def test_what_would_be_drawn_wrongly_is_refused(tmp_path, trace, cause):
+    figure = go.Figure(trace, {"yaxis2": {"overlaying": "y"}})
+    with pytest.raises(sl.UserError, match=cause):
+        sl.save_figure(figure, tmp_path / "a.png")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_trace_with_no_uplink_is_saved(cli, tmp_path):
+    (trace := tmp_path / "embb.csv").write_text(
+        "time_s,direction,ip_bytes\n0,downlink,99\n1,downlink,99\n"
+    )
+    assert cli("trace", "plot", trace, "-o", tmp_path / "a.svg", "--chart", 2).code == 0

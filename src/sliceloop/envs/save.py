@@ -61,6 +61,8 @@ def save_agent(model: Any, env: Any, path: Path | str, force: bool = False) -> P
     if shape is None:
         raise UserError("an agent's action must be one array; use a Box or a discrete space")
     if isinstance(model, Path | str):
+        if not Path(model).is_file():
+            raise UserError(f"{model}: no such file; give the model, or its ONNX file")
         graph = Path(model).read_bytes()
     else:
         graph = _exported(model, base, [env, getattr(model, "env", None)])

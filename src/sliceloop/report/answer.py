@@ -19,8 +19,9 @@ def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
         return [*leads(summary)]
     if len(results) == 1:
         (result,) = results.values()
-        return [_of_one(result) + _rule(summary), _verdicts(result)]
-    return [_of_several(results) + _lead(summary, results) + _rule(summary), _side_by_side(results)]
+        return [_of_one(result) + _excused(summary, results) + _rule(summary), _verdicts(result)]
+    said = _of_several(results) + _lead(summary, results) + _excused(summary, results)
+    return [said + _rule(summary), _side_by_side(results)]
 
 
 def _of_cells(summary: Mapping[str, Any]) -> list[str | Rows]:
@@ -80,6 +81,19 @@ def _lead(summary: Mapping[str, Any], results: _Results) -> str:
         return f"{said} One trial cannot tell that from noise.{left}"
     side = "beyond" if shares[second] - shares[first] > noise else "within"
     return f"{said} That is {side} the noise of ±{100 * noise:.2f} points.{left}"
+
+
+def _excused(summary: Mapping[str, Any], results: _Results) -> str:
+    """A slice that offers more than its rate is owed no deadline, so "met" can say little."""
+    shares: dict[str, float] = {}
+    for result in results.values():
+        for name, one in _promised(result).items():
+            if (share := one.get("excused_share") or 0) > (summary.get("tolerance") or 0):
+                shares[name] = max(share, shares.get(name, 0))
+    parts = [f"{name} ({share:.0%} of its seconds)" for name, share in shares.items()]
+    if not parts:
+        return ""
+    return f" No deadline was owed while a slice offered more than its mbps: {_listed(parts)}."
 
 
 def _rule(summary: Mapping[str, Any]) -> str:

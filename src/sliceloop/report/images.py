@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date
 from html import unescape
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import plotly.graph_objects as go
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MultipleLocator
 
 from sliceloop.core.errors import UserError
 from sliceloop.files.output import replacing
@@ -34,6 +35,7 @@ _STYLE: Any = {
     "text.parse_math": False,  # a user's name may hold dollar signs
     "text.usetex": False,
 }
+_DATES = (date, np.datetime64)
 _STEPS = {"hv": "post", "vh": "pre"}
 _DASHES = {"dot": ":", "dash": "--", "dashdot": "-."}
 _MARKERS = {"square": "s", "diamond": "D", "triangle-up": "^", "x": "X"}
@@ -50,11 +52,33 @@ def save_figure(figure: go.Figure, path: Path | str, inches: float = COLUMN_INCH
     path = Path(path)
     if path.suffix.lower() not in IMAGES:
         raise UserError(f"{path}: a figure is saved as {', '.join(IMAGES)}; change the suffix")
+    if not isinstance(figure, go.Figure):
+        raise UserError(f"{path}: give a Plotly figure, such as run.plot(), and then the file")
+    if odd := next(filter(None, (_undrawable(figure, one) for one in figure.data)), None):
+        raise UserError(f"{path}: {odd} cannot be saved here; use the figure's own write_image")
     if not 1 <= inches <= 40:
         raise UserError(f"a figure cannot be {inches} inches wide; give 1 to 40")
     with mpl.rc_context(_STYLE), replacing(path) as draft:
         drawn(figure, inches).savefig(draft, format=path.suffix[1:].lower(), dpi=300)
     return path
+
+
+def _undrawable(figure: go.Figure, trace: Any) -> str | None:
+    """What ``drawn`` would fail on, or would show otherwise than Plotly does."""
+    if trace.type not in ("scatter", "scattergl", "bar", "heatmap"):
+        return f"a {trace.type}"
+    for side, ref in (("x", trace.xaxis or "x"), ("y", trace.yaxis or "y")):
+        if figure.layout[f"{side}axis{ref[1:]}"].overlaying:
+            return "a second axis"
+        if trace[side] is not None and any(isinstance(one, _DATES) for one in trace[side][:1]):
+            return "an axis of dates"
+    if trace.type == "heatmap":
+        return None
+    if trace.y is None or _is_text(trace.y) or getattr(trace, "orientation", None) == "h":
+        return "a chart whose values are not on its y axis"
+    if np.ndim(trace.marker.color) or np.ndim(getattr(trace.marker, "size", 0)):
+        return "a colour or size for each point"
+    return None
 
 
 def drawn(figure: go.Figure, inches: float = COLUMN_INCHES) -> Figure:
@@ -102,8 +126,6 @@ def _draw_traces(plot: Axes, traces: Sequence[Any]) -> None:
         plot.set_xlim(-0.5, len(places) - 0.5)
     bars, stacked = [one for one in traces if one.type == "bar"], np.zeros(1)
     for index, trace in enumerate(traces):
-        if trace.type not in ("scatter", "scattergl", "bar", "heatmap"):
-            raise UserError(f"a {trace.type} cannot be saved; draw lines, markers, bars or a map")
         x = _xs(trace, places)
         if trace.type == "heatmap":
             _draw_heatmap(plot, trace, x)
@@ -195,6 +217,8 @@ def _set_axis(plot: Axes, side: str, given: Any) -> None:
         axis.set_minor_formatter("")
     axis.set_visible(given.visible is not False)
     axis.set_label_text(_text(given.title.text or ""), wrap=True)
+    if isinstance(given.dtick, int | float) and not log:
+        axis.set_major_locator(MultipleLocator(given.dtick))
     if given.tickvals is not None:
         axis.set_ticks(given.tickvals, given.ticktext and list(map(_text, given.ticktext)))
     if given.ticktext is None and (log or "%" in (given.tickformat or "")):

@@ -45,7 +45,8 @@ def slice_charts(summary: Mapping[str, Any]) -> list[Chart]:
             down = (values.get((key[0], "downlink_mbps"), {"": 0}) for key in keys)
             pairs = zip(list(keys), down, strict=True)
             keys = [key for key, other in pairs if max(values[key].values()) > max(other.values())]
-        if any(value > 0 for key in keys for value in values[key].values()):
+        compared = any(len(values[key]) > 1 for key in keys)
+        if compared and any(value > 0 for key in keys for value in values[key].values()):
             charts.append(_bars(summary, list(results), {key: values[key] for key in keys}))
     return charts
 
@@ -78,12 +79,13 @@ def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]
 def _lead(summary: Mapping[str, Any], key: Key, values: Mapping[str, float]) -> str:
     owner, name = key
     sign = (_OF_CELL | _OF_SLICE)[name]
-    first, second = sorted(values, key=lambda arm: -sign * values[arm])[:2]
+    first, second, *_ = ranked = sorted(values, key=lambda arm: -sign * values[arm])
     title = figure_style(name)[0] + (f" of {owner}" if owner else "")
-    said = (
-        f"{title}: {first} has the {'most' if sign > 0 else 'least'}, "
-        f"{show(name, values[first])} against {show(name, values[second])} under {second}"
-    )
+    best, shown = "most" if sign > 0 else "least", show(name, values[first])
+    if len(tied := [arm for arm in ranked if show(name, values[arm]) == shown]) > 1:
+        return f"{title}: {', '.join(tied[:-1])} and {tied[-1]} tie for the {best}, at {shown}."
+    said = f"{title}: {first} has the {best}, "
+    said += f"{shown} against {show(name, values[second])} under {second}"
     noises = [_noise(summary, arm, key) for arm in (first, second)]
     if None in noises:
         return f"{said}."

@@ -13,7 +13,17 @@ _EXPERT_ROW = -1.9
 
 
 def rounds_blocks(summary: Mapping[str, Any]) -> list[Block]:
+    last = summary["rounds"][-1]
+    chosen, expert = (last["policies"][name] for name in (last["selected"], "expert"))
+    gap, noise = chosen["difference"], chosen["difference_ci95"]
+    verdict = ""
+    if gap is not None and noise is not None and noise >= 0:
+        verdict = (
+            f" That is {'beyond' if abs(gap) > noise else 'within'} the noise of ±{noise:.3f}."
+        )
     return [
+        f"Round {last['round']} selected {last['selected']}, which scores "
+        f"{number(chosen['score'])} against the expert's {number(expert['score'])}.{verdict}",
         f"{summary['trials']} {'simulated ' if summary['simulated'] else ''}trials. Each round's "
         "policies meet the same traffic, which is new in every round.",
         Chart(

@@ -74,12 +74,22 @@ def _joined(folders: Mapping[str, Run]) -> dict[str, Any]:
     summaries = {name: run.summary for name, run in folders.items()}
     mixed = len(set(map(is_live, summaries.values()))) > 1
     arms = {
-        _join(name, arm) + (" (live)" if is_live(summary) else " (simulated)") * mixed: result
+        _join(name, arm) + (" (live)" if is_live(summary) else " (simulated)") * mixed: (
+            _scored_apart(result) if mixed and is_live(summary) else result
+        )
         for name, summary in summaries.items()
         for arm, result in headline_rows(summary).items()
     }
     tolerances = {summary.get("tolerance") for summary in summaries.values()}
     return {"arms": arms, "tolerance": tolerances.pop() if len(tolerances) == 1 else None}
+
+
+def _scored_apart(result: Mapping[str, Any]) -> dict[str, Any]:
+    """A live run knows no true classes, so its score cannot be ranked against a simulated one."""
+    apart = {"live_score" if key == "score" else key: value for key, value in result.items()}
+    if "slices" in apart:
+        apart["slices"] = {name: _scored_apart(one) for name, one in apart["slices"].items()}
+    return apart
 
 
 def _own_blocks(folder: Run, summary: Mapping[str, Any]) -> list[Block]:
@@ -127,6 +137,8 @@ def _recordings(prefix: str, run: Run, wanted: Sequence[str]) -> list[Block]:
         return -worst.get(cell, 0), spelled, arms.index(arm) if arm in arms else len(arms)
 
     for cell in set(wanted) - (recorded := {cell for _, cell in found}):
+        if not any(recorded):
+            raise UserError(f"{run.path}: has no recorded cells to choose from; leave out --cell")
         raise unknown("recorded cell", cell, sorted(recorded))
     drawn = sorted((place for place in found if not wanted or place[1] in wanted), key=rank)
     titles = {place: prefix + _join(*place) for place in drawn[:_MOST_DRAWN]}
@@ -136,13 +148,19 @@ def _recordings(prefix: str, run: Run, wanted: Sequence[str]) -> list[Block]:
     if listed := sorted(figures, key=rank)[:_MOST_LISTED]:
         header, rows = figure_table("Cell", {_join(*place): figures[place] for place in listed})
         links = (Link(_join(*p), titles[p]) if p in titles else _join(*p) for p in listed)
-        part = f", {len(listed)} of {len(figures)} rows" * (len(listed) < len(figures))
-        blocks.append(f"The cells that fared worst come first{part}.")
+        blocks += ["The cells that fared worst come first."] * any(worst.values())
+        if len(listed) < len(figures):
+            blocks.append(f"{len(listed)} of {len(figures)} rows are listed.")
         blocks.append(Table(header, [[a, *row[1:]] for a, row in zip(links, rows, strict=True)]))
-    if len(titles) < max(len(found), len(figures)):
+    if len(found) < len(figures):
+        blocks.append(
+            f"Only {len(recorded)} of the {len(worst)} cells were recorded. To draw the others, "
+            f"run the scenario with `record = {len(worst)}`."
+        )
+    if len(titles) < len(found):
         blocks.append(
             f"{len(titles)} of the {len(found)} recordings are drawn, and `sliceloop report --cell "
-            "NAME` draws any other. The scenario's `record` says how many cells are recorded."
+            "NAME` draws any other."
         )
     for index, (place, title) in enumerate(titles.items()):
         # With one cell, the last arm is usually the one under test.

@@ -34,7 +34,10 @@ def how_it_ran(run: Run) -> str:
     if is_live(summary):
         mode = "controlling it" if summary["control"] else "only observing, so nothing was sent"
         chosen = (f"{title}: {summary[k]}." for k, title in _CONTROLLERS.items() if k in summary)
-        fallbacks = [f"{cause} ({n})" for cause, n in summary.get("counts", {}).items() if n]
+        counts = Counter[str]()
+        for cell in summary.get("cells", {"": summary}).values():
+            counts.update(cell.get("counts", {}))
+        fallbacks = [f"{cause} ({n})" for cause, n in counts.items() if n]
         counted = [f"Counted: {', '.join(fallbacks)}."] * bool(fallbacks)
         failures = (f"Failed: {failure}." for failure in summary.get("failures", ()))
         return " ".join([f"Live on a testbed, {mode}.", *chosen, *counted, *failures])
@@ -90,14 +93,14 @@ def event_blocks(run: Run) -> list[Block]:
     rows = [
         [
             f"{datetime.fromtimestamp(first[key], UTC):%Y-%m-%d %H:%M:%S}",
+            key[1],
             key[0],
             counts[key],
-            key[1],
         ]
         for key in shown
     ]
     more = [f"{len(first) - len(rows)} more are in {EVENTS}."] * (len(first) > len(rows))
-    return [Table(["First at, UTC", "Level", "Times", "Event"], rows), *more] if rows else []
+    return [Table(["First at, UTC", "Event", "Level", "Times"], rows), *more] if rows else []
 
 
 def _explained(key: str, name: Any) -> str:

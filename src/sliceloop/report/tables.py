@@ -10,6 +10,7 @@ from sliceloop.core.slices import LATE_MS
 #: A figure's title, format and scale, by its key in a summary.
 _FIGURES = {
     "score": ("Score", ".3f", 1),
+    "live_score": ("Live score, by slice", ".3f", 1),
     "violation_share": ("SLA violations", ".1%", 1),
     "placed_share": ("In its slice", ".1%", 1),
     "downlink_mbps": ("Down, Mbit/s", ".2f", 1),

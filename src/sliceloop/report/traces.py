@@ -48,7 +48,7 @@ def _sizes(ways: dict[str, Trace]) -> Chart:
     figure = go.Figure(layout={"xaxis_title": "IP bytes", "xaxis_type": "log"})
     for name, trace in ways.items():
         sizes, counts = np.unique(trace.sizes, return_counts=True)
-        shares = np.append(0, np.cumsum(counts)) / max(len(trace), 1)
+        shares = np.append(0, np.cumsum(counts)) / len(trace) if len(trace) else []
         line = {"shape": "hv"}
         figure.add_scatter(
             x=np.append(sizes[:1], sizes), y=shares, name=name, mode="lines", line=line

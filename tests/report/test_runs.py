@@ -1,0 +1,34 @@
+import json
+import shutil
+
+import pytest
+
+import sliceloop as sl
+from sliceloop.report.runs import write_report
+
+
+def text_of(runs, tmp_path):
+    write_report(runs, tmp_path / "page.html")
+    return (tmp_path / "page.html").read_text().rpartition("<body>")[2]
+
+
+@pytest.fixture(scope="module")
+def cells():
+    return sl.run(sl.Scenario(seconds=1, record=2, cells=[{"users": (1, 1, 1), "copies": 3}]))
+
+
+def test_it_says_how_to_draw_cells_that_were_not_recorded(cells, tmp_path):
+    page = text_of([cells.path], tmp_path)
+    assert "Only 2 of the 3 cells were recorded" in page
+    assert "--cell" not in page
+
+
+def test_a_live_run_sums_its_cells_counts_and_its_score_is_not_ranked(cells, tmp_path):
+    live = shutil.copytree(cells.path, tmp_path / "live")
+    cell = {"score": 0.01, "slices": {"embb": {"score": 0.01}}, "counts": {"stale KPIs": 2}}
+    summary = {"control": False, "cells": {"a": cell, "b": cell}}
+    (live / "summary.json").write_text(json.dumps(summary))
+    page = text_of([live, cells.path], tmp_path)
+    assert "Live score, by slice" in page
+    assert "has the most" not in page
+    assert "stale KPIs (4)" in page
