@@ -13,10 +13,15 @@ def _datasets(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
 
 
+def swapping(observation, now):
+    return (7, 1, 8, 1) if int(now) % 2 else (5, 4, 4, 4)
+
+
 @pytest.mark.parametrize("radio", ["nr30", "lte"])
 def test_a_runs_actions_give_its_views_again_in_the_environment(radio):
     scenario = streams(5, radio=radio, prbs=50).changed(radio={"command_delay_ms": 6})
-    env, run = make(scenario, action="split" if radio == "lte" else "shares"), sl.run(scenario)
+    action, policy = ("split", swapping) if radio == "lte" else ("shares", "default")
+    env, run = make(scenario, action=action), sl.run(scenario, policy)
     sl.export_dataset(run, env, "lab/streams-v0")
     (episode,) = dataset = minari.load_dataset("lab/streams-v0")
     env = dataset.recover_environment()

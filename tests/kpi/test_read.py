@@ -181,7 +181,7 @@ def test_convert_keeps_the_rows_and_the_original(cli, tmp_path):
 def test_plot_escapes_names_and_knows_its_kpis(cli, tmp_path):
     path = save(tmp_path / "<img src=x>.csv", rows([0, 1, 10**8, 10**8 + 1]))
     assert cli("kpi", "plot", path, "-o", page := tmp_path / "a.html", "--kpi", "phr").code == 0
-    assert "<figcaption>phr" in page.read_text()
+    assert "</span> phr" in page.read_text()
     assert "<img src=x>" not in page.read_text()
     assert "dl_cqi" in cli("kpi", "plot", path, "-o", tmp_path / "b.html", "--kpi", "cqi").err
 

@@ -45,7 +45,7 @@ def test_counters_survive_conversion_and_are_drawn(read, cli, tmp_path):
     assert cli("kpi", "convert", log.path, "-o", tmp_path / "b.csv").code == 0
     assert cli("kpi", "info", tmp_path / "b.csv", "--json").json["mean_dl_delay_ms"] == 3
     assert cli("kpi", "plot", log.path, "-o", page := tmp_path / "a.html").code == 0
-    assert "<figcaption>dl_delay_ms" in page.read_text()
+    assert "</span> dl_delay_ms" in page.read_text()
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,8 @@ def test_a_hard_kill_is_undone(tmp_path, route):
                 station.enter_context(enb.dialling(listening(child)))
                 until(lambda: enb.split == (15, 1, 1))
             else:
-                until(lambda: enb.log() or "2::2" in enb.texts()["slice_scheduling_policy.txt"])
+                written = root / "slicing/slice_scheduling_policy.txt"
+                until(lambda: enb.log() or "2::2" in written.read_text())
         if route == "files, next run":
             station.enter_context(ScopePlant(ScopeConfig(files=root), control=True))
         else:
