@@ -270,6 +270,18 @@ def test_an_operators_limit_stays_during_the_run_and_after_it(confine, state, no
     assert limit(group) == 400
 
 
+def test_a_limit_that_a_restart_resets_is_no_operators(confine):
+    group, process = confine(*IDLE)
+    with HostPlant(Host(cgroup=group.path, control=True, period_s=0.1), SPEC, start=20) as plant:
+        process.kill()
+        process.wait()
+        group.restore({"quota_us": -1, "burst_us": 0})
+        plant.observe()
+        plant.apply(CpuCommand(20))
+        assert (plant.state, limit(group)) == ("lost", 100)
+    assert limit(group) == 150
+
+
 def test_a_burst_allowance_follows_the_quota_down_and_up(confine):
     group, _ = confine(*IDLE)
     group.restore({"quota_us": 15_000, "burst_us": 5000})

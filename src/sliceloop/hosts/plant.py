@@ -226,6 +226,8 @@ class HostPlant:
             self._target.adopt(limit)
 
     def _is_own(self, limit: float) -> bool:
+        if "usage" in self._lost:  # A restart can reset the limit, which is no one's choice.
+            return False
         own = not self._gauge or same(self._gauge.own_limit(), limit)
         return own and self._target.was_given(limit)
 
