@@ -38,7 +38,7 @@ def test_the_command_draws_a_page(cli, data, tmp_path):
     page = tmp_path / "check.html"
     outcome = cli("twin", "check", data / "tractor" / trace, data / "tractor" / log, "--plot", page)
     assert "dl_buffer" in outcome.out
-    assert "Uplink, Mbit/s" in page.read_text()
+    assert "Uplink rate" in page.read_text()
 
 
 def test_a_log_of_only_the_start_of_its_trace_is_found_and_not_doubted(data, caplog):
