@@ -7,35 +7,8 @@ from functools import cache
 from typing import Any
 
 import numba
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted, overload
-
-
-class _Unbuilt(JITCodeLibrary):
-    """Code that is only ever linked into its callers.
-
-    Numba would optimise it and make machine code of it, and again at each level of calls above
-    it. Here that is done once, at the top. The methods are private, so Numba has an upper bound.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # a copy, which Numba keeps
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"  # LLVM makes no machine code of it
-        super()._finalize_final_module()
-
-
-class _ForCallers(Compiler):
-    def compile_extra(self, func: Any) -> Any:
-        self.state.library = _Unbuilt(self.state.targetctx.codegen(), func.__qualname__)
-        return super().compile_extra(func)
 
 
 def dispatcher_of(
@@ -58,7 +31,7 @@ def specialised(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 def _declare(name: Any, body: Any, options: dict[str, Any]) -> None:
-    chosen: Any = options | {"error_model": "numpy", "pipeline_class": _ForCallers}
+    chosen: Any = options | {"error_model": "numpy"}
     overload(name, jit_options=chosen, strict=False)(lambda *_, **__: body)
 
 
