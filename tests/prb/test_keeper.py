@@ -120,8 +120,14 @@ def test_on_hard_slices_a_hopeless_sla_is_served_as_best_effort():
     ues = [ue("robots", 9, 0.4, 4, packet_bytes=200), ue("greedy", 9, 60), ue("web", 9, 4)]
     figures, _ = run(slices, ues, carrier=LTE)
     assert kept(figures["robots"])
-    without, _ = run(slices | {"greedy": {}}, ues, carrier=LTE)
-    assert figures["web"]["downlink_mbps"] == without["web"]["downlink_mbps"]
+    assert figures["web"]["downlink_mbps"] > 3.9
+
+
+@pytest.mark.parametrize(("offered", "least"), [(4, 3.9), (20, 6)])
+def test_on_hard_slices_a_flood_takes_no_more_than_its_part_of_best_effort(offered, least):
+    figures, _ = run({"a": {}, "b": {}}, [ue("a", 9, 60), ue("b", 9, offered)], carrier=LTE)
+    assert figures["b"]["downlink_mbps"] > least
+    assert figures["a"]["downlink_mbps"] + figures["b"]["downlink_mbps"] > 13
 
 
 def test_a_tenant_that_floods_gets_its_rate_and_harms_no_one():

@@ -8,7 +8,7 @@ import numpy as np
 from sliceloop.core.arrays import Array, Floats, jit
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import MMTC, URLLC
+from sliceloop.core.slices import EMBB, MMTC, URLLC
 from sliceloop.files.models import StoredModel
 from sliceloop.prb.features import (
     ACTIVE,
@@ -44,6 +44,7 @@ _SLA_COST = 1000.0  # of a failed guarantee; each step of priority outweighs all
 _DUE_COST, _AMPLE_COST = 100.0, 5.0  # of a whole cell that is missing from those needs
 _YIELDED = 0.3  # of those costs, for an SLA that does not fit
 _HOPELESS = 2.0  # cells; an SLA that needs more is served as best effort
+_SPARE = 1.25  # times what a best-effort slice carries, so that its queue stays short
 _MOST_RANKS = 8  # lower priorities count alike, or the model's losses would be lost in rounding
 
 
@@ -99,7 +100,9 @@ class Planner:
         self._promised = np.array([[bool(one.sla(link)) for one in cell.slices] for link in LINKS])
         self._promised[1] &= cell.radio != "lte"
         slas = promises(cell, goals.delay_budget_ms)
-        self._needs = NeedsTracker(cell, slas) if self._promised.any() else None
+        self._weights, self._bulk = weights[:, 0], kinds == EMBB
+        followed = self._promised.any() or self._bulk.sum() > 1
+        self._needs = NeedsTracker(cell, slas) if followed else None
         _, ranks = np.unique([one.priority or math.inf for one in cell.slices], return_inverse=True)
         steps = (min(ranks.max(), _MOST_RANKS) - ranks).clip(0)
         self._sla_costs = _SLA_COST * float(len(kinds)) ** steps[:, None]
@@ -115,9 +118,29 @@ class Planner:
                 rows, outputs, self._places, self._costs, self._idle_pay, self._standby
             )
             catch_up(values, rows, self._tracker.prbs, self._deadlines, self._queue_costs)
-            split = best_split(values) if needs is None else self._guaranteeing(values, needs)
+            split = (
+                best_split(values)
+                if needs is None
+                else self._evened(self._guaranteeing(values, needs), needs)
+            )
         self._tracker.asked(split)
         return split
+
+    def _evened(self, split: Split, needs: Needs) -> Split:
+        """Share best effort's RBGs fairly while one of its slices is overloaded.
+
+        The model finds little to choose among hopeless queues, and would let a flood take all.
+        """
+        others = self._bulk & ~(self._promised & (needs.least < _HOPELESS)).any(axis=0)
+        wanted = needs.wanted[0, others]
+        if len(wanted) < 2 or wanted.max() < 1:
+            return split
+        sizes, own = np.array(split), np.ones(len(wanted), np.int64)
+        for _ in range(sizes[others].sum() - len(own)):
+            claims = (self._weights[others] + 1e-9) / own
+            own[np.argmax(claims * (own < _SPARE * wanted * self._cell.rbgs))] += 1
+        sizes[others] = own
+        return tuple(sizes.tolist())
 
     def _guaranteeing(self, values: Floats, needs: Needs) -> Split:
         """The SLAs that fit come first, then their margins, and last what the model predicts."""
