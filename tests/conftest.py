@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,9 @@ from sliceloop.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, which commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 DATA = os.environ.get("SLICELOOP_DATA")
 
