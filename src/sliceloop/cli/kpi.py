@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sliceloop.cli.common import print_json, print_table
-from sliceloop.cli.options import ChartNumber, Force, Json, out_option
+from sliceloop.cli.options import ChartNumber, Force, Json, UeSlices, out_option
 from sliceloop.files.output import check_output
 
 app = typer.Typer(no_args_is_help=True)
@@ -29,14 +29,6 @@ LogPrbs = Annotated[
 LogPeriod = Annotated[
     int | None,
     typer.Option(min=10, max=10_000, help="The time between rows, if the timestamps hide it."),
-]
-UeSlices = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--ue-slice",
-        metavar="NAME=ID,ID",
-        help="The UEs in a slice, which 5G stacks do not log. An RNTI is 17921, 0x4601 or 4601.",
-    ),
 ]
 
 

@@ -16,6 +16,14 @@ def out_option(metavar: str | None, help: str | None = None) -> Any:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+UeSlices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ue-slice",
+        metavar="NAME=ID,ID",
+        help="UEs known to be in a slice. An RNTI is 17921, 0x4601, or 4601 as on the console.",
+    ),
+]
 ChartNumber = Annotated[
     int | None,
     typer.Option(

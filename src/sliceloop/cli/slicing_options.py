@@ -41,14 +41,6 @@ Resting = Annotated[
         metavar="NAME=MIN-MAX", help="A slice's configured ratios, left on exit. Others have 0-100."
     ),
 ]
-UeSlices = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--ue-slice",
-        metavar="NAME=ID,ID",
-        help="UEs known to be in a slice. An RNTI is 17921, 0x4601, or 4601 as on the console.",
-    ),
-]
 F1ap = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The gNB's log or F1AP capture, for each UE's slice."),

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from sliceloop.cli.common import print_blocks, print_json, print_table
-from sliceloop.cli.kpi import Log, LogPeriod, LogPrbs, Numbering, UeSlices, parse_ue_slices
-from sliceloop.cli.options import ChartNumber, Force, Json, out_option
+from sliceloop.cli.kpi import Log, LogPeriod, LogPrbs, Numbering, parse_ue_slices
+from sliceloop.cli.options import ChartNumber, Force, Json, UeSlices, out_option
 from sliceloop.cli.slicing_options import GnbConfig
 from sliceloop.cli.twin_options import Prbs
 

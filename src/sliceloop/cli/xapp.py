@@ -14,7 +14,7 @@ from sliceloop.cli.live import (
     dashboard_for,
     run_and_print,
 )
-from sliceloop.cli.options import Force, Json, Out, given, options_of
+from sliceloop.cli.options import Force, Json, Out, UeSlices, given, options_of
 from sliceloop.core.cell import Split
 from sliceloop.core.errors import UserError
 from sliceloop.experiment.scenario.nr import E2, Ocudu
@@ -88,7 +88,7 @@ def ocudu(
     plmn: options.Plmn = None,
     slices: options.Slices = None,
     resting: options.Resting = None,
-    ue_slices: options.UeSlices = None,
+    ue_slices: UeSlices = None,
     f1ap: options.F1ap = None,
     sharing: options.Sharing = None,
     prbs: options.Prbs = None,
@@ -125,7 +125,7 @@ def e2(
     plmn: options.Plmn = None,
     slices: options.Slices = None,
     resting: options.Resting = None,
-    ue_slices: options.UeSlices = None,
+    ue_slices: UeSlices = None,
     f1ap: options.F1ap = None,
     sharing: options.Sharing = None,
     prbs: options.Prbs = None,

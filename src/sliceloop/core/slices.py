@@ -11,6 +11,8 @@ from sliceloop.core.config import Config, Name
 from sliceloop.core.errors import UserError
 
 Direction = Literal["downlink", "uplink"]
+#: In the order of every array that is indexed by link.
+DIRECTIONS: tuple[Direction, Direction] = ("downlink", "uplink")
 Scheduler = Literal["round-robin", "water-filling", "proportional"]
 #: In the order of SCOPE's ``scheduling_policy`` codes.
 SCHEDULERS: tuple[Scheduler, ...] = ("round-robin", "water-filling", "proportional")

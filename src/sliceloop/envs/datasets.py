@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
-from sliceloop.core.radio import Observation, Service
+from sliceloop.core.radio import Observation
 from sliceloop.core.slices import UNKNOWN, Share
 from sliceloop.envs.save import base_of
 from sliceloop.envs.service import Judge
@@ -27,7 +27,7 @@ from sliceloop.kpi.replay import LogPlant
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.folder import Run
 from sliceloop.loop.layout import MANIFEST
-from sliceloop.loop.recording import SERVICE, CellRecording
+from sliceloop.loop.recording import CellRecording, service_of
 from sliceloop.prb.actions import action_in_force
 from sliceloop.prb.sight import inputs_in
 from sliceloop.prb.views import VIEWS, as_vector, fresh
@@ -174,9 +174,6 @@ def _recorded(recording: CellRecording, like: Cell) -> Iterator[Observation]:
         rows = [logs[ue][min(stamps[ue].searchsorted(earliest), len(logs[ue]) - 1)] for ue in ues]
         if (np.abs((kpis := np.array(rows))[:, Kpi.TIMESTAMP] - earliest) > cell.period_ms).any():
             continue
-        service = np.full((len(ues), len(Service)), np.nan)
-        for key in period.keys() & SERVICE:
-            service[:, Service[key.upper()]] = np.array(period[key], float)
         slices, split, shares = np.array(period["slices"]), period["split"], period.get("shares")
         yield Observation(
             period["time"],
@@ -186,7 +183,7 @@ def _recorded(recording: CellRecording, like: Cell) -> Iterator[Observation]:
             np.where(slices == UNKNOWN, slice_of[period["classes"]], slices),
             split and tuple(split),
             labels=np.array(period["labels"]),
-            service=service,
+            service=service_of(period),
             shares=shares and tuple(map(Share._make, shares)),
             homes=np.array(period["homes"]) if "homes" in period else None,
         )

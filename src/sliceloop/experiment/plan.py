@@ -12,14 +12,13 @@ import yaml
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
-from sliceloop.core.slices import Slice
+from sliceloop.core.slices import DIRECTIONS, Slice
 from sliceloop.experiment.executor import Executor
 from sliceloop.experiment.scenario.outcome import Outcome, check_simulated
 from sliceloop.experiment.scenario.schema import Scenario, as_scenario
-from sliceloop.experiment.static import best_effort_mbps, best_static, outcomes, with_slas
-from sliceloop.loop.verdicts import judged
+from sliceloop.experiment.static import best_static, outcomes, with_slas
+from sliceloop.loop.verdicts import best_effort_mbps, judged
 from sliceloop.prb.load import STATIC
-from sliceloop.prb.needs import LINKS
 from sliceloop.system.plugins import Spec, describe
 from sliceloop.twin.settings import MAX_UES
 
@@ -130,10 +129,10 @@ def plan(
         first_to_fail=None if failing[first].met else first,
         first_cause=None if failing[first].met else failing[first].cause,
         more_ues=more_ues,
-        best_effort_mbps=best_effort_mbps(scenario, figures),
+        best_effort_mbps=best_effort_mbps(figures),
         static_met=_is_met(scenario, constant),
         static_violation_share=constant["violation_share"],
-        static_best_effort_mbps=best_effort_mbps(scenario, constant),
+        static_best_effort_mbps=best_effort_mbps(constant),
         static=static,
         notes=_notes(scenario, found[-1]),
     )
@@ -142,7 +141,7 @@ def plan(
 def scaled(scenario: Scenario, factor: float) -> Scenario:
     """With every guaranteed rate multiplied, and the test traffic of those slices on that link."""
     slices = scenario.shape().slices
-    rated = {(s.name.lower(), k) for s in slices for k in LINKS if (a := s.sla(k)) and a.mbps}
+    rated = {(s.name.lower(), k) for s in slices for k in DIRECTIONS if (a := s.sla(k)) and a.mbps}
     cells = []
     for cell in scenario.cells:
         ues = []
@@ -151,7 +150,7 @@ def scaled(scenario: Scenario, factor: float) -> Scenario:
                 phase.changed(mbps=phase.mbps * factor)
                 if phase.mbps and ((ue.slice or "").lower(), phase.direction) in rated
                 else phase.changed(scale=phase.scale * factor)
-                if phase.rates and any(((ue.slice or "").lower(), k) in rated for k in LINKS)
+                if phase.rates and any(((ue.slice or "").lower(), k) in rated for k in DIRECTIONS)
                 else phase
                 for phase in ue.traffic
             ]
@@ -213,7 +212,7 @@ def ocudu_yaml(cell: Cell) -> str:
 
 
 def _times(one: Slice, factor: float) -> Slice:
-    slas = {link: sla for link in LINKS if (sla := one.sla(link)) and sla.mbps}
+    slas = {link: sla for link in DIRECTIONS if (sla := one.sla(link)) and sla.mbps}
     return one.changed(**{k: sla.changed(mbps=(sla.mbps or 0) * factor) for k, sla in slas.items()})
 
 
@@ -289,7 +288,7 @@ def _notes(scenario: Scenario, outcome: Outcome) -> list[str]:
                 f"{one.name} offered more than its mbps in {excused:.0%} of its seconds, in which "
                 "its deadline was not judged; raise mbps to cover what it sends"
             )
-        for link, sent in zip(LINKS, (service.downlink, service.uplink), strict=True):
+        for link, sent in zip(DIRECTIONS, (service.downlink, service.uplink), strict=True):
             sla = one.sla(link)
             if sent and sla and sla.delay_ms and sent.offered * (1 - sla.reliability) < _EVENTS:
                 notes.append(

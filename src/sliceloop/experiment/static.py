@@ -5,11 +5,9 @@ change at a time. Last it gives best effort what it can spare. It runs on seeds 
 a comparison meets traffic it never saw.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
@@ -19,8 +17,8 @@ from sliceloop.experiment.scenario.outcome import Outcome
 from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.stacks import on_twin
 from sliceloop.experiment.trials import Trials
+from sliceloop.loop.verdicts import best_effort_mbps, carried_mbps
 from sliceloop.prb.load import STATIC, configure
-from sliceloop.prb.needs import LINKS
 
 _OWN_SEEDS = (0, 0, 1)  # no cell and no trial has these keys
 _STEPS = (30, 12, 5)  # in percent of the cell
@@ -64,7 +62,7 @@ def best_static(
         figures = tried[setting]
         failed = max(_GOOD_ENOUGH * scenario.tolerance, figures["violation_share"])
         # Only a clear gain in bytes is a reason to prefer a later, less obvious setting.
-        carried = best_effort_mbps(scenario, figures), carried_mbps(figures, cell.names)
+        carried = best_effort_mbps(figures), carried_mbps(figures["slices"].values())
         return failed, *(-float(f"{mbps:.2g}") for mbps in carried)
 
     def simulate(new: Sequence[_Setting]) -> None:
@@ -102,16 +100,6 @@ def best_static(
         if rank(sparing)[0] <= allowed:
             best, percent = min(best, sparing, key=lambda one: rank(one)[1]), percent + step
     return _set(scenario, best)
-
-
-def carried_mbps(figures: Mapping[str, Any], names: Iterable[str]) -> float:
-    """What some slices carried on both links."""
-    rates = [figures["slices"][name][f"{link}_mbps"] for name in names for link in LINKS]
-    return float(np.nansum(rates))
-
-
-def best_effort_mbps(scenario: Scenario, figures: Mapping[str, Any]) -> float:
-    return carried_mbps(figures, (one.name for one in scenario.slices if not one.has_sla))
 
 
 def with_slas(scenario: Scenario) -> Scenario:

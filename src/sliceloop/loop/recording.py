@@ -10,9 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from sliceloop.core.arrays import Floats
 from sliceloop.core.errors import UserError
+from sliceloop.core.radio import Service
 from sliceloop.core.slices import SLICES, class_table
 from sliceloop.loop.layout import CELL, KPI_LOG, MANIFEST, PERIODS
 
@@ -157,6 +160,14 @@ class CellRecording:
                 period = None
             if (isinstance(period, dict) and "ues" in period) or _skip(self.folder / PERIODS):
                 yield line, period
+
+
+def service_of(period: Period) -> Floats:
+    """A period's ``Observation.service``, with NaN for what was not recorded."""
+    service = np.full((len(period["ues"]), len(Service)), np.nan)
+    for key in period.keys() & SERVICE:
+        service[:, Service[key.upper()]] = np.array(period[key], float)
+    return service
 
 
 def find_recordings(run: Path) -> dict[str, CellRecording]:

@@ -1,8 +1,9 @@
-"""Whether SLAs were met, from the violation shares in a result."""
+"""Whether SLAs were met, from the violation shares in a result, and what the others got."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from sliceloop.core.slices import DIRECTIONS
 from sliceloop.twin.delivery import CLAUSES
 
 
@@ -27,6 +28,17 @@ def judged(result: Mapping[str, Any], tolerance: float) -> dict[str, Any]:
     slices = {name: verdicts.get(name, {}) | one for name, one in result["slices"].items()}
     owed = (one for one in slices.values() if one.get("met") is not None or _doubt(one))
     return {"met": all_met([one["met"] for one in owed]), **result, "slices": slices}
+
+
+def carried_mbps(slices: Iterable[Mapping[str, Any]]) -> float:
+    """What these slices carried on both links. A rate that is missing adds nothing."""
+    rates = (one.get(f"{link}_mbps") or 0 for one in slices for link in DIRECTIONS)
+    return float(sum(rate for rate in rates if rate > 0))
+
+
+def best_effort_mbps(result: Mapping[str, Any]) -> float:
+    """What the slices with no SLA carried."""
+    return carried_mbps(one for one in result["slices"].values() if "violation_share" not in one)
 
 
 def all_met(verdicts: Collection[bool | None]) -> bool | None:

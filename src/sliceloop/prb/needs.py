@@ -14,12 +14,10 @@ from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.link import cell_mbps, cqi_of_mcs
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import LATE_MS, URLLC, Direction, Sla
+from sliceloop.core.slices import DIRECTIONS, LATE_MS, URLLC, Sla
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.features import USUAL_CQI
 from sliceloop.prb.inferred import Inferred
-
-LINKS: tuple[Direction, ...] = ("downlink", "uplink")
 
 _RATES, _BUFFERS = [Kpi.TX_BRATE, Kpi.RX_BRATE], [Kpi.DL_BUFFER, Kpi.UL_BUFFER]
 _MBIT_PER_BYTE = 8e-6
@@ -61,7 +59,7 @@ class Needs(NamedTuple):
 
 def promises(cell: Cell, delay_budget_ms: float | None = None) -> list[list[Sla | None]]:
     """The SLAs to keep, by [link][slice]. A URLLC slice with none has the usual deadline."""
-    slas = [[one.sla(link) for one in cell.slices] for link in LINKS]
+    slas = [[one.sla(link) for one in cell.slices] for link in DIRECTIONS]
     for index, one in enumerate(cell.slices):
         if index == cell.slice_of_class[URLLC] and not one.has_sla:
             slas[0][index] = Sla(delay_ms=LATE_MS)
@@ -84,15 +82,15 @@ class NeedsTracker:
 
     def __init__(self, cell: Cell, slas: list[list[Sla | None]]) -> None:
         self._cell, self._inferred = cell, Inferred(cell)
-        self._full_mbps = [cell_mbps(cell, link) for link in LINKS]
+        self._full_mbps = [cell_mbps(cell, link) for link in DIRECTIONS]
         self._mbps = np.array([[(s and s.mbps) or math.inf for s in row] for row in slas])
         delays = np.array([[(s and s.delay_ms) or math.inf for s in row] for row in slas])
         self._rated, self._timed = np.isfinite(self._mbps), np.isfinite(delays)
         self._guarantee = np.where(self._rated, self._mbps, 0)
         self._burst = 1 + (_BURST - 1) * np.sqrt(LATE_MS / delays)
         self._turn = _TURNS / (cell.slots_per_ms * delays)
-        self.capacity = np.ones(len(LINKS))
-        self._measured_s = np.zeros(len(LINKS))
+        self.capacity = np.ones(len(DIRECTIONS))
+        self._measured_s = np.zeros(len(DIRECTIONS))
         self._queued, self._peak, self._long_peak, self._debt, self.cost = np.zeros(
             (5, *delays.shape)
         )

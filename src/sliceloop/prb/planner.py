@@ -8,7 +8,7 @@ import numpy as np
 from sliceloop.core.arrays import Array, Floats, jit
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import EMBB, MMTC, URLLC
+from sliceloop.core.slices import DIRECTIONS, EMBB, MMTC, URLLC
 from sliceloop.files.models import StoredModel
 from sliceloop.prb.features import (
     ACTIVE,
@@ -21,7 +21,7 @@ from sliceloop.prb.features import (
     kinds_of,
 )
 from sliceloop.prb.goals import PACKET_PRICES, TRAINED_BUDGET_MS, Goals
-from sliceloop.prb.needs import LINKS, Needs, NeedsTracker, promises
+from sliceloop.prb.needs import Needs, NeedsTracker, promises
 from sliceloop.prb.network import Network
 from sliceloop.prb.splits import best_split
 
@@ -97,7 +97,9 @@ class Planner:
         self._places[1, needs <= 1] = np.inf
 
         # OCUDU's ratios bind both links, and SCOPE does not slice the uplink.
-        self._promised = np.array([[bool(one.sla(link)) for one in cell.slices] for link in LINKS])
+        self._promised = np.array(
+            [[bool(one.sla(link)) for one in cell.slices] for link in DIRECTIONS]
+        )
         self._promised[1] &= cell.radio != "lte"
         slas = promises(cell, goals.delay_budget_ms)
         self._weights, self._bulk = weights[:, 0], kinds == EMBB

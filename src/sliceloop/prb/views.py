@@ -13,7 +13,7 @@ from sliceloop.core.cell import Cell, Shares
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.link import cell_mbps
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import Direction
+from sliceloop.core.slices import DIRECTIONS
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.base import current_split
 from sliceloop.prb.mdp import paper_state
@@ -22,7 +22,6 @@ Vector = NDArray[np.float32]
 #: A name in ``VIEWS``, a function of an observation, or a class or object that is called so.
 View = str | Callable[..., Any]
 
-LINKS: tuple[Direction, ...] = ("downlink", "uplink")
 _KPI_WIDTH, _SLA_WIDTH, _RATES_WIDTH = 7, 12, 7
 _REMEMBERED = 256
 
@@ -51,9 +50,9 @@ class SlaView:
 
     def __call__(self, observation: Observation) -> Vector:
         if (cell := observation.cell) is not self._cell:
-            slas = [[one.sla(link) for one in cell.slices] for link in LINKS]
+            slas = [[one.sla(link) for one in cell.slices] for link in DIRECTIONS]
             self._mbps = np.array([[(s and s.mbps) or 0.0 for s in row] for row in slas])
-            self._full = np.array([cell_mbps(cell, link) for link in LINKS])
+            self._full = np.array([cell_mbps(cell, link) for link in DIRECTIONS])
             self._cell, self._shares = cell, {}
         in_force = observation.split, observation.shares
         if (shares := self._shares.get(in_force)) is None:

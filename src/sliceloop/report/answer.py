@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sliceloop.loop.verdicts import best_effort_mbps
 from sliceloop.report.leads import leads
 from sliceloop.report.tables import Rows, headline_rows, number
 
@@ -68,7 +69,7 @@ def _lead(summary: Mapping[str, Any], results: _Results) -> str:
     if len(shares) < 2:
         return ""
     first, second = sorted(shares, key=shares.__getitem__)[:2]
-    others = [_best_effort_mbps(results[name]) for name in (first, second)]
+    others = [best_effort_mbps(results[name]) for name in (first, second)]
     left = f" Best effort gets {others[0]:.1f} Mbit/s under {first}, and {others[1]:.1f} under"
     left = f"{left} {second}." if any(others) else ""
     if shares[first] == shares[second]:
@@ -126,15 +127,9 @@ def _side_by_side(results: _Results) -> Rows:
     arms = [_promised(result) for result in results.values()]
     names = dict.fromkeys(name for arm in arms for name in arm)
     rows = [[name, *(cell(arm.get(name)) for arm in arms)] for name in names]
-    if any(others := list(map(_best_effort_mbps, results.values()))):
+    if any(others := list(map(best_effort_mbps, results.values()))):
         rows.append(["best effort", *(f"{mbps:.1f} Mbit/s" for mbps in others)])
     return ["SLA (seconds violated)", *results], rows
-
-
-def _best_effort_mbps(result: Mapping[str, Any]) -> float:
-    others = (one for one in result["slices"].values() if "met" not in one)
-    rates = (one.get(f"{link}_mbps") or 0 for one in others for link in ("downlink", "uplink"))
-    return float(sum(rate for rate in rates if rate > 0))
 
 
 def _promised(result: Mapping[str, Any]) -> _Results:

@@ -11,12 +11,12 @@ import numpy as np
 
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
-from sliceloop.core.radio import Observation, Service
+from sliceloop.core.radio import Observation
 from sliceloop.kpi.schema import Kpi
 from sliceloop.loop.folder import Run
 from sliceloop.loop.live.guard import CAUSES
 from sliceloop.loop.live.status import STATUS
-from sliceloop.loop.recording import SERVICE, CellRecording, Period
+from sliceloop.loop.recording import CellRecording, Period, service_of
 from sliceloop.report.answer import answer
 from sliceloop.report.page import Block, as_blocks
 from sliceloop.report.tables import number
@@ -163,13 +163,9 @@ def _simulated_slas(recording: CellRecording) -> Iterator[tuple[Level, str]]:
 
 
 def _observation(cell: Cell, period: Period) -> Observation:
-    def table(width: int, columns: Mapping[str, int]) -> Any:
-        rows = np.full((len(period["ues"]), width), np.nan)
-        for key in columns.keys() & period.keys():
-            rows[:, columns[key]] = np.array(period[key], float)
-        return rows
-
+    kpis = np.full((len(period["ues"]), len(Kpi)), np.nan)
+    for key in _KPIS.keys() & period.keys():
+        kpis[:, _KPIS[key]] = np.array(period[key], float)
     homes: Sequence[int] = period.get("homes") or period["slices"]
-    service = table(len(Service), {key: Service[key.upper()] for key in SERVICE})
-    rows = np.array(period["ues"]), table(len(Kpi), _KPIS), np.array(homes, np.int64)
-    return Observation(period["time"], cell, *rows, None, service=service)
+    rows = np.array(period["ues"]), kpis, np.array(homes, np.int64)
+    return Observation(period["time"], cell, *rows, None, service=service_of(period))

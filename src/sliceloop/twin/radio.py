@@ -10,13 +10,11 @@ import numpy as np
 
 from sliceloop.core.arrays import Array, Floats, Ints
 from sliceloop.core.cell import Shares, Split
-from sliceloop.core.slices import Direction
+from sliceloop.core.slices import DIRECTIONS
 from sliceloop.twin import state
 from sliceloop.twin.config import TwinConfig
 from sliceloop.twin.queues import flush
 from sliceloop.twin.state import Bearers
-
-DIRECTIONS: tuple[Direction, Direction] = ("downlink", "uplink")
 
 
 class Radio(ABC):

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from sliceloop.core.arrays import Array
+from sliceloop.core.slices import DIRECTIONS
 from sliceloop.twin.delivery import Delivery, Durations, SliceService, violations
 from sliceloop.twin.queues import HELD_MS
-from sliceloop.twin.radio import DIRECTIONS, Radio, waiting
+from sliceloop.twin.radio import Radio, waiting
 from sliceloop.twin.state import COUNTS, PACKET, Bearers
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.radio import Observation, Service
+from sliceloop.core.slices import DIRECTIONS
 from sliceloop.kpi.schema import Kpi
 from sliceloop.twin.queues import HELD_MS, MTU
-from sliceloop.twin.radio import DIRECTIONS
 
 #: What ``twin.delivery.violations`` reads of a second. ``busy`` is in seconds.
 FIELDS = ("offered", "offered_bytes", "late", "delivered_bytes", "busy", "held_back")

@@ -13,10 +13,9 @@ import numpy as np
 from sliceloop.core.arrays import Floats, ratio
 from sliceloop.core.cell import Cell
 from sliceloop.core.radio import Observation
-from sliceloop.core.slices import UNKNOWN, Sla, Slice
+from sliceloop.core.slices import DIRECTIONS, UNKNOWN, Sla, Slice
 from sliceloop.loop.live.evidence import FIELDS, Evidence
 from sliceloop.twin.delivery import violations
-from sliceloop.twin.radio import DIRECTIONS
 
 State = Literal["violated", "unjudged", "kept", "idle"]
 #: A slice is in the first of these that any of its clauses is in.

@@ -18,6 +18,7 @@ from sliceloop.core.arrays import Floats, Ints
 from sliceloop.core.cell import Cell
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Capabilities, Command, Observation, Service
+from sliceloop.kpi.fields import IDS_PER_CELL
 from sliceloop.kpi.schema import Kpi
 from sliceloop.ran.effects import Effects
 from sliceloop.ran.f1ap.contexts import Ie
@@ -36,7 +37,6 @@ _DRAIN_SECONDS, _DRAIN_POLL_SECONDS = 1.0, 0.01
 _FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS = 0.25, 5.0
 _SILENCE_SECONDS = 15.0
 _MOST_HELD_REPORTS = 4
-_IDS_PER_CELL = 100_000
 _SHARE_ERROR = 0.2  # of a slice's use, which is only estimated
 _BACKLOG_BYTES = 15_000
 
@@ -282,10 +282,10 @@ class OcuduPlant:
             self._shift = self._time + self.cell.period_s - stamp
         self._time = stamp + self._shift
         ues = [
-            self._cells.setdefault(pci, len(self._cells)) * _IDS_PER_CELL + rnti
+            self._cells.setdefault(pci, len(self._cells)) * IDS_PER_CELL + rnti
             for pci, rnti in metrics.ues
         ]
-        rntis = {ue: ue % _IDS_PER_CELL for ue in self._rows.unnamed(ues)}
+        rntis = {ue: ue % IDS_PER_CELL for ue in self._rows.unnamed(ues)}
         found = self._f1ap.slices(rntis.values(), self._time) if self._f1ap else {}
         revealed = {ue: found[rnti] for ue, rnti in rntis.items() if found}
         fill = partial(messages.fill_kpis, metrics=metrics)
