@@ -17,7 +17,7 @@ from sliceloop.experiment.prb.compare import Comparison, compare
 from sliceloop.experiment.prb.improve import Rounds, improve
 from sliceloop.experiment.prb.trials import ALL_TUPLES, TwinTestbed
 from sliceloop.experiment.scenario.build import library_of
-from sliceloop.experiment.scenario.schema import CellPlan
+from sliceloop.experiment.scenario.cells import CellPlan
 from sliceloop.report.prb_tables import differences, overall
 
 TUNING_DAYS = ("first", "03_03", "05_18")

@@ -17,7 +17,8 @@ from pydantic import BaseModel
 
 import sliceloop as sl
 from sliceloop.core.slices import Snssai
-from sliceloop.experiment.scenario import plants, schema, stacks
+from sliceloop.experiment.scenario import plants, stacks
+from sliceloop.experiment.scenario.cells import CellPlan, UePlan
 from sliceloop.kpi.log import KpiLog
 from sliceloop.kpi.schema import MODEL_INPUTS
 from sliceloop.traffic.interference import Interferer
@@ -34,8 +35,8 @@ TABLES = {
     "Top level": sl.Scenario,
     "`[slices.NAME]`": sl.Slice,
     "An SLA": sl.Sla,
-    "`[[cells]]`": schema.CellPlan,
-    "`[[cells.ues]]`": schema.UePlan,
+    "`[[cells]]`": CellPlan,
+    "`[[cells.ues]]`": UePlan,
     "A phase of traffic": Phase,
     "`[controllers]`": sl.Controllers,
     "`[radio]` of the twin": plants.TwinRadio,
@@ -53,7 +54,7 @@ TABLES = {
 #: Tables that list only what they add to another, and the keys that they share with it.
 EXTENDS = {
     sl.E2: (sl.Ocudu, "OCUDU's keys but `urls`"),
-    sl.Cell: (schema.CellPlan, "the carrier's keys, from `prbs` to `bler`"),
+    sl.Cell: (CellPlan, "the carrier's keys, from `prbs` to `bler`"),
 }
 #: The front door by purpose. Any name that is not listed comes last.
 SECTIONS = {

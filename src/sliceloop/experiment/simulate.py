@@ -9,7 +9,8 @@ from sliceloop.core.config import Config
 from sliceloop.core.errors import UserError
 from sliceloop.core.radio import Watcher
 from sliceloop.core.slices import UserTuple
-from sliceloop.experiment.scenario.schema import Scenario, UePlan
+from sliceloop.experiment.scenario.cells import UePlan
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.simulated import Resources, run_simulated
 from sliceloop.system.plugins import Spec
 from sliceloop.traffic.play import Phase

@@ -15,8 +15,9 @@ from sliceloop.core.slices import CTRL, UNKNOWN, class_index, parse_class
 from sliceloop.core.userplane import CpuCommand, CpuController, CpuObservation
 from sliceloop.cpu.load import load_cpu_controller
 from sliceloop.experiment.prb.clairvoyant import CLAIRVOYANT, Clairvoyant
+from sliceloop.experiment.scenario.cells import CellPlan
 from sliceloop.experiment.scenario.plants import TwinPlanes, TwinRadio
-from sliceloop.experiment.scenario.schema import CellPlan, Scenario
+from sliceloop.experiment.scenario.schema import Scenario
 from sliceloop.experiment.scenario.stacks import on_stack, reported_kpis, stack_of
 from sliceloop.files.days import recording_day
 from sliceloop.files.labels import MANIFEST, labelled_files

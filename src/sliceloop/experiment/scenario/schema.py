@@ -2,20 +2,20 @@
 
 import math
 import tomllib
-from collections.abc import Iterator, Mapping, Sized
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from sliceloop.core.carrier import LTE_PRBS, Carrier
+from sliceloop.core.carrier import Carrier
 from sliceloop.core.cell import Cell, Split
 from sliceloop.core.config import Config, Name
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.core.slices import CLASSES, PAPER_SLICES, SLICES, UNKNOWN, Slice
 from sliceloop.core.userplane import CpuSpec
 from sliceloop.experiment.scenario.a1 import with_a1
+from sliceloop.experiment.scenario.cells import MAX_CELLS, CellPlan
 from sliceloop.experiment.scenario.nr import E2, Ocudu
 from sliceloop.experiment.scenario.plants import (
     HostPlanes,
@@ -34,98 +34,12 @@ from sliceloop.experiment.scenario.tables import (
 )
 from sliceloop.system.plugins import Spec, files_of
 from sliceloop.traffic.models import APPLICATIONS
-from sliceloop.traffic.play import Phase
 from sliceloop.twin.settings import MAX_SECONDS, MAX_UES
-
-MAX_CELLS = 10_000
 
 Radio = TwinRadio | Scope | Ocudu | E2 | NoRadio
 UserPlane = TwinPlanes | VideoPlanes | HostPlanes | NoPlanes
-_Count = Annotated[int, Field(ge=0)]
 #: A number for each slice in order, or for some of them by name.
 _PerSlice = tuple[float, ...] | dict[str, float]
-
-
-def _as_phases(traffic: Any) -> Any:
-    listed = traffic if isinstance(traffic, list | tuple) else [traffic]
-    return [{"play": str(one)} if isinstance(one, str | Path) else one for one in listed]
-
-
-def _three(users: Any) -> Any:
-    if isinstance(users, Sized) and len(users) != len(SLICES):
-        raise ValueError("count mMTC, URLLC and eMBB UEs, as in [1, 3, 4]")
-    return users
-
-
-class UePlan(Config):
-    """``count`` like UEs, each with its own draws of traffic and channel.
-
-    Attributes:
-        traffic: What each plays: one name or file, or a list of phases timed from its joining.
-        slice: The slice that they subscribe to, and never leave. Without it they belong in the
-            slice of their traffic's class, and the classifier places them.
-        count: How many there are.
-        join_s: When they attach.
-        leave_s: When they detach, if before the end.
-        channel: In place of the one in ``radio``.
-        queue_packets: The limit of their queues, in place of the cell's.
-    """
-
-    traffic: Annotated[tuple[Phase, ...], BeforeValidator(_as_phases), Field(min_length=1)]
-    slice: str | None = Field(default=None, min_length=1)
-    count: int = Field(default=1, ge=1)
-    join_s: float = Field(default=0, ge=0)
-    leave_s: float | None = None
-    channel: Annotated[str | None, BeforeValidator(lambda name: name and str(name))] = None
-    queue_packets: int | None = Field(default=None, ge=1, le=16_384)
-
-    @model_validator(mode="after")
-    def _check_times(self) -> Self:
-        if any(a.start_s >= b.start_s for a, b in pairwise(self.traffic)):
-            raise ValueError(
-                "each part of a UE's traffic needs a later start_s than the one before; "
-                "for traffic on both links at once, give each link a UE"
-            )
-        if (math.inf if self.leave_s is None else self.leave_s) <= self.join_s:
-            raise ValueError("leave_s must be after join_s")
-        return self
-
-
-class CellPlan(Carrier):
-    """``copies`` cells of one carrier, each with its own draws of traffic and channel.
-
-    Attributes:
-        name: Names its folder in a run.
-        copies: How many such cells there are.
-        users: mMTC, URLLC and eMBB UEs, whose traffic is drawn from ``traces`` or is built in.
-        traces: A folder of traces or captures.
-        days: Draw only the traces of these recording days, or of these groups of a manifest.
-        ues: UEs whose traffic and slice you state.
-    """
-
-    name: Name = "cell"
-    copies: int = Field(default=1, ge=1, le=MAX_CELLS)
-    users: Annotated[tuple[_Count, _Count, _Count], BeforeValidator(_three)] = (0, 0, 0)
-    traces: Path | None = None
-    days: tuple[str, ...] = ()
-    ues: tuple[UePlan, ...] = ()
-
-    @property
-    def ue_count(self) -> int:
-        return sum(self.users) + sum(ue.count for ue in self.ues)
-
-    def as_lte(self) -> Self:
-        """In place of an NR carrier, the usual LTE one, or that with as many PRBs."""
-        if self.radio == "lte":
-            return self
-        dropped = (
-            Carrier.model_fields.keys() - {"prbs"}
-            if self.prbs in LTE_PRBS
-            else Carrier.model_fields
-        )
-        return type(self)(
-            **{key: value for key, value in self.given().items() if key not in dropped}
-        )
 
 
 class Controllers(Config):
