@@ -22,7 +22,7 @@ PPO = "ppo_tenants.py $DATA $WORK"
 #: Each name's commands share the empty folder $WORK. A script is one of this folder.
 GROUPS = {
     "repeatable": {
-        "classifier_default": ["classifier_study.py $DATA default"],
+        "classifier_default": ["classifier_default.py $DATA"],
         "classifier_unknown": ["classifier_unknown.py $DATA"],
         "stock_scope": ["stock_scope.py $DATA/tractor/logs/SingleUE/Trial7/Raw"],
         "slas": [f"{SLAS} tenants tenants_tcp streams flood download upload"],
@@ -76,7 +76,10 @@ GROUPS = {
         "cpu_ggsn": ["cpu_ggsn.py bursts", "cpu_ggsn.py drift"],
         "cpu_ggsn_twin": ["cpu_ggsn.py twin", "cpu_ggsn.py tcp"],
     },
-    "gpu": {"classifier_networks": ["classifier_study.py $DATA networks"]},
+    "gpu": {
+        "classifier_cnn": ["classifier_networks.py $DATA $WORK cnn"],
+        "classifier_transformer": ["classifier_networks.py $DATA $WORK transformer"],
+    },
 }
 COMMANDS = {name: lines for group in GROUPS.values() for name, lines in group.items()}
 

@@ -87,31 +87,46 @@ def run_study(
         cache: A folder that keeps the networks' results, so that a stopped study resumes.
     """
     real = Corpus.of(logged(data))
-    count = _QUICK_FOLDS if budget == "quick" else 5
-    splits = {
-        "recordings": [_scored(fold) for fold in held_out(real.recordings, count)],
-        "paper": [shuffled(real.recordings)],
-    }
-    if budget == "quick":
-        splits = {name: [_thinned(fold) for fold in folds] for name, folds in splits.items()}
+    splits = network_splits(real, budget)
     plans = list(product(splits, ARCHITECTURES, PAPER_WINDOWS))
     networks = []
     for done, (split, kind, window) in enumerate(plans):
         recipe = window_recipe(kind, window, budget)
-        networks.append({"split": split, **_network(splits[split], real.kpis, recipe, cache)})
+        networks.append({"split": split, **network_result(splits[split], real.kpis, recipe, cache)})
         progress(done + 1, len(plans) + 3)
-    folds = held_out([*real.recordings, *replayed(data)], count)
-    library = TraceLibrary(tractor_traces(data), str(data))
-    recipe_of_default = stream_recipe(budget)
     return {
         "budget": budget,
-        "days": [sorted({one.group for one, _ in fold.tests}) for fold in folds],
         "networks": networks,
-        "default": _default(folds, library, recipe_of_default, 1 if budget == "quick" else 9),
-        "paper_split": _paper_split(shuffled(real.recordings), recipe_of_default),
-        "kpi_sets": list(_kpi_sets(folds, recipe_of_default.changed(calibration_folds=0))),
+        **default_results(data, real, budget),
         "costs": [asdict(cost) for cost in measure_costs()],
     }
+
+
+def network_splits(real: Corpus, budget: Budget = "full") -> dict[str, list[Fold]]:
+    """The folds of each split, as the paper's networks meet them."""
+    splits = {
+        "recordings": [_scored(fold) for fold in held_out(real.recordings, _fold_count(budget))],
+        "paper": [shuffled(real.recordings)],
+    }
+    if budget == "quick":
+        return {name: [_thinned(fold) for fold in folds] for name, folds in splits.items()}
+    return splits
+
+
+def default_results(data: Path, real: Corpus, budget: Budget = "full") -> dict[str, Any]:
+    """The default model on held-out days, under the paper's split, and with fewer KPIs."""
+    folds = held_out([*real.recordings, *replayed(data)], _fold_count(budget))
+    library, recipe = TraceLibrary(tractor_traces(data), str(data)), stream_recipe(budget)
+    return {
+        "days": [sorted({one.group for one, _ in fold.tests}) for fold in folds],
+        "default": _default(folds, library, recipe, 1 if budget == "quick" else 9),
+        "paper_split": _paper_split(shuffled(real.recordings), recipe),
+        "kpi_sets": list(_kpi_sets(folds, recipe.changed(calibration_folds=0))),
+    }
+
+
+def _fold_count(budget: Budget) -> int:
+    return _QUICK_FOLDS if budget == "quick" else 5
 
 
 def _scored(fold: Fold) -> Fold:
@@ -123,7 +138,7 @@ def _thinned(fold: Fold) -> Fold:
     return replace(fold, tests=tests)
 
 
-def _network(
+def network_result(
     folds: Sequence[Fold], kpis: Sequence[str], recipe: WindowRecipe, cache: Path | None
 ) -> Result:
     """``all_windows`` and ``itr`` are the paper's recalls by class; the rest is ``Scores``."""
