@@ -163,8 +163,11 @@ def test_own_functions_run_in_another_process_with_no_pytorch(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert printed == [str(expected), "False", str(path), f"{path}.py"]
 
-    with pytest.raises(sl.UserError, match="already exists"):
+    with pytest.raises(sl.UserError, match=r"already exists.*force=True"):
         sl.save_agent(network(env), env, path)
+    for swapped in ((path, network(env), env), (network(env), path, env), (env, network(env), "a")):
+        with pytest.raises(sl.UserError, match="environment"):
+            sl.save_agent(*swapped)
     (tmp_path / "agent.npz.py").write_text("raise SystemExit")
     with pytest.raises(sl.UserError, match="not the file that was saved"):
         load_policy(path)

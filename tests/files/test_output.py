@@ -28,7 +28,7 @@ def test_earlier_output_needs_force(tmp_path):
     page = tmp_path / "page.html"
     check_output(page, [tmp_path], False)
     page.write_text("old")
-    with pytest.raises(UserError, match="--force"):
+    with pytest.raises(UserError, match="force=True"):
         check_output(page, [tmp_path], False)
     check_output(page, [tmp_path], True)
 

@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             arguments or ["--help"], prog_name="sliceloop", standalone_mode=False
         )
     except UserError as error:
-        _fail(str(error))
+        _fail(str(error).replace("pass force=True", "pass --force"))
     except typer.TyperException as error:
         _fail(f"{error.format_message()} (see --help)")
     except KeyboardInterrupt:

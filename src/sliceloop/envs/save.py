@@ -54,6 +54,8 @@ def save_agent(model: Any, env: Any, path: Path | str, force: bool = False) -> P
         env: The environment that it was trained on, or a vector of them.
         force: Replace an earlier file.
     """
+    if not isinstance(path, Path | str) or isinstance(env, Path | str):
+        raise UserError("give the model, its environment and then the file, in that order")
     path, base = Path(path), base_of(env)
     for file in (path, code_beside(path)):
         check_output(file, (), force)
@@ -90,7 +92,7 @@ def _layers(env: Any) -> Iterator[Any]:
     """An environment and all that it wraps. The first of a vector stands for the rest."""
     while env is not None:
         yield env
-        inner = vars(env)
+        inner = getattr(env, "__dict__", {})
         env = inner.get("env") or inner.get("venv") or next(iter(inner.get("envs", ())), None)
 
 

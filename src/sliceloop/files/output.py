@@ -29,7 +29,7 @@ def check_output(out: Path, inputs: Iterable[str | Path | None], force: bool) ->
         if inside or out.samefile(source):
             raise UserError(f"{out}: is a file being read; choose another name")
     if out.stat().st_size and not force:
-        raise UserError(f"{out}: already exists; choose another name or pass --force")
+        raise UserError(f"{out}: already exists; choose another name or pass force=True")
 
 
 @contextmanager

@@ -116,6 +116,9 @@ def _read_folder(folder: Path, read: Callable[[Path, int], KpiLog]) -> KpiLog:
         results += map(attempt, texts, count(len(tables) + 1))
     logs = [result for result in results if isinstance(result, KpiLog)]
     refused = [result for result in results if isinstance(result, NoHeaderError)]
+    names = [error.path.name for error in refused]
+    if not logs and "run.json" in names and not any("metrics" in name for name in names):
+        raise UserError(f"{folder}: is a run that recorded no KPI reports; give one that did")
     if not logs:
         cause = f"{refused[0].path.name} {refused[0].cause}" if refused else "it has no CSV or JSON"
         fix = refused[0].fix if refused else GIVE_A_LOG

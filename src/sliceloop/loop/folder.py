@@ -123,7 +123,7 @@ class Run:
         with layout.locked(folder) as held:
             earlier = cls(folder).files if (folder / MANIFEST).exists() else []
             if earlier and not force:
-                raise UserError(f"{folder}: holds a run already; choose another or pass --force")
+                raise UserError(f"{folder}: holds a run already; choose another or pass force=True")
             for name in earlier:
                 if str(folder.resolve() / name) in manifest["inputs"]:
                     raise UserError(f"{folder}: holds this run's own input, {name}; choose another")
@@ -160,7 +160,7 @@ class Run:
         manifest = _manifest(kind, config, inputs)
         with layout.locked(Path(path)) as held:
             earlier = cls(path)
-            fix = "repeat its options to resume it, choose another folder, or pass --force"
+            fix = "repeat its options to resume it, choose another folder, or pass force=True"
             if earlier.kind != kind:
                 raise UserError(f"{path}: holds a run of `{earlier.kind}`; {fix}")
             before, now = (json.loads(to_json(one)) for one in (migrate(earlier), config))
@@ -172,7 +172,7 @@ class Run:
             if changed := earlier._changed(manifest["inputs"]):
                 raise UserError(
                     f"{path}: its input files have changed since ({changed[0]}); restore them or "
-                    "pass --force"
+                    "pass force=True"
                 )
             kept = earlier.files
             layout.check_clear(earlier.path, kind, kept)

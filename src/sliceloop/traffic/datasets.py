@@ -83,7 +83,7 @@ def fetch(dataset: Dataset, folder: Path | str | None = None, force: bool = Fals
         if changed and not force:
             raise UserError(
                 f"{copy.folder / changed[0]}: differs from commit {dataset.commit[:7]}, as do "
-                f"{len(changed) - 1} other files; pass --force to restore them"
+                f"{len(changed) - 1} other files; pass force=True to restore them"
             )
         copy.restore(faulty)
         if still := copy.faulty():

@@ -134,6 +134,7 @@ def test_a_run_that_gets_no_report_fails(cli, tmp_path):
     command = ["xapp", "scope", "--listen", "127.0.0.1:0", "--seconds", 0.1, "-o", tmp_path]
     assert cli(*command).code == 0, "too short for any report to be overdue"
     assert cli(*command, "--stale-s", 0.1, "--force").code == 1
+    assert "recorded no KPI reports" in cli("twin", "fit", tmp_path, "-o", tmp_path / "a.toml").err
 
 
 @pytest.mark.parametrize(("stale_s", "code"), [(0.1, 1), (2, 0)])

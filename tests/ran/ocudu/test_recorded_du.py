@@ -80,7 +80,7 @@ def test_rlc_metrics_give_each_ues_packets(recording):
     truth = dict(real.truth().group_by("rnti").agg(pl.sum("offered_dl_pkts")).iter_rows())
     for ue in (ue["rnti"] for ue in real.setup["ues"] if not ue["full_buffer"]):
         assert offered[ue] == pytest.approx(truth[ue], rel=0.02)
-    assert set(counts) == {"connections", "ignored frames"}  # the MAC's latencies
+    assert set(counts) == {"connections"}  # the MAC's reports are no fault
 
 
 def test_rlc_metrics_give_a_full_buffers_delay(recording):

@@ -95,6 +95,12 @@ def read_frame(text: str | bytes) -> Metrics | BearerReport | Reply | None:
     return Metrics(json_time(frame.get("timestamp")), ues, slot_prbs)
 
 
+def is_of_another_layer(text: str | bytes) -> bool:
+    """Whether it is a sound report that we have no use for, such as the MAC's latencies."""
+    frame = read_object(text)
+    return "timestamp" in frame and frame.keys().isdisjoint(("cells", "rlc_metrics"))
+
+
 def read_object(text: str | bytes) -> dict[str, Any]:
     """A frame's JSON object, which is empty if the frame holds anything else."""
     try:

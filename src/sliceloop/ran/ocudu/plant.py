@@ -197,19 +197,20 @@ class OcuduPlant:
             if self._reports_needed > 1:  # an outage is no period
                 self._reports_needed = min(len(self._reports) + 2, _MOST_HELD_REPORTS)
         if frame is not None:
-            self._handle(messages.read_frame(frame))
+            if content := messages.read_frame(frame):
+                self._handle(content)
+            elif not messages.is_of_another_layer(frame):
+                self.counts["ignored frames"] += 1
         self._request()
         return frame is not None
 
-    def _handle(self, content: Metrics | BearerReport | Reply | None) -> None:
+    def _handle(self, content: Metrics | BearerReport | Reply) -> None:
         if isinstance(content, Metrics):
             self._reports.append((content.time or time.time(), content, self._rlc(content)))
             self._pause, self._silent_at = _FIRST_PAUSE_SECONDS, math.inf
         elif isinstance(content, BearerReport):
             self._bearers = self._bearers or {}
             self._bearers[content.ue] = self._bearers.get(content.ue, 0) + np.array(content.counts)
-        elif content is None:
-            self.counts["ignored frames"] += 1
         elif content.command == messages.SET_RATIO and self._answered < self._sent:
             # Replies carry no id, but come in the order of their commands.
             self._answered += 1
