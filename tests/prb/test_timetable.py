@@ -25,3 +25,9 @@ def test_a_wrong_row_is_named(tmp_path):
         run(tmp_path, "0,a,0,1\n0,b,0.5,0.2\n")
     with pytest.raises(sl.UserError, match="has no rows"):
         run(tmp_path, "")
+
+
+def test_a_scenarios_timetable_is_shown_without_its_folder(tmp_path):
+    recorded = run(tmp_path, "0,a,0.5,1\n")
+    assert "<td>shares.csv</td>" in recorded.report().read_text()
+    assert "shares.csv" in sl.compare(sl.Scenario(**recorded.config), trials=2).summary["policies"]

@@ -2,7 +2,7 @@ import math
 
 import sliceloop as sl
 from sliceloop.loop.verdicts import judged
-from sliceloop.report.answer import answer
+from sliceloop.report.answer import answer, page_answer
 
 
 def result(**shares):
@@ -70,14 +70,14 @@ def test_with_no_sla_it_says_where_arms_differ_and_whether_that_is_noise():
         (text,) = answer({"policies": policies, "baseline": "none", "differences": gaps})
         return text
 
-    start = "Down, Mbit/s of web: mine has the most, 10.00 against 8.00 under none, which is "
+    start = "Down, Mbit/s of web: most under mine, at 10.00 against 8.00 under none, which is "
     assert (said(1), said(3)) == (f"{start}beyond the noise.", f"{start}within the noise.")
     assert answer({"arms": {"a": arm(1), "b": arm(1)}}) == ["The arms give the same results."]
 
 
 def test_equal_figures_are_called_a_tie():
     arms = {name: {"urllc_late_share": late} for name, late in (("a", 0.2), ("b", 0), ("c", 0))}
-    assert answer({"arms": arms})[0].startswith("URLLC late: b and c tie for the least, at 0.0%.")
+    assert answer({"arms": arms})[0] == "URLLC late: least under b and c, which tie at 0.0%."
 
 
 def test_a_deadline_that_was_not_owed_is_said_so():
@@ -85,3 +85,16 @@ def test_a_deadline_that_was_not_owed_is_said_so():
     assert "owed" not in answer(over | {"tolerance": 0.01})[0]
     over["slices"]["robots"]["excused_share"] = 1.0
     assert "more than its mbps: robots (100% of" in answer(over | {"tolerance": 0.01})[0]
+
+
+def test_a_lone_run_with_no_sla_says_what_was_served():
+    slices = {
+        "web": {"downlink_mbps": 8, "uplink_mbps": 1, "late_share": 0.25},
+        "idle": {"downlink_mbps": 0, "uplink_mbps": None, "late_share": math.nan},
+    }
+    plane = {"mean_millicores": 900, "mean_usage": 600, "beta": None}
+    assert page_answer({"slices": slices, **plane}) == [
+        "No slice has an SLA. A cell carried 8.0 Mbit/s down and 1.0 up. "
+        "The greatest share of late packets is 25.0%, in web.",
+        "The mean CPU limit was 900 millicores for a use of 600.",
+    ]

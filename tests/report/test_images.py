@@ -1,6 +1,7 @@
 import numpy as np
 import plotly.graph_objects as go
 import pytest
+from matplotlib import font_manager
 
 import sliceloop as sl
 from sliceloop.report.images import drawn
@@ -76,3 +77,14 @@ def test_a_trace_with_no_uplink_is_saved(cli, tmp_path):
         "time_s,direction,ip_bytes\n0,downlink,99\n1,downlink,99\n"
     )
     assert cli("trace", "plot", trace, "-o", tmp_path / "a.svg", "--chart", 2).code == 0
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_letters_that_the_usual_font_lacks_come_from_another_or_are_refused(monkeypatch, tmp_path):
+    own = [one for one in font_manager.fontManager.ttflist if "mpl-data" in one.fname]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
+    monkeypatch.setattr(font_manager, "findSystemFonts", list)
+    figure = go.Figure().add_bar(x=["\N{HIRAGANA LETTER NO}"], y=[1])  # in Matplotlib's STIX
+    assert b"STIX" in sl.save_figure(figure, tmp_path / "a.pdf").read_bytes()
+    with pytest.raises(sl.UserError, match="no installed font has 網"):
+        sl.save_figure(figure.update_yaxes(title="網"), tmp_path / "b.pdf")

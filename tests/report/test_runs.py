@@ -17,9 +17,16 @@ def cells():
     return sl.run(sl.Scenario(seconds=1, record=2, cells=[{"users": (1, 1, 1), "copies": 3}]))
 
 
-def test_it_says_how_to_draw_cells_that_were_not_recorded(cells, tmp_path):
-    page = text_of([cells.path], tmp_path)
-    assert "Only 2 of the 3 cells were recorded" in page
+def test_the_worst_cell_is_drawn_wherever_it_lies_and_the_rest_are_named(tmp_path):
+    plans = [{"users": (0, 1, 0), "copies": 3}, {"name": "worst", "users": (0, 30, 0), "prbs": 6}]
+    scenario = sl.Scenario(seconds=3, record=1, cells=plans)
+    run, whole = sl.run(scenario), sl.run(scenario.changed(record=4))
+    assert [cell for _, cell in run.recordings] == ["cell-1", "worst"]
+    assert run.recordings["", "worst"].kpis.equals(whole.recordings["", "worst"].kpis)
+    assert run.summary == whole.summary
+    page = text_of([run.path], tmp_path)
+    assert " open><summary>worst<" in page
+    assert "Only 2 of the 4 cells were recorded" in page
     assert "--cell" not in page
 
 
@@ -30,5 +37,5 @@ def test_a_live_run_sums_its_cells_counts_and_its_score_is_not_ranked(cells, tmp
     (live / "summary.json").write_text(json.dumps(summary))
     page = text_of([live, cells.path], tmp_path)
     assert "Live score, by slice" in page
-    assert "has the most" not in page
+    assert "most under" not in page
     assert "stale KPIs (4)" in page

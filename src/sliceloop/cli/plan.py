@@ -72,7 +72,7 @@ def _print(found: "Plan") -> None:
     verdict = "keeps them, so no xApp is needed" if found.static_met else "does not keep them"
     print(
         f"The best constant configuration found {verdict} "
-        f"({found.static_violation_share:.1%} of seconds violated)."
+        f"({found.static_violation_share:.1%} of all slices' seconds violated)."
     )
     if not all(one.has_sla for one in found.static.slices):
         print(

@@ -20,7 +20,7 @@ from sliceloop.experiment.trials import Figure, Trials
 from sliceloop.files.output import replacing
 from sliceloop.loop.folder import Run
 from sliceloop.prb.load import STANDING
-from sliceloop.system.plugins import Spec, describe, files_of, is_plugin, load_function
+from sliceloop.system.plugins import Spec, describe, files_of, is_plugin, load_function, short_name
 from sliceloop.system.signals import Progress
 
 if TYPE_CHECKING:
@@ -169,6 +169,8 @@ def compare(
 
     def summarise() -> dict[str, Any]:
         head = {"trials": trials, "seed": next(iter(scenarios.values())).seed, "figures": list(own)}
+        if len(lengths := {one.seconds for one in scenarios.values()}) == 1:
+            head["seconds"] = lengths.pop()
         return head | plan.summary(str(config["baseline"]))
 
     folder = None if out is None else start_run(out, "compare", config, plan, force, inputs)
@@ -272,8 +274,10 @@ def _arms(policies: Any, scenario: Scenario) -> dict[str, Controllers]:
     own, plain = scenario.controllers.policy, "static" if scenario.video else "none"
     if scenario.video:
         policies = policies or scenario.compare or [scenario.controllers.cpu]
-    if not policies:
-        policies = {"none": "none", **scenario.compare} if scenario.compare else [*STANDING, own]
+    if not policies and scenario.compare:
+        policies = {"none": "none", **scenario.compare}
+    elif not policies:
+        policies = {**{name: name for name in STANDING}, short_name(own).strip("<>"): own}
     if not isinstance(policies, Mapping):
         listed = policies if isinstance(policies, list | tuple) else [policies]
         policies = {}

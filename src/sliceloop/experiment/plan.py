@@ -19,7 +19,7 @@ from sliceloop.experiment.scenario.schema import Scenario, as_scenario
 from sliceloop.experiment.static import best_static, outcomes, with_slas
 from sliceloop.loop.verdicts import best_effort_mbps, judged
 from sliceloop.prb.load import STATIC
-from sliceloop.system.plugins import Spec, describe
+from sliceloop.system.plugins import Spec, short_name
 from sliceloop.twin.settings import MAX_UES
 
 #: Headroom is sought between one over this and this.
@@ -121,7 +121,7 @@ def plan(
     verdicts, failing = _verdicts(scenario, figures), _verdicts(scenario, beyond or figures)
     first = max(failing, key=lambda name: failing[name].violation_share)
     return Plan(
-        policy=describe(policy),
+        policy=short_name(policy),
         met=_is_met(scenario, figures),
         violation_share=figures["violation_share"],
         slices=verdicts,

@@ -23,6 +23,11 @@ def describe(log: KpiLog) -> dict[str, Any]:
         np.flatnonzero(sliced & (log.kpis[:, Kpi.SLICE_ID] == i))
         for i in range(len(found.cell.names))
     ]
+    names = found.cell.names
+    # With no slicing, SCOPE keeps every UE in a slice 0 as wide as the cell.
+    widths = log.kpis[members[0], Kpi.SLICE_PRB]
+    if not (log.slice_names or any(map(len, members[1:]))) and (widths >= found.cell.prbs).all():
+        names = ("whole cell", *names[1:])
     return {
         "path": str(log.path),
         "format": log.files[0].format,
@@ -34,7 +39,7 @@ def describe(log: KpiLog) -> dict[str, Any]:
         "prbs": None if found.doubt else found.cell.prbs,
         "by_slice": [
             {"slice": name, **_slice_figures(log, rows)}
-            for name, rows in zip(found.cell.names, members, strict=True)
+            for name, rows in zip(names, members, strict=True)
             if len(rows)
         ],
         "counters": {name: _mean(values) for name, values in log.counters.items()},

@@ -41,6 +41,15 @@ def best_effort_mbps(result: Mapping[str, Any]) -> float:
     return carried_mbps(one for one in result["slices"].values() if "violation_share" not in one)
 
 
+def badness(result: Mapping[str, Any]) -> float:
+    """What cells are ranked by: violations, or else late calls, or else the latest slice."""
+    late = [one.get("late_share") or 0 for one in result.get("slices", {}).values()]
+    for share in (result.get("violation_share"), result.get("urllc_late_share")):
+        if share is not None and share >= 0:  # NaN where there was no such traffic
+            return float(share)
+    return float(max((share for share in late if share > 0), default=0))
+
+
 def all_met(verdicts: Collection[bool | None]) -> bool | None:
     return False if False in verdicts else True if verdicts and None not in verdicts else None
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from sliceloop.loop.verdicts import best_effort_mbps
 from sliceloop.report.leads import leads
-from sliceloop.report.tables import Rows, headline_rows, number
+from sliceloop.report.tables import Rows, headline_rows, number, show
 
 _Results = Mapping[str, Mapping[str, Any]]
 _WORDS = {True: "met", False: "NOT met", None: "not judged"}
+_MOST_SAID = 8
 
 
 def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
@@ -23,6 +24,46 @@ def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
         return [_of_one(result) + _excused(summary, results) + _rule(summary), _verdicts(result)]
     said = _of_several(results) + _lead(summary, results) + _excused(summary, results)
     return [said + _rule(summary), _side_by_side(results)]
+
+
+def page_answer(summary: Mapping[str, Any]) -> list[str | Rows]:
+    """The answer or, where nothing was promised or compared, what was served."""
+    if found := answer(summary):
+        return found
+    cells = summary.get("cells", {"": summary}) if "control" in summary else {"": summary}
+    served = [f"{name}: " * bool(name) + s for name, one in cells.items() if (s := _served(one))]
+    planes = summary.get("user_planes", {"": summary})
+    served += [f"{name}: " * bool(name) + s for name, one in planes.items() if (s := _sized(one))]
+    return [
+        *served[:_MOST_SAID],
+        *[f"And {len(served) - _MOST_SAID} more."] * (len(served) > _MOST_SAID),
+    ]
+
+
+def _served(result: Mapping[str, Any]) -> str:
+    def known(key: str) -> dict[str, float]:
+        values = {name: one.get(key) for name, one in result.get("slices", {}).items()}
+        return {name: value for name, value in values.items() if value is not None and value >= 0}
+
+    if not (down := known("downlink_mbps")):
+        return ""
+    said = f"No slice has an SLA. A cell carried {sum(down.values()):.1f} Mbit/s down"
+    said += f" and {sum(up.values()):.1f} up." if (up := known("uplink_mbps")) else "."
+    if not (late := known("late_share")):
+        return said
+    worst = max(late, key=late.__getitem__)
+    if not late[worst]:
+        return f"{said} No downlink packet was late."
+    return f"{said} The greatest share of late packets is {late[worst]:.1%}, in {worst}."
+
+
+def _sized(result: Mapping[str, Any]) -> str:
+    keys = ("mean_millicores", "mean_usage", "beta")
+    limit, usage, beta = (show(key, result.get(key)) for key in keys)
+    if limit == "–":
+        return ""
+    degraded = f", and β was {beta}" * (beta != "–")
+    return f"The mean CPU limit was {limit} millicores for a use of {usage}{degraded}."
 
 
 def _of_cells(summary: Mapping[str, Any]) -> list[str | Rows]:
@@ -73,7 +114,7 @@ def _lead(summary: Mapping[str, Any], results: _Results) -> str:
     left = f" Best effort gets {others[0]:.1f} Mbit/s under {first}, and {others[1]:.1f} under"
     left = f"{left} {second}." if any(others) else ""
     if shares[first] == shares[second]:
-        return f" The fewest seconds are violated under {first} and {second} alike.{left}"
+        return f" {first} and {second} tie, with {shares[first]:.2%} of seconds violated.{left}"
     said = (
         f" The fewest seconds are violated under {first}: {shares[first]:.2%}, against "
         f"{shares[second]:.2%} under {second}."

@@ -34,6 +34,22 @@ def split_note(evaluation: Mapping[str, Any]) -> str:
     return note
 
 
+def best_model(results: Mapping[str, Mapping[str, Any]]) -> str:
+    """The most accurate model against the next, and the class that it misses most."""
+    scored = [name for name, one in results.items() if number(one["accuracy"]) != "–"]
+    if not scored:
+        return "No model could be scored."
+    first, *others = sorted(scored, key=lambda name: -results[name]["accuracy"])
+    best = results[first]
+    said = (
+        f"{first} has {'the best accuracy,' if others else 'an accuracy of'} {best['accuracy']:.3f}"
+    )
+    said += "".join(f", against {results[name]['accuracy']:.3f} for {name}" for name in others[:1])
+    recall = {name: share for name, share in best["recall"].items() if number(share) != "–"}
+    weakest = min(recall, key=recall.__getitem__)
+    return f"{said}. Its least recall is {recall[weakest]:.3f}, for {weakest}."
+
+
 def score_table(results: Mapping[str, Mapping[str, Any]]) -> Rows:
     """Each class's recall has a column, unless there are too many to read."""
     classes = list(dict.fromkeys(name for result in results.values() for name in result["recall"]))
@@ -87,6 +103,7 @@ def _confusion(result: Mapping[str, Any]) -> tuple[list[str], list[str], Ints]:
 def evaluation_blocks(evaluation: Mapping[str, Any]) -> Iterator[Block]:
     """The page of ``sliceloop classifier evaluate``."""
     models = evaluation["models"]
+    yield best_model(models)
     yield split_note(evaluation)
     yield Table(*score_table(models))
     if any("window" in result for result in models.values()):
@@ -136,5 +153,7 @@ def confusion_chart(result: Mapping[str, Any]) -> Chart:
         showscale=False,
     )
     layout = {"xaxis": {"title": "Predicted"}, "yaxis": {"title": "True", "autorange": "reversed"}}
-    caption = "Active rows by true and predicted class. ctrl is right for mMTC."
+    caption = "Active rows by true and predicted class" + ". ctrl is right for mMTC" * (
+        "mmtc" in true
+    )
     return Chart(caption, go.Figure(heatmap, layout | {"height": 190 + 30 * len(true)}))

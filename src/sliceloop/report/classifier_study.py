@@ -14,6 +14,7 @@ from sliceloop.papers.classifier.costs import USUAL_UES, WINDOW
 from sliceloop.report.classifier import (
     MODEL_COLOURS,
     MODEL_NAMES,
+    best_model,
     confusion_chart,
     recording_table,
     score_table,
@@ -30,6 +31,12 @@ _STATED_CNN = (64, 0.95)
 
 
 def study_blocks(study: Study) -> Iterator[Block]:
+    held_out = {
+        f"the {MODEL_NAMES[one['kind']]} with T = {one['window']}": one
+        for one in study["networks"]
+        if one["split"] == "recordings"
+    }
+    yield f"With days held out, {best_model({'default': study['default'], **held_out})}"
     yield Heading("Classifier: the paper's figures 5 to 7")
     days = "; ".join(" + ".join(fold) for fold in study["days"])
     yield (

@@ -65,7 +65,8 @@ def write_exports(folder: Run, summary: Mapping[str, Any]) -> None:
 
 
 def write_comparison(path: Path, summary: Mapping[str, Any], chart: int | None = None) -> None:
-    write_page(path, "Policies compared", comparison_blocks(summary), chart)
+    title = "CPU controllers compared" if "controllers" in summary else "Policies compared"
+    write_page(path, title, comparison_blocks(summary), chart)
 
 
 def tables_of(summary: Mapping[str, Any]) -> dict[str, Rows]:
@@ -84,9 +85,10 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
     if "controllers" in summary:
         return cpu.comparison_blocks(summary)
     tuples = f" on each of {len(summary['tuples'])} user tuples" if "tuples" in summary else ""
+    length = f" of {summary['seconds']:g} s" if summary.get("seconds") else ""
     blocks: list[Block] = [
         *as_blocks(answer(summary)),
-        f"Simulated: {summary['trials']} paired trials of each policy{tuples}.",
+        f"Simulated: {summary['trials']} paired trials{length} for each policy{tuples}.",
         *policy_meanings(list(summary["policies"])),
     ]
     if not summary.get("complete", True):
@@ -189,7 +191,13 @@ def _delay_chart(summary: Mapping[str, Any], slice_name: str) -> Chart:
             mode="lines",
             line={"color": PALETTE[index % len(PALETTE)]},
         )
-    figure.update_xaxes(title="Delay, ms", type="log", dtick=1)
+    drawn = [ms for trace in figure.data for ms in trace.x if ms is not None and ms > 0]
+    least, most = min(drawn, default=1), max(drawn, default=1)
+    steps = (1, 2, 5) if most < 100 * least else (1,)
+    ticks = [
+        ms for power in range(7) for step in steps if least <= (ms := step * 10**power) <= most
+    ]
+    figure.update_xaxes(title="Delay, ms", type="log", tickvals=ticks if len(ticks) > 1 else None)
     figure.update_yaxes(title="Packets that waited longer, %", type="log", dtick=1)
     return Chart(f"{slice_name} downlink delay, of packets not dropped", figure)
 

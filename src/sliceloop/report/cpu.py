@@ -26,6 +26,7 @@ def cpu_blocks(folder: Run) -> list[Block]:
         return comparison_blocks(summary)
     blocks: list[Block] = [
         *cpu_answer(summary["controllers"]),
+        *_over_target(summary),
         f"Live on osmo-ggsn. Baselines were tuned to β = {summary['beta_target']:g} on the "
         "simulator, fitted to this machine, with these very loads.",
         Table(*comparison_table(summary["controllers"])),
@@ -42,6 +43,7 @@ def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
     controllers = summary["controllers"]
     return [
         *cpu_answer(controllers),
+        *_over_target(summary),
         f"Simulated. Each baseline was tuned to β = {summary['beta_target']:g} on other seeds, and "
         f"then all met the same {summary['trials']} loads. Intervals are 95%.",
         Table(*comparison_table(controllers)),
@@ -59,12 +61,23 @@ def cpu_answer(controllers: Mapping[str, Mapping[str, Any]]) -> list[str]:
     said = []
     for name, row in sorted(rivals, key=lambda rival: rival[1]["saving"]):
         saving, side = row["saving"], "below" if row["saving"] > 0 else "above"
-        tie = abs(saving) <= (row["saving_ci95"] or 0)
-        said.append(f"ties with {name}'s" if tie else f"is {abs(saving):.1%} {side} {name}'s")
+        tie = " (a tie, within the noise)" * (abs(saving) <= (row["saving_ci95"] or 0))
+        said.append(f"{abs(saving):.1%} {side} {name}'s{tie}")
     bounds = (
         f" {name} knows the future, and is only a bound." for name in _BOUNDS if name in controllers
     )
-    return [f"The mean CPU limit of {first} {', and '.join(said)}.{''.join(bounds)}"] * bool(said)
+    return [f"The mean CPU limit of {first} is {'; '.join(said)}.{''.join(bounds)}"] * bool(said)
+
+
+def _over_target(summary: Mapping[str, Any]) -> list[str]:
+    """A limit is cheap for those that broke the promise, so name them."""
+    target = summary["beta_target"]
+    over = [
+        f"{name} ({row['beta']:.3f})"
+        for name, row in summary["controllers"].items()
+        if round(row["beta"] or 0, 3) > target
+    ]
+    return [f"β was above its target of {target:g} under {', '.join(over)}."] * bool(over)
 
 
 def timeline(caption: str, logs: Mapping[str, Sequence[CpuObservation]]) -> Chart:
@@ -92,7 +105,8 @@ def _against_beta(
         figure.add_scatter(
             x=[point["beta"] for point in points],
             y=[point[key] for point in points],
-            name=label(name),
+            name=label(name) + " (a bound)" * (name in _BOUNDS),
+            line_dash="dot" if name in _BOUNDS else None,
             mode="lines+markers",
             marker={"symbol": symbol, "size": 8},
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import plotly.graph_objects as go
@@ -9,17 +10,27 @@ import plotly.graph_objects as go
 from sliceloop.experiment.fidelity import Pair
 from sliceloop.kpi.schema import Kpi
 from sliceloop.report.page import Block, Chart, Heading, Table, write_page
-from sliceloop.report.tables import figure_table
+from sliceloop.report.tables import figure_table, number
 
 _DRAWN = {Kpi.TX_BRATE: "Downlink rate", Kpi.RX_BRATE: "Uplink rate"}
+
+
+def fidelity_answer(agreement: Mapping[str, Any]) -> str:
+    pairs = agreement["pairs"].values()
+    errors = ([one[f"{link}_error"] for one in pairs] for link in ("downlink", "uplink"))
+    known = ([abs(error) for error in one if number(error) != "–"] for one in errors)
+    down, up = (number(median(one) if one else None, ".1%") for one in known)
+    over = f", at the median of {len(pairs)} logs" * (len(pairs) > 1)
+    return f"The twin's bytes differ from the log's by {down} down and {up} up{over}."
 
 
 def write_fidelity(
     path: Path, pairs: Sequence[Pair], agreement: Mapping[str, Any], chart: int | None = None
 ) -> None:
     blocks: list[Block] = [
+        fidelity_answer(agreement),
         "Each trace was replayed through the twin with its log's slice, scheduler and CQI. "
-        "Only the time offset was fitted.",
+        "Only the time offset was fitted. r is the correlation between the two.",
         Table(*figure_table("Log", agreement["pairs"])),
         Table(*figure_table("KPI", agreement["kpis"])),
     ]

@@ -194,7 +194,7 @@ def _service(recording: CellRecording, timeline: _Timeline) -> Iterator[Block]:
     if ((delays := values["delay_max_ms"]) > 0).any():
         caption = "Longest downlink delay in each period"
         longest = chart(caption, "ms", np.where(delays > 0, delays, np.nan), "downlink", "delay_ms")
-        longest.figure.update_yaxes(type="log", dtick=1)
+        longest.figure.update_yaxes(type="log", dtick=1, rangemode="normal")
         yield longest
 
 
@@ -263,6 +263,7 @@ def _by_ue(
         figure.add_scatter(x=[None], y=[None], mode="markers", name=label(name), marker=marker)
     labels = [f"…{str(ue)[-4:]}" if ue > 99_999 else str(ue) for ue in row_of]
     figure.update_yaxes(tickvals=rows, ticktext=labels, autorange="reversed", showgrid=False)
+    figure.update_yaxes(rangemode="normal")
     figure.update_layout(legend={"itemclick": False, "itemdoubleclick": False})
     return figure.update_xaxes(showgrid=False)
 
@@ -294,6 +295,6 @@ def _cpu(planes: Sequence[pl.DataFrame], colours: Colours) -> go.Figure:
 
 
 def _figure(unit: str, height: int = _HEIGHT) -> go.Figure:
-    titles = {"xaxis_title": "Time, s", "yaxis_title": unit}
+    titles = {"xaxis_title": "Time, s", "yaxis_title": unit, "yaxis_rangemode": "tozero"}
     layout = {"height": height, "showlegend": True, "margin_l": 80, "uirevision": "kept"}
     return go.Figure(layout=titles | layout)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from html import unescape
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import plotly.graph_objects as go
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 
 from sliceloop.core.errors import UserError
@@ -58,9 +61,46 @@ def save_figure(figure: go.Figure, path: Path | str, inches: float = COLUMN_INCH
         raise UserError(f"{path}: {odd} cannot be saved here; use the figure's own write_image")
     if not 1 <= inches <= 40:
         raise UserError(f"a figure cannot be {inches} inches wide; give 1 to 40")
-    with mpl.rc_context(_STYLE), replacing(path) as draft:
-        drawn(figure, inches).savefig(draft, format=path.suffix[1:].lower(), dpi=300)
+    with mpl.rc_context(_STYLE):
+        canvas = drawn(figure, inches)
+        texts = canvas.findobj(Text)
+        families = _fonts_for({letter for text in texts for letter in text.get_text()}, path)
+        for text in texts:
+            text.set_fontfamily(families)
+        with replacing(path) as draft:
+            canvas.savefig(draft, format=path.suffix[1:].lower(), dpi=300)
     return path
+
+
+def _fonts_for(letters: set[str], path: Path) -> list[str]:
+    """Matplotlib's font, and then installed ones for what it lacks, such as Chinese."""
+    families, manager = list(mpl.rcParams["font.family"]), font_manager.fontManager
+
+    def lacking(file: Any) -> set[str]:
+        font = font_manager.get_font(file)
+        return {one for one in letters if one.isprintable() and not font.get_char_index(ord(one))}
+
+    if letters := lacking(font_manager.findfont(font_manager.FontProperties())):
+        # Matplotlib lists the fonts once, and so misses any that were installed since.
+        for file in set(font_manager.findSystemFonts()) - {one.fname for one in manager.ttflist}:
+            with suppress(OSError, RuntimeError, NotImplementedError):  # such as a bitmap font
+                manager.addfont(file)
+    for font in sorted(manager.ttflist, key=lambda one: one.name):
+        # The Last Resort font has a box for every letter.
+        usable = letters and font.style == "normal" and "Last Resort" not in font.name
+        if (
+            usable
+            and font.weight == 400
+            and Path(font.fname).is_file()
+            and (left := lacking(font.fname)) != letters
+        ):
+            families, letters = [*families, font.name], left
+    if letters:
+        raise UserError(
+            f"{path}: no installed font has {''.join(sorted(letters)[:8])}; install one, such as "
+            "Noto Sans CJK, or change the name"
+        )
+    return families
 
 
 def _undrawable(figure: go.Figure, trace: Any) -> str | None:
@@ -137,7 +177,9 @@ def _draw_traces(plot: Axes, traces: Sequence[Any]) -> None:
         if trace.type == "bar":
             width = 0.8 / len(bars)
             x = x - 0.4 + width * ([one is trace for one in bars].index(True) + 0.5)
-            plot.bar(x, y, width, color=colour, label=name)
+            drawn_bars = plot.bar(x, y, width, color=colour, label=name)
+            if isinstance(trace.text, tuple):
+                plot.bar_label(drawn_bars, list(map(_text, trace.text)), color=colour)
         elif getattr(trace, "stackgroup", None):
             below, stacked = stacked, stacked + y
             _shade(plot, trace, x, below, stacked, index, name)
@@ -228,8 +270,9 @@ def _set_axis(plot: Axes, side: str, given: Any) -> None:
         axis.set_tick_params(label1On=False)
     if given.range:
         plot.set(**{f"{side}lim": [10**end if log else end for end in given.range]})
-    elif given.rangemode == "tozero":
-        plot.set(**{f"{side}lim": (0, None)})
+    elif given.rangemode in ("tozero", "nonnegative") and not log:
+        nearest = min if given.rangemode == "tozero" else max
+        plot.set(**{f"{side}lim": (nearest(0, axis.get_data_interval()[0]), None)})
     if given.autorange == "reversed":
         axis.set_inverted(True)
 

@@ -30,7 +30,7 @@ def leads(summary: Mapping[str, Any]) -> list[str]:
     if not said:
         return ["The arms give the same results."] if any(len(values[k]) > 1 for k in keys) else []
     noise = [] if "differences" in summary else ["One trial cannot tell these gaps from noise."]
-    return [" ".join([*said[:_MOST_SAID], *noise])]
+    return [*said[:_MOST_SAID], *noise]
 
 
 def slice_charts(summary: Mapping[str, Any]) -> list[Chart]:
@@ -41,6 +41,8 @@ def slice_charts(summary: Mapping[str, Any]) -> list[Chart]:
     first = "violation_share" if judged else "late_share"
     for name in (first, "downlink_mbps", "uplink_mbps", "mean_millicores"):
         keys = [key for key in values if key[0] and key[1] == name]
+        if name == "mean_millicores" and (None, name) in values:
+            keys = [(None, name)]  # with no slicing, one slice's user plane carries them all
         if name == "uplink_mbps":  # a download's acknowledgements say nothing new
             down = (values.get((key[0], "downlink_mbps"), {"": 0}) for key in keys)
             pairs = zip(list(keys), down, strict=True)
@@ -55,11 +57,16 @@ def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]
     name, figure = next(iter(values))[1], go.Figure()
     title, _, scale = figure_style(name)
     for index, arm in enumerate(arms):
+        heights = [scale * by_arm.get(arm, math.nan) for by_arm in values.values()]
         noise = [scale * (_noise(summary, arm, key) or 0) for key in values]
         figure.add_bar(
             name=label(arm),
-            x=[label(owner or "") for owner, _ in values],
-            y=[scale * by_arm.get(arm, math.nan) for by_arm in values.values()],
+            x=[label(owner or "all together") for owner, _ in values],
+            y=heights,
+            text=["0" * (height == 0) for height in heights],  # or it would look like no result
+            textposition="outside",
+            constraintext="none",
+            textfont_color=PALETTE[index % len(PALETTE)],
             error_y={"array": noise, "thickness": 1, "width": 2, "color": "#888"}
             if any(noise)
             else None,
@@ -67,7 +74,8 @@ def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]
         )
     figure.update_xaxes(title="Slice", type="category")
     figure.update_yaxes(title=title, tickformat=".2~%" if name.endswith("_share") else None)
-    caption = f"{title}, by slice"
+    figure.update_yaxes(rangemode="nonnegative")
+    caption = title + ", by slice" * any(owner for owner, _ in values)
     if name == "violation_share" and (tolerance := summary.get("tolerance")):
         figure.add_hline(tolerance, line={"dash": "dash", "color": PALETTE[6], "width": 1})
         caption += ". An SLA is met up to the dashed line"
@@ -83,9 +91,9 @@ def _lead(summary: Mapping[str, Any], key: Key, values: Mapping[str, float]) -> 
     title = figure_style(name)[0] + (f" of {owner}" if owner else "")
     best, shown = "most" if sign > 0 else "least", show(name, values[first])
     if len(tied := [arm for arm in ranked if show(name, values[arm]) == shown]) > 1:
-        return f"{title}: {', '.join(tied[:-1])} and {tied[-1]} tie for the {best}, at {shown}."
-    said = f"{title}: {first} has the {best}, "
-    said += f"{shown} against {show(name, values[second])} under {second}"
+        return f"{title}: {best} under {', '.join(tied[:-1])} and {tied[-1]}, which tie at {shown}."
+    said = f"{title}: {best} under {first}, "
+    said += f"at {shown} against {show(name, values[second])} under {second}"
     noises = [_noise(summary, arm, key) for arm in (first, second)]
     if None in noises:
         return f"{said}."

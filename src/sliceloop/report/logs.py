@@ -18,10 +18,17 @@ from sliceloop.report.page import PALETTE, Block, Chart, Section, Table, label, 
 from sliceloop.report.series import thinned
 from sliceloop.report.tables import Rows, number
 
-_USUAL = (
-    *(Kpi.TX_BRATE, Kpi.RX_BRATE, Kpi.DL_BUFFER, Kpi.SUM_GRANTED_PRBS),
-    *(Kpi.DL_CQI, Kpi.UL_SINR, Kpi.SLICE_ID, Kpi.SLICE_PRB),
-)
+#: The KPIs that are drawn unless others are named, with their captions and units.
+_USUAL = {
+    "tx_brate": ("Downlink rate", "Mbit/s"),
+    "rx_brate": ("Uplink rate", "Mbit/s"),
+    "dl_buffer": ("Downlink queue", "Bytes"),
+    "sum_granted_prbs": ("Downlink PRBs granted in each period", "PRBs"),
+    "dl_cqi": ("Channel quality", "CQI"),
+    "ul_sinr": ("Uplink signal to interference and noise", "dB"),
+    "slice_id": ("Slice", "Slice id"),
+    "slice_prb": ("Size of the UE's slice", "PRBs"),
+}
 _SLICE_COLUMNS = {
     "total_dl_mbps": "Down, Mbit/s",
     "total_ul_mbps": "Up, Mbit/s",
@@ -33,6 +40,7 @@ _SLICE_COLUMNS = {
 _MOST_LINES = 8 * len(PALETTE)
 _MOST_POINTS = 1500
 _LONGEST_PAUSE_S = 60
+_LONGEST_IN_SECONDS = 600
 
 
 def log_table(facts: Mapping[str, Any]) -> Rows:
@@ -98,49 +106,54 @@ def write_log_page(
             raise unknown("KPI", name, columns)
     facts = describe(log)
     log.require(*(Kpi[name.upper()] for name in names if name in NAMES))
-    usual = [
-        *(NAMES[kpi] for kpi in _USUAL),
-        *(name for name in log.counters if "delay" in name and "sum" not in name),
-    ]
+    delays = (name for name in log.counters if "delay" in name and "sum" not in name)
+    usual = [name for name in (*_USUAL, *delays) if name not in facts["missing_kpis"]]
     lines: dict[str, list[Segment]] = defaultdict(list)
     for segment in log.segments():
-        lines[_line_name(log, segment)].append(segment)
+        lines[_line_name(log, segment, facts["ues"] > 1)].append(segment)
     blocks: list[Block] = [*log_notes(facts), *facts["warnings"]]
     blocks += [Table(*table) for table in (slice_table(facts), log_table(facts)) if table[1]]
     if len(lines) > _MOST_LINES:
         blocks.append(f"{_MOST_LINES} of {len(lines)} are drawn. Plot a sub-folder for the others.")
     drawn = list(lines)[:_MOST_LINES]
-    # No colour is used twice in a chart.
+    if several := len(drawn) > len(PALETTE):  # no colour is used twice in a chart
+        blocks.append(
+            f"They are drawn {len(PALETTE)} at a time. The later groups are folded away below."
+        )
     for start in range(0, len(drawn), len(PALETTE)):
         group, charts = drawn[start : start + len(PALETTE)], list[Block]()
-        minutes = _minutes(log, [segment for name in group for segment in lines[name]])
-        for kpi in names or [name for name in usual if name not in facts["missing_kpis"]]:
-            title = SCOPE_HEADERS[NAMES.index(kpi)] if kpi in NAMES else kpi
-            figure = go.Figure([_line(name, lines[name], minutes, columns[kpi]) for name in group])
-            figure.update_xaxes(title="Minutes, with long pauses cut to one")
-            charts.append(Chart(title, figure.update_yaxes(title=label(title))))
-        section = Section(f"{group[0]} to {group[-1]}", charts, open=not start)
-        blocks += [section] if len(drawn) > len(PALETTE) else charts
+        times, axis = _times(log, [segment for name in group for segment in lines[name]])
+        for kpi in names or usual:
+            figure = go.Figure([_line(name, lines[name], times, columns[kpi]) for name in group])
+            caption, unit = kpi, SCOPE_HEADERS[NAMES.index(kpi)] if kpi in NAMES else kpi
+            if kpi in _USUAL:
+                caption, unit = f"{_USUAL[kpi][0]} ({kpi})", _USUAL[kpi][1]
+            figure.update_yaxes(title=label(unit), rangemode="tozero")
+            figure.update_yaxes(dtick=1 if kpi == "slice_id" else None)
+            charts.append(Chart(caption, figure.update_xaxes(title=axis)))
+        blocks += [Section(f"{group[0]} to {group[-1]}", charts, not start)] if several else charts
     write_page(path, f"KPIs of {log.path.absolute().name}", blocks, chart)
 
 
-def _line_name(log: KpiLog, segment: Segment) -> str:
+def _line_name(log: KpiLog, segment: Segment, with_ue: bool) -> str:
     file = segment.file.path
     name = "/".join([*file.relative_to(log.path).parts[:-1], stem(file).removesuffix("_metrics")])
-    return name if str(segment.ue) in name else f"{name}, UE {segment.ue}"
+    return f"{name}, UE {segment.ue}" if with_ue and str(segment.ue) not in name else name
 
 
-def _minutes(log: KpiLog, drawn: Sequence[Segment]) -> Floats:
-    """Each row's place on the time axis. Stale rows from months before would else squash it."""
+def _times(log: KpiLog, drawn: Sequence[Segment]) -> tuple[Floats, str]:
+    """Each row's place on the time axis, and its title. Stale rows would else squash it."""
     stamps = np.unique(np.concatenate([segment.times for segment in drawn]))
     elapsed = np.cumsum(np.minimum(np.diff(stamps, prepend=stamps[0]), _LONGEST_PAUSE_S))
-    return np.asarray(np.interp(log.kpis[:, Kpi.TIMESTAMP] / 1000, stamps, elapsed / 60))
+    scale, title = (60, "Time, min") if elapsed[-1] > _LONGEST_IN_SECONDS else (1, "Time, s")
+    title += ", with pauses cut to a minute" * bool((np.diff(stamps) > _LONGEST_PAUSE_S).any())
+    return np.interp(log.kpis[:, Kpi.TIMESTAMP] / 1000, stamps, elapsed / scale), title
 
 
-def _line(name: str, segments: Sequence[Segment], minutes: Floats, column: Floats) -> go.Scatter:
+def _line(name: str, segments: Sequence[Segment], times: Floats, column: Floats) -> go.Scatter:
     x, y = (
         np.concatenate([np.append(values[segment.rows], np.nan) for segment in segments])
-        for values in (minutes, column)
+        for values in (times, column)
     )
     points = thinned(x.astype(np.float32), y, _MOST_POINTS)
     return go.Scatter(name=label(name), mode="lines", line={"width": 1.2}, **points)

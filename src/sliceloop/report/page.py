@@ -1,5 +1,6 @@
 """Self-contained HTML pages made of text, tables and Plotly charts."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -147,7 +148,7 @@ def render(block: Block, numbers: Iterator[int] | None = None) -> str:
     """A block's markup. Charts take their numbers from ``numbers``."""
     match block:
         case str():
-            return f"<p>{escape(block)}</p>"
+            return f"<p>{re.sub('`([^`]+)`', _code, escape(block))}</p>"
         case Heading(text):
             return f'<h2 id="{_anchor(text)}">{escape(text)}</h2>'
         case Table(header, rows):
@@ -183,11 +184,15 @@ def _words(block: Block) -> str:
     match block:
         case str():
             return block
-        case Table(header, _):
-            return " ".join(header)
+        case Table(header, rows):
+            return " ".join([*header, *(str(one) for row in rows for one in row[1:])])
         case Chart(caption, figure):
             return " ".join([caption, *(trace.name or "" for trace in figure.data)])
     return ""
+
+
+def _code(match: re.Match[str]) -> str:
+    return f"<code>{match[1]}</code>"
 
 
 def _anchor(title: str) -> str:

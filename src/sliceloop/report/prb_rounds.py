@@ -18,9 +18,8 @@ def rounds_blocks(summary: Mapping[str, Any]) -> list[Block]:
     gap, noise = chosen["difference"], chosen["difference_ci95"]
     verdict = ""
     if gap is not None and noise is not None and noise >= 0:
-        verdict = (
-            f" That is {'beyond' if abs(gap) > noise else 'within'} the noise of ±{noise:.3f}."
-        )
+        side = "beyond" if abs(gap) > noise else "within"
+        verdict = f" That is {'higher' if gap > 0 else 'lower'}, {side} the noise of ±{noise:.3f}."
     return [
         f"Round {last['round']} selected {last['selected']}, which scores "
         f"{number(chosen['score'])} against the expert's {number(expert['score'])}.{verdict}",

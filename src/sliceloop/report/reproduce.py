@@ -16,6 +16,7 @@ from sliceloop.papers.prb import FIGURE_8, TABLE_IV, TABLE_V
 from sliceloop.papers.reproduce import Experiment, rebuild
 from sliceloop.papers.reproduce import Reproduction as Reproduction
 from sliceloop.report.classifier_study import study_blocks
+from sliceloop.report.fidelity import fidelity_answer
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, write_page
 from sliceloop.report.prb_rounds import rounds_blocks
 from sliceloop.report.prb_tables import mean_and_cv
@@ -72,9 +73,10 @@ def _shown(
         case "twin":
             tables = figure_table("Log", found["pairs"]), figure_table("KPI", found["kpis"])
             heading = Heading("The twin against the testbed's logs")
-            return found, [heading, *(Table(*table) for table in tables)]
+            return found, [heading, fidelity_answer(found), *(Table(*table) for table in tables)]
         case "classifier":
-            return found, list(study_blocks(found))
+            said, title, *rest = study_blocks(found)
+            return found, [title, said, *rest]
         case "prb":
             title, *rest = paper_blocks(found)
             return found, [title, *([] if plan.chunks.is_dir() else [_OWN_CHUNKS]), *rest]
@@ -184,7 +186,15 @@ def _reward_over_time(run: PaperRun) -> Chart:
 
 
 def _table_i(run: PaperRun) -> Table:
-    header = ["approach", "printed mc", "printed β", "our mc", "β, 1 Mbps", "β, 95%", "stalls"]
+    header = [
+        "approach",
+        "printed millicores",
+        "printed β",
+        "our millicores",
+        "β, 1 Mbps",
+        "β, 95%",
+        "stalls",
+    ]
     rows = [
         [
             name,

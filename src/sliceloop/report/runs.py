@@ -8,7 +8,8 @@ from typing import Any
 from sliceloop.core.errors import UserError, unknown
 from sliceloop.loop.folder import Run
 from sliceloop.loop.layout import REPORT
-from sliceloop.report.answer import answer
+from sliceloop.loop.verdicts import badness
+from sliceloop.report.answer import page_answer
 from sliceloop.report.history import history
 from sliceloop.report.leads import slice_charts
 from sliceloop.report.page import Block, Heading, Link, Section, Table, as_blocks, write_page
@@ -45,7 +46,7 @@ def write_report(
     several = len(folders) > 1
     summary = _joined(folders) if several else first.summary
     results = {arm or names[0]: one for arm, one in headline_rows(summary).items()}
-    blocks = as_blocks(answer(summary))
+    blocks = as_blocks(page_answer(summary))
     blocks += [f"{name}: " * several + how_it_ran(run) for name, run in folders.items()]
     blocks += slice_charts(summary) if len(results) > 1 else []
     tables = [figure_table("", results), figure_table("Slice", by_slice(results))]
@@ -129,7 +130,7 @@ def _recordings(prefix: str, run: Run, wanted: Sequence[str]) -> list[Block]:
     }
     worst: dict[str, float] = {}
     for (_, cell), one in figures.items():
-        worst[cell] = max(worst.get(cell, 0), _badness(one))
+        worst[cell] = max(worst.get(cell, 0), badness(one))
 
     def rank(place: tuple[str, str]) -> tuple[Any, ...]:
         arm, cell = place
@@ -167,12 +168,6 @@ def _recordings(prefix: str, run: Run, wanted: Sequence[str]) -> list[Block]:
         shown = index == (0 if figures else len(titles) - 1)
         blocks.append(Section(title, history(found[place]), shown))
     return blocks
-
-
-def _badness(result: Mapping[str, Any]) -> float:
-    late = [one.get("late_share") or 0 for one in result.get("slices", {}).values()]
-    share = result.get("violation_share", result.get("urllc_late_share", max(late, default=0)))
-    return share or 0
 
 
 def _join(*names: str) -> str:

@@ -11,6 +11,7 @@ from sliceloop.core.slices import Sla
 from sliceloop.loop.folder import Run
 from sliceloop.loop.live.events import EVENTS
 from sliceloop.report.page import Block, Table
+from sliceloop.system.plugins import short_name
 
 _CONTROLLERS = {"policy": "PRB policy", "classifier": "Classifier", "cpu": "CPU controller"}
 _MEANINGS = {
@@ -33,7 +34,11 @@ def how_it_ran(run: Run) -> str:
     summary: Mapping[str, Any] = run.summary
     if is_live(summary):
         mode = "controlling it" if summary["control"] else "only observing, so nothing was sent"
-        chosen = (f"{title}: {summary[k]}." for k, title in _CONTROLLERS.items() if k in summary)
+        chosen = (
+            f"{title}: {short_name(summary[k])}."
+            for k, title in _CONTROLLERS.items()
+            if summary.get(k)
+        )
         counts = Counter[str]()
         for cell in summary.get("cells", {"": summary}).values():
             counts.update(cell.get("counts", {}))
@@ -55,8 +60,15 @@ def setting_blocks(run: Run) -> list[Block]:
     config, blocks = run.config, list[Block]()
     arms = config.get("compare") or {}
     if not arms and config.get("controllers") and not is_live(run.summary):
-        arms = {"–": config["controllers"]}
+        arms = {run.path.resolve().name: config["controllers"]}
     slices = config["slices"] if isinstance(config.get("slices"), list) else []
+    if slices and config["radio"]["plant"] == "twin":
+        cells = Counter[str]()
+        for cell in config["cells"]:
+            ues = sum(cell["users"]) + sum(one["count"] for one in cell["ues"])
+            cells[f"{cell['radio']} with {cell['prbs']} PRBs and {ues} UEs"] += cell["copies"]
+        kinds = "; ".join(f"{count} of {kind}" for kind, count in cells.items())
+        blocks.append(f"Cells: {kinds}. Seed: {config['seed']}.")
     if arms and slices:
         used = {
             "policy": config["radio"]["plant"] != "none",
@@ -105,7 +117,7 @@ def event_blocks(run: Run) -> list[Block]:
 
 def _explained(key: str, name: Any) -> str:
     meaning = _MEANINGS.get(name) if key == "policy" else None
-    return f"{name}: {meaning}" if meaning else str(name)
+    return f"{name}: {meaning}" if meaning else short_name(str(name))
 
 
 def _promise(stored: Mapping[str, Any] | None) -> str:

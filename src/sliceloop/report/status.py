@@ -17,9 +17,10 @@ from sliceloop.loop.folder import Run
 from sliceloop.loop.live.guard import CAUSES
 from sliceloop.loop.live.status import STATUS
 from sliceloop.loop.recording import CellRecording, Period, service_of
-from sliceloop.report.answer import answer
+from sliceloop.report.answer import page_answer
 from sliceloop.report.page import Block, as_blocks
 from sliceloop.report.tables import number
+from sliceloop.system.plugins import short_name
 
 Level = Literal["good", "plain", "warning", "bad"]
 
@@ -75,7 +76,7 @@ def _ended(summary: Mapping[str, Any]) -> Status:
         for name, loop in loops.items():
             counts = {key: n for key, n in loop.get("counts", {}).items() if key in CAUSES}
             lines += _history(f"{name}: " * bool(name), counts, loop.get("controller_error"))
-    verdicts = answer(summary)
+    verdicts = page_answer(summary)
     headline = f"The run {'failed' if failures else how}. It was {mode[0].lower()}{mode[1:]}."
     return Status(("bad" if failures else "plain", headline), lines, as_blocks(verdicts), True)
 
@@ -126,7 +127,7 @@ def _live(status: Mapping[str, Any]) -> Status:
 
 
 def _mode(told: Mapping[str, Any]) -> str:
-    policy = f" with the policy {told['policy']}" if told.get("policy") else ""
+    policy = f" with the policy {short_name(told['policy'])}" if told.get("policy") else ""
     return f"Controlling{policy}" if told["control"] else f"Observing{policy}, and sending nothing"
 
 

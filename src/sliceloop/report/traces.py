@@ -53,6 +53,6 @@ def _sizes(ways: dict[str, Trace]) -> Chart:
         figure.add_scatter(
             x=np.append(sizes[:1], sizes), y=shares, name=name, mode="lines", line=line
         )
-    figure.update_xaxes(tickvals=(40, 100, 200, 500, 1000, 1500, 5000, 10_000, 50_000))
+    figure.update_xaxes(tickvals=(40, 100, 200, 500, 1500, 5000, 15_000, 50_000))
     figure.update_yaxes(title="Packets", tickformat=".0%")
     return Chart("Share of packets up to each size", figure)

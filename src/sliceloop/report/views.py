@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sliceloop.loop.folder import Run
 from sliceloop.loop.recording import CellRecording
-from sliceloop.report.answer import answer
+from sliceloop.report.answer import page_answer
 from sliceloop.report.history import MOST_UES, UNSLICED, slices_of, user_planes
 from sliceloop.report.page import Block, Table, as_blocks, render
 from sliceloop.report.tables import figure_table, number
@@ -61,7 +61,7 @@ def notebook_html(run: Run) -> str:
     state = "" if run.summary.get("complete", bool(run.summary)) else ", not finished"
     title = f"Run of `{run.kind}` in {run.path}{state}"
     shown = [table for table in tables if len(table.header) > 1]
-    return "".join(map(render, [title, *as_blocks(answer(run.summary)), *shown]))
+    return "".join(map(render, [title, *as_blocks(page_answer(run.summary)), *shown]))
 
 
 def _name(names: Sequence[str], index: int, unknown: str = "–") -> str:

@@ -43,6 +43,15 @@ def describe(spec: object) -> str:
     return f"<{type(spec).__name__ if plain else shown[:200]}>"
 
 
+def short_name(spec: object) -> str:
+    """As ``describe``, less the folder that a scenario puts before a file's name.
+
+    >>> short_name("/home/lab/cell-fit/shares.csv"), short_name("/lab/mine.py:Mine,table=a/b")
+    ('shares.csv', 'mine.py:Mine,table=a/b')
+    """
+    return re.sub(r"^/[^,]*/", "", describe(spec))
+
+
 def _as_name(spec: object) -> object:
     """A path or a split, such as ``[3, 5, 9]``, as the name that stands for it."""
     if isinstance(spec, list | tuple) and all(isinstance(part, Integral) for part in spec):

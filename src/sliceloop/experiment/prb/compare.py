@@ -145,7 +145,7 @@ def _needed(found: Estimate, precision: float) -> int:
 
 def _summary(comparison: Comparison, plan: Trials, baseline: str) -> dict[str, Any]:
     summary: dict[str, Any] = {"trials": comparison.trials, "seed": comparison.seed}
-    summary |= plan.summary(baseline)
+    summary |= {"seconds": comparison.testbed.scenario.seconds, **plan.summary(baseline)}
     scores = _scores(plan.table)
     for arm, figures in summary["policies"].items():
         balanced = estimate(

@@ -83,7 +83,7 @@ class Scenario(Config):
         seconds: The run's length. None runs a testbed until it is stopped.
         seed: Fixes the traffic and the channels.
         tolerance: The share of seconds in which a slice may violate its SLA and still meet it.
-        record: How many cells get logs. All of them count in the summary.
+        record: How many cells get logs, besides the one that fares worst. All count in the summary.
         slices: By name, or as a list. Naming none, or only slices of TRACTOR+, gives its three.
         a1: Files of O-RAN A1 slice SLA policies, which give slices their SLAs by S-NSSAI.
         cells: Their carriers and their UEs.

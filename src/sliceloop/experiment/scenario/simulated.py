@@ -16,7 +16,7 @@ from sliceloop.experiment.static import with_static
 from sliceloop.experiment.stats import estimate
 from sliceloop.loop.folder import Run
 from sliceloop.loop.runner import Pace
-from sliceloop.loop.verdicts import judged
+from sliceloop.loop.verdicts import badness, judged
 from sliceloop.system.plugins import describe
 from sliceloop.system.signals import Progress
 
@@ -94,6 +94,8 @@ def _simulate(scenario: Scenario, run: Run | None, resources: Resources) -> dict
                 outcomes = in_order(pool.completed(_run_job, jobs), len(jobs), resources.progress)
                 for job, outcome in zip(jobs, outcomes, strict=True):
                     arms[job.arm].add(job.cell, outcome)
+            if run and scenario.record:
+                _record_worst(jobs, arms, run, pool)
         complete = True
     finally:
         found = {
@@ -133,6 +135,18 @@ def _jobs(scenario: Scenario, run: Run | None, pool: Executor) -> Iterator[_Job]
 
 def _run_job(job: _Job) -> Outcome:
     return simulator(job.scenario).run(folder=job.folder)
+
+
+def _record_worst(jobs: Sequence[_Job], arms: dict[str, "_Arm"], run: Run, pool: Executor) -> None:
+    """If the cell that fared worst has no logs, repeat it with them. Its seed makes it the same."""
+    worst = max(jobs, key=lambda job: badness(arms[job.arm].cells[job.cell]))
+    if worst.folder is None:
+        again = [
+            job._replace(folder=run.file(Path(job.arm, job.cell).as_posix()).resolve())
+            for job in jobs
+            if job.cell == worst.cell
+        ]
+        list(pool.completed(_run_job, again))
 
 
 def _run_here(jobs: Sequence[_Job], arms: dict[str, "_Arm"], resources: Resources) -> None:
