@@ -82,6 +82,11 @@ class Carrier(Config):
         return 2 if self.radio == "nr30" else 1
 
     @cached_property
+    def downlink_slots(self) -> float:
+        """The slots of one period that have downlink symbols, by which OCUDU divides PRBs."""
+        return (1 - self.tdd.count("U") / len(self.tdd)) * self.period_ms * self.slots_per_ms
+
+    @cached_property
     def rbg_size(self) -> int:
         """PRBs per resource block group (RBG). The last RBG holds what is left."""
         if self.radio == "lte":

@@ -12,7 +12,7 @@ from sliceloop.core.link import cell_mbps
 from sliceloop.core.radio import Observation, Service
 from sliceloop.kpi.schema import Kpi
 from sliceloop.prb.needs import promises
-from sliceloop.twin.delivery import RATE_TOLERANCE
+from sliceloop.twin.delivery import too_late, too_slow, within_rate
 from sliceloop.twin.queues import HELD_MS
 from sliceloop.twin.state import Bearers
 
@@ -46,7 +46,7 @@ class Judge:
         self._terms = np.zeros((2, len(cell.slices), 3))
         for link, index in np.ndindex(self._terms.shape[:2]):
             if sla := slas[link][index]:
-                self._terms[link, index] = sla.mbps or 0, sla.delay_ms or 0, 1 - sla.reliability
+                self._terms[link, index] = sla.mbps or 0, sla.delay_ms or 0, sla.reliability
         promised = self._terms.any(axis=(0, 2))
         priorities = np.array([one.priority or math.inf for one in cell.slices])
         weights = promised / (1 + np.unique(priorities[promised]).searchsorted(priorities))
@@ -105,17 +105,17 @@ def _judge(
     figures, violated, promised = np.zeros((len(weights), _WIDTH)), 0.0, 0
     for s, out in enumerate(figures):
         for link in range(2):
-            count, (mbps, deadline, allowed) = counts[link, s], terms[link, s]
+            count, (mbps, deadline, reliability) = counts[link, s], terms[link, s]
             late = min(count[_LATE] / max(count[_OFFERED], 1), 1)
             out[4 * link] = count[_SENT_SIZE] / period_s
             out[4 * link + 1] = count[_OFFERED_SIZE] / period_s
             out[4 * link + 2] = late
             out[4 * link + 3] = min(count[_DROPPED] / max(count[_OFFERED], 1), 1)
-            owed = mbps * count[_BUSY]
-            if count[_HELD] and count[_SENT_SIZE] < RATE_TOLERANCE * owed:
-                out[_SHORTFALL] = max(out[_SHORTFALL], 1 - count[_SENT_SIZE] / owed)
-            excused = mbps and count[_OFFERED_SIZE] > mbps * period_s + 1e-9
-            if deadline and late > allowed + 1e-12 and not excused:
+            sent, busy = count[_SENT_SIZE], count[_BUSY]
+            if too_slow(count[_HELD], sent, mbps, busy):
+                out[_SHORTFALL] = max(out[_SHORTFALL], 1 - sent / (mbps * busy))
+            owed = not mbps or within_rate(count[_OFFERED_SIZE], mbps, period_s)
+            if deadline and owed and too_late(late, 1, reliability):
                 out[_SHORTFALL] = max(out[_SHORTFALL], late)
         out[_VIOLATED] = out[_SHORTFALL] > 0
         if weights[s]:

@@ -1,14 +1,17 @@
 """What 5G stacks call our KPIs. Live routes and log readers share these maps."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sliceloop.core.arrays import Floats
+from sliceloop.core.slices import Snssai
 from sliceloop.kpi.schema import Kpi
+
+_Count = TypeVar("_Count", float, Floats)
 
 #: A KPI's key in srsRAN's and OCUDU's ``ue_list``, and how many of their units make one of ours.
 UE_FIELDS = {
@@ -39,6 +42,14 @@ NO_CQI = -1
 SLOT_PRBS = "pdsch_prbs_used_per_tdd_slot_idx"
 SET_RATIO = "rrm_policy_ratio_set"
 RATIO_KEYS = ("min_prb_policy_ratio", "max_prb_policy_ratio")
+#: What RLC counts of a bearer's downlink. All but the last are the arguments of ``rlc_service``.
+RLC_KEYS = (
+    "num_sdus",
+    "num_dropped_sdus",
+    "num_discarded_sdus",
+    "sum_sdu_latency_us",
+    "num_sdu_bytes",
+)
 
 #: KPM's measurements by their 3GPP names. Rates are kbit/s.
 DOWNLINK, UPLINK = "DRB.UEThpDl", "DRB.UEThpUl"
@@ -57,6 +68,36 @@ def fill_from_fields(kpis: Floats, column: Callable[[str], Floats]) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
             kpis[:, samples] = kpis[:, packets] = blocks = column(f"{link}_nof_ok") + bad
             kpis[:, errors] = 100 * bad / np.maximum(blocks, 1)
+
+
+def rlc_report(report: Any) -> tuple[int, list[float]] | None:
+    """The UE's index and the ``RLC_KEYS`` of a frame's ``rlc_metrics``, if it has that shape."""
+    sent = report.get("tx") if isinstance(report, dict) else None
+    if not isinstance(sent, dict) or type(report.get("ue_id")) is not int:
+        return None
+    return report["ue_id"], [json_number(sent.get(key)) for key in RLC_KEYS]
+
+
+def rlc_service(
+    queued: _Count, refused: _Count, discarded: _Count, delay_us: _Count
+) -> tuple[_Count, _Count, _Count]:
+    """The packets offered and dropped, and the sum of their delays in milliseconds."""
+    return queued + refused, refused + discarded, delay_us / 1000
+
+
+def ratio_command(frame: Mapping[str, Any]) -> tuple[list[tuple[Any, Snssai]], int, int]:
+    """Each member's PLMN and slice, and their least and greatest percent, or a ``ValueError``."""
+    policy = frame.get("policies")
+    if not isinstance(policy, dict):
+        raise ValueError("'policies' must be an object")
+    least, most = map(policy.get, RATIO_KEYS, (0, 100))
+    for key, ratio in zip(RATIO_KEYS, (least, most), strict=True):
+        if type(ratio) is not int or not 0 <= ratio <= 100:
+            raise ValueError(f"'{key}' is {ratio!r}; give a whole number from 0 to 100")
+    members = json_objects(policy.get("rRMPolicyMemberList"))
+    if {(type(m.get("sst")), type(m.get("sd", 0))) for m in members} != {(int, int)}:
+        raise ValueError("'rRMPolicyMemberList' must list objects with a whole 'sst'")
+    return [(m.get("plmn"), Snssai(m["sst"], m.get("sd"))) for m in members], least, most
 
 
 def cell_offsets(pcis: Floats) -> Floats:

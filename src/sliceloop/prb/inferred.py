@@ -18,7 +18,6 @@ class Inferred:
 
     def __init__(self, cell: Cell) -> None:
         self._cell, self._mbps = cell, cell_mbps(cell)[1:]
-        self._slots = (1 - cell.tdd.count("U") / len(cell.tdd)) * cell.period_ms * cell.slots_per_ms
         self._usual = float(np.interp(USUAL_CQI, np.arange(1, 16), self._mbps))
         self._last: dict[int, tuple[float, float]] = {}
 
@@ -30,7 +29,7 @@ class Inferred:
         last = [self._last.get(ue, (self._usual, 0)) for ue in ues]
         whole, queued = np.reshape(last, (-1, 2)).T  # the rate of the whole cell, and bytes
 
-        prbs = np.floor(kpis[:, Kpi.SUM_GRANTED_PRBS] / self._slots + 1e-6)
+        prbs = np.floor(kpis[:, Kpi.SUM_GRANTED_PRBS] / self._cell.downlink_slots + 1e-6)
         least, middle, most = sent * self._cell.prbs / (prbs + np.c_[[1, 0.5, 1e-9]])
         whole = np.where(prbs >= _MEASURED_PRBS, middle, np.fmax(whole, least))
         whole = np.where(prbs > 0, np.fmin(whole, most), whole)

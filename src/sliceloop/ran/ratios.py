@@ -86,11 +86,6 @@ def slice_bounds(shares: Shares) -> list[Bounds]:
     return list(map(Bounds._make, percentages(shares)))
 
 
-def downlink_slots(cell: Cell) -> float:
-    """The slots of one period that have downlink symbols, by which OCUDU divides PRBs."""
-    return (1 - cell.tdd.count("U") / len(cell.tdd)) * cell.period_ms * cell.slots_per_ms
-
-
 def obstacle_to_ratios(cell: Cell) -> str | None:
     """Why commanding this cell's ratios would do lasting harm, if it would."""
     if unnamed := [one.name for one in cell.slices if one.snssai is None]:

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from sliceloop.core.arrays import Array, Bools, Floats, Ints, ratio
+from sliceloop.core.arrays import Array, Bools, Floats, Ints, inner, ratio
 from sliceloop.core.slices import Sla
 from sliceloop.twin.state import DURATION_BINS
 
 #: The least duration, in ticks, of each bin that ``duration_bin`` gives.
 _SHIFTS = np.maximum((np.arange(DURATION_BINS) >> 8) - 1, 0)
 _BIN_TICKS = (np.arange(DURATION_BINS) - (_SHIFTS << 8)) << _SHIFTS
-RATE_TOLERANCE = 0.95
+_RATE_TOLERANCE = 0.95
 CLAUSES = ("downlink_rate", "downlink_delay", "uplink_rate", "uplink_delay")
 
 
@@ -183,19 +183,36 @@ class SliceService(_Sum):
 def violations(seconds: Array, sla: Sla, per_s: int, now: int) -> Bools:
     """Which of one link's ``SECOND`` records, up to tick ``now``, failed each clause of its SLA.
 
-    The rate clause fails when the slice was held back and, while it had packets waiting, was
-    served at under 95% of ``mbps``. The delay clause fails when more than 1 - ``reliability`` of
-    the second's packets were late, unless the slice offered more than ``mbps``. A third row marks
-    the seconds that this excused.
+    A third row marks the seconds in which no delay was owed.
     """
     failed = np.zeros((3, len(seconds)), bool)
     per_tick = sla.mbps * 125_000 / per_s if sla.mbps else math.inf
     if sla.mbps:
-        slow = seconds["delivered_bytes"] < RATE_TOLERANCE * per_tick * seconds["busy"]
-        failed[0] = (seconds["held_back"] > 0) & slow
+        sent = seconds["delivered_bytes"]
+        failed[0] = too_slow(seconds["held_back"], sent, per_tick, seconds["busy"])
     if sla.delay_ms:
         ticks = np.minimum(now - per_s * np.arange(len(seconds)), per_s)
-        owed = seconds["offered_bytes"] <= per_tick * ticks + 1e-6
-        failed[1] = owed & (seconds["late"] > (1 - sla.reliability) * seconds["offered"] + 1e-9)
+        owed = within_rate(seconds["offered_bytes"], per_tick, ticks)
+        failed[1] = owed & too_late(seconds["late"], seconds["offered"], sla.reliability)
         failed[2] = ~owed
     return failed
+
+
+# An SLA's clauses. They take numbers or arrays, and sizes and times in the units of ``rate``.
+
+
+@inner
+def too_slow(held_back: Any, sent: Any, rate: float, busy: Any) -> Any:
+    """Whether a slice was held back, and served at under 95% of its rate while packets waited."""
+    return (held_back > 0) & (sent < _RATE_TOLERANCE * rate * busy)
+
+
+@inner
+def too_late(late: Any, packets: Any, reliability: float) -> Any:
+    return late > (1 - reliability) * packets + 1e-9
+
+
+@inner
+def within_rate(offered: Any, rate: float, span: Any) -> Any:
+    """Whether a slice offered no more than was agreed. Only then is it owed its deadline."""
+    return offered <= rate * span * (1 + 1e-9)

@@ -16,7 +16,6 @@ from sliceloop.prb.load import load_model
 from sliceloop.prb.sight import INPUTS, SERVICE, Sight
 from sliceloop.ran.e2 import measurements
 from sliceloop.ran.ocudu import messages
-from sliceloop.ran.ratios import downlink_slots
 from sliceloop.ran.twin_ratios import TwinRlc
 from sliceloop.system.plugins import is_plugin
 from sliceloop.twin.cell import Twin
@@ -45,7 +44,7 @@ def sight_of(stack: str | None, cell: Cell) -> Sight:
     steps: dict[str, float] = {"shares": 0, "slice_id": 0}
     if stack == "e2":
         steps |= dict.fromkeys(measurements.kpis_of(measurements.KNOWN), 0)
-        units = {"tx_brate": 1e-3, "rx_brate": 1e-3, "sum_granted_prbs": downlink_slots(cell)}
+        units = {"tx_brate": 1e-3, "rx_brate": 1e-3, "sum_granted_prbs": cell.downlink_slots}
         return Sight(steps=steps | units, floor=True)
     steps |= dict.fromkeys(messages.KPIS, 1)
     steps |= dict.fromkeys(("tx_brate", "rx_brate", "tx_errors", "rx_errors", "ul_sinr"), 1e-6)

@@ -10,6 +10,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from sliceloop.core.slices import Share, Snssai
 from sliceloop.files.blocks import Blocks
 from sliceloop.files.tables import NoHeaderError
 from sliceloop.kpi import clock, fields
-from sliceloop.kpi.fields import json_number, json_objects
+from sliceloop.kpi.fields import RLC_KEYS, json_number, json_objects
 from sliceloop.kpi.formats.reports import USUAL_PERIOD_MS, Reports, assumed_period, from_fields
 from sliceloop.kpi.log import Ratio
 from sliceloop.kpi.schema import Kpi
@@ -43,16 +44,8 @@ _ENB_KEYS = {
     "ul_phr": "last_phr",
     "ul_bsr": "bsr",
 }
-#: The counters that come from RLC's, which are summed over a UE's bearers.
-_RLC_KEYS = (
-    "num_sdus",
-    "num_dropped_sdus",
-    "num_discarded_sdus",
-    "num_sdu_bytes",
-    "sum_sdu_latency_us",
-)
-_NO_RLC = [None] * len(_RLC_KEYS)
-_COLUMNS = (*_KEYS, *_RLC_KEYS, "report", "dl_delay_ms", "cell_dl_prbs", "cell_peak_prbs")
+_NO_RLC = [None] * len(RLC_KEYS)
+_COLUMNS = (*_KEYS, *RLC_KEYS, "report", "dl_delay_ms", "cell_dl_prbs", "cell_peak_prbs")
 #: Reports of different cells that are this close belong to one period.
 _TOGETHER_S = 0.005
 #: With a mean of this many PRBs in one slot, a slot that never has any is no downlink slot.
@@ -181,21 +174,21 @@ class _Walk:
         self._slots = list(map(max, self._slots, used)) if len(self._slots) == len(used) else used
         return [sum(used) / len(used), max(used)]
 
-    def _take_bearer(self, bearer: dict[str, Any]) -> None:
-        if isinstance(sent := bearer.get("tx"), dict) and type(bearer.get("ue_id")) is int:
-            sums = self._bearers.setdefault(bearer["ue_id"], [0.0] * len(_RLC_KEYS))
-            for at, key in enumerate(_RLC_KEYS):
-                sums[at] += json_number(sent.get(key))
+    def _take_bearer(self, report: dict[str, Any]) -> None:
+        """A UE's bearers are summed."""
+        if bearer := fields.rlc_report(report):
+            sums = self._bearers.setdefault(bearer[0], [0.0] * len(RLC_KEYS))
+            sums[:] = map(add, sums, bearer[1])
 
     def _take_ratio(self, frame: dict[str, Any]) -> None:
         """A command has no time of its own, so it gets that of the report before it."""
-        for policy in json_objects([frame.get("policies")]):  # a reply has none
-            least, most = map(json_number, map(policy.get, fields.RATIO_KEYS, (0, 100)))
-            for member in json_objects(policy.get("rRMPolicyMemberList")):
-                sst, sd = member.get("sst"), member.get("sd")
-                if type(sst) is int and isinstance(sd, int | None) and 0 <= least <= most <= 100:
-                    share = Share(least / 100, most / 100)
-                    self.ratios.append((len(self.times) - 1, Snssai(sst, sd), share))
+        try:
+            members, least, most = fields.ratio_command(frame)
+        except ValueError:  # a reply, or a command that no base station takes
+            return
+        if least <= most:
+            share = Share(least / 100, most / 100)
+            self.ratios += [(len(self.times) - 1, snssai, share) for _, snssai in members]
 
 
 def _objects(path: Path, quoted_by_python: bool, skipped: Counter[str]) -> Iterator[dict[str, Any]]:
@@ -247,14 +240,15 @@ def _cell_times(
 
 
 def _counters(columns: dict[str, Floats], speed: Floats) -> dict[str, Floats]:
-    queued, refused, discarded, queued_bytes, delay_us = (columns[key] for key in _RLC_KEYS)
-    delay_sum = delay_us / 1000 * speed
+    queued, refused, discarded, delay_us, queued_bytes = (columns[key] for key in RLC_KEYS)
+    offered, dropped, delay_ms = fields.rlc_service(queued, refused, discarded, delay_us)
+    delay_sum = delay_ms * speed
     delay = delay_sum / np.where(queued > 0, queued, np.nan)
     return {
         "dl_delay_ms": np.where(np.isnan(queued), columns["dl_delay_ms"], delay),
         "dl_delay_sum_ms": delay_sum,
-        "dl_offered_packets": queued + refused,
-        "dl_dropped_packets": refused + discarded,
+        "dl_offered_packets": offered,
+        "dl_dropped_packets": dropped,
         "dl_offered_bytes": queued_bytes * (1 + refused / np.maximum(queued, 1)),
         "cell_dl_prbs": columns["cell_dl_prbs"].copy(),
         "cell_peak_prbs": columns["cell_peak_prbs"].copy(),

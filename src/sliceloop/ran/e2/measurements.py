@@ -10,7 +10,6 @@ from sliceloop.core.cell import Cell
 from sliceloop.kpi.fields import DOWNLINK, KPM_FIELDS, UPLINK
 from sliceloop.kpi.fields import PRBS_PER_SLOT as PRBS_PER_SLOT
 from sliceloop.kpi.schema import NAMES, Kpi
-from sliceloop.ran.ratios import downlink_slots
 from sliceloop.ran.rows import IDENTITY
 
 RATES = (DOWNLINK, UPLINK)
@@ -91,4 +90,4 @@ def used_percent(kpis: Floats, cell: Cell) -> Floats:
 
 def _unit(name: str, cell: Cell) -> float:
     """One of a measurement's units in the KPI's: Mbit/s, or PRBs summed over a period."""
-    return downlink_slots(cell) if name == PRBS_PER_SLOT else 1e-3
+    return cell.downlink_slots if name == PRBS_PER_SLOT else 1e-3

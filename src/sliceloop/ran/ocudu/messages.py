@@ -25,10 +25,13 @@ from sliceloop.kpi.fields import (
     json_number,
     json_objects,
     json_time,
+    ratio_command,
+    rlc_report,
+    rlc_service,
 )
 from sliceloop.kpi.fields import SET_RATIO as SET_RATIO
 from sliceloop.kpi.schema import NAMES, Kpi
-from sliceloop.ran.ratios import Bounds, downlink_slots
+from sliceloop.ran.ratios import Bounds
 from sliceloop.ran.rows import IDENTITY
 
 SUBSCRIBE, UNSUBSCRIBE = "metrics_subscribe", "metrics_unsubscribe"
@@ -154,7 +157,7 @@ def metrics_frames(
         frames.append({"rlc_metrics": {"du_id": 0, "ue_id": ue, "drb_id": 1, "tx": sent}})
     report: dict[str, Any] = {"cell_metrics": {"pci": 1}}
     if cell.tdd != "fdd":
-        mean = min(cell.prbs, int(kpis[:, Kpi.SUM_GRANTED_PRBS].sum() / downlink_slots(cell)))
+        mean = min(cell.prbs, int(kpis[:, Kpi.SUM_GRANTED_PRBS].sum() / cell.downlink_slots))
         report["cell_metrics"][SLOT_PRBS] = [mean * (slot != "U") for slot in cell.tdd]
     if indices:
         report["ue_list"] = list(map(_ue_entry, indices, kpis.tolist()))
@@ -175,18 +178,12 @@ def ratio_frame(plmn: str, snssai: Snssai, bounds: Bounds) -> str:
 
 def read_ratio(frame: Mapping[str, Any]) -> list[tuple[str, Snssai, Bounds]]:
     """The PLMN, slice and bounds of each member of a ratio command, or a ``ValueError``."""
-    policy = frame.get("policies")
-    if not isinstance(policy, dict) or policy.get("resourceType") != "PRB":
-        raise ValueError("'policies' must be an object whose 'resourceType' is PRB")
-    bounds = Bounds(policy.get(RATIO_KEYS[0], 0), policy.get(RATIO_KEYS[1], 100))
-    for key, ratio in zip(RATIO_KEYS, bounds, strict=True):
-        if type(ratio) is not int or not 0 <= ratio <= 100:
-            raise ValueError(f"'{key}' is {ratio!r}; give a whole number from 0 to 100")
-    members = json_objects(policy.get("rRMPolicyMemberList"))
-    shapes = {(type(m.get("plmn")), type(m.get("sst")), type(m.get("sd", 0))) for m in members}
-    if shapes != {(str, int, int)}:
-        raise ValueError("'rRMPolicyMemberList' must list objects with 'plmn' and a whole 'sst'")
-    return [(m["plmn"], Snssai(m["sst"], m.get("sd")), bounds) for m in members]
+    members, least, most = ratio_command(frame)
+    if frame["policies"].get("resourceType") != "PRB":
+        raise ValueError("'resourceType' must be PRB")
+    if not all(isinstance(plmn, str) for plmn, _ in members):
+        raise ValueError("'rRMPolicyMemberList' must list objects with a 'plmn'")
+    return [(plmn, snssai, Bounds(least, most)) for plmn, snssai in members]
 
 
 def reply_frame(reply: Reply, unix_time: float) -> str:
@@ -195,16 +192,12 @@ def reply_frame(reply: Reply, unix_time: float) -> str:
 
 
 def _read_bearer(report: Any) -> BearerReport | None:
-    sent = report.get("tx") if isinstance(report, dict) else None
-    if not isinstance(sent, dict) or type(report.get("ue_id")) is not int:
+    if (bearer := rlc_report(report)) is None:
         return None
-    keys = ("num_sdus", "num_dropped_sdus", "num_discarded_sdus", "sum_sdu_latency_us")
-    queued, refused, discarded, delay_us = numbers = [json_number(sent.get(key)) for key in keys]
+    ue, (*numbers, size) = bearer
     if not all(0 <= number < math.inf for number in numbers):
         return None
-    size = json_number(sent.get("num_sdu_bytes"))
-    counts = queued + refused, refused + discarded, delay_us / 1000
-    return BearerReport(report["ue_id"], (*counts, size if 0 <= size < math.inf else math.nan))
+    return BearerReport(ue, (*rlc_service(*numbers), size if 0 <= size < math.inf else math.nan))
 
 
 def _ue_entry(index: int, row: list[float]) -> dict[str, float]:
