@@ -57,6 +57,10 @@ def test_a_file_runs_on_the_scenarios_clock_and_copies_start_elsewhere(tmp_path)
         ("time_s,cqi\n0,7\n1,7\n", "holds no rates"),
         ("time_s,downlink_mbps\n0,1\n1,-1\n", "line 3 needs"),
         ("time_s,downlink_mbps\n1,1\n0,1\n", "line 3 needs"),
+        ("time_s,downlink_mbps,uplink_mbps\n0,1,2\n1,3\n2,5,6\n", "line 3 has the wrong number"),
+        ("time_s,downlink_mbps,upink_mbps\n0,1,2\n1,3,4\n", "did you mean 'uplink_mbps'"),
+        ("time_s,Downlink (kbps),uplink_mbps\n0,1,2\n1,3,4\n", "did you mean 'downlink_mbps'"),
+        ("# sliceloop rates 2\ntime_s,downlink_mbps\n0,1\n1,1\n", "newer format 2"),
         ("time_s,downlink_mbps\n0,1e6\n1,1\n", "at most 500,000 packets"),
     ],
 )

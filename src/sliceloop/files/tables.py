@@ -4,7 +4,9 @@ Any of four separators, any letter case and column order, titles above the heade
 repeated headers, decimal commas and gzip all give the clean file's table.
 """
 
+import difflib
 import io
+import re
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -30,7 +32,7 @@ from sliceloop.files.layout import (
 )
 from sliceloop.files.values import MILLICORES, PERCENT, is_clock, to_numbers, to_times, usual_units
 
-__all__ = ["Column", "CsvTable", "NoHeaderError", "read_lines", "read_table"]
+__all__ = ["Column", "CsvTable", "NoHeaderError", "read_lines", "read_own_table", "read_table"]
 
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "avg", "mean")
 _LABELS = [case(word) for word in _TOTALS for case in (str, str.capitalize, str.title, str.upper)]
@@ -130,6 +132,30 @@ def read_table(
     kept = data & ~wrong
     frame, with_unit = _typed(path, _wanted(cells, layout, section, kept), layout, columns)
     return CsvTable(path, frame, first, lines[kept], damaged, +Counter(counts), with_unit, further)
+
+
+def read_own_table(path: Path, title: str, columns: Sequence[Column]) -> CsvTable:
+    """Read a table that sliceloop wrote and a user may have edited, with nothing left out unseen.
+
+    Args:
+        title: Its first line as it is written now, which ends in the format's version.
+    """
+    kind, _, version = title.rpartition(" ")
+    given = re.search(rf"{kind} (\d+)", "".join(read_lines(path).head(1)))
+    if given and int(given[1]) > int(version):
+        raise UserError(f"{path}: has the newer format {given[1]}; upgrade sliceloop")
+    table = read_table(path, columns)
+    if table.damaged:
+        raise UserError(f"{path}: line {table.damaged[0]} has the wrong number of fields; fix it")
+    absent = [column.name for column in columns if column.name not in table]
+    for place, heading in enumerate(table.header.cells):
+        close = " or ".join(map(repr, difflib.get_close_matches(heading.lower(), absent, 2)))
+        if close and place not in table.header.places.values():
+            raise UserError(
+                f"{path}: unknown column {heading.strip()!r}; did you mean {close}? "
+                "Rename it, in that unit, or delete it"
+            )
+    return table
 
 
 def read_lines(path: Path) -> pl.Series:

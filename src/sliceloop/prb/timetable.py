@@ -21,10 +21,10 @@ class Timetable:
     downlink_only = True
 
     def __init__(self, path: Path) -> None:
-        from sliceloop.files.tables import Column, read_table
+        from sliceloop.files.tables import Column, read_own_table
 
         columns = [Column(n, (), "text" if n == "slice" else "number", True) for n in COLUMNS]
-        table = read_table(path, columns)
+        table = read_own_table(path, TITLE, columns)
         if not len(table):
             raise UserError(f"{path}: has no rows; give each slice's shares from a time_s on")
         times, least, most = (table.numbers(name).tolist() for name in COLUMNS if name != "slice")

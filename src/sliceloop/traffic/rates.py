@@ -126,10 +126,10 @@ def read_rates(path: Path) -> Rates:
 
 @lru_cache(maxsize=512)
 def _read(path: Path, modified: int) -> Rates:
-    from sliceloop.files.tables import Column, read_table
+    from sliceloop.files.tables import Column, read_own_table
 
     names = (*MBPS, SURGE, *TCP)
-    table = read_table(path, [Column("time_s", required=True), *map(Column, names)])
+    table = read_own_table(path, TITLE, [Column("time_s", required=True), *map(Column, names)])
     if len(table) < 2 or not any(name in table for name in MBPS):
         raise UserError(f"{path}: holds no rates; give two rows or more of {' or '.join(MBPS)}")
     times = table.numbers("time_s")
