@@ -43,8 +43,12 @@ class OcuduStation:
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
-        with binding(self._address) as (host, port):
-            self._server = self._loop.run_until_complete(self._listen(host, port))
+        try:
+            with binding(self._address) as (host, port):
+                self._server = self._loop.run_until_complete(self._listen(host, port))
+        except BaseException:
+            self._loop.close()
+            raise
         self.port: int = next(iter(self._server.sockets)).getsockname()[1]
         log.info("serving OCUDU's WebSocket interface on %s, port %d", host, self.port)
         self.ratios.announce(self._rntis, self._f1ap)
