@@ -94,7 +94,7 @@ def test_a_lone_run_with_no_sla_says_what_was_served():
     }
     plane = {"mean_millicores": 900, "mean_usage": 600, "beta": None}
     assert page_answer({"slices": slices, **plane}) == [
-        "No slice has an SLA. A cell carried 8.0 Mbit/s down and 1.0 up. "
+        "No slice has an SLA. The cell carried 8.0 Mbit/s down and 1.0 up. "
         "The greatest share of late packets is 25.0%, in web.",
         "The mean CPU limit was 900 millicores for a use of 600.",
     ]

@@ -121,6 +121,8 @@ def test_a_killed_run_is_not_called_running_and_two_cells_do_not_take_turns(tmp_
     shown = view(tmp_path, "")
     assert (shown["shown"], view(tmp_path, "cell-2")["shown"]) == ("cell-1", "cell-2")
     assert shown["status"]["lines"][0][1].startswith("SLA of north: violated (downlink rate")
+    os.utime(tmp_path / "cell-1/periods.jsonl", (0, time.time() - 60))
+    assert "cell-1 is not reporting" in view(tmp_path, "cell-1")["status"]["lines"][0][1]
     for file in tmp_path.glob("*/periods.jsonl"):
         os.utime(file, (0, time.time() - 600))
     assert "silent for 10 min: it was killed" in view(tmp_path, "")["status"]["headline"][1]

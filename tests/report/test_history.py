@@ -34,6 +34,7 @@ def test_an_outage_is_a_gap_and_a_long_run_keeps_its_peak(tmp_path):
 
     blocks = history(CellRecording(tmp_path))
     assert "Reports have a gap from 750 s to 1350 s." in blocks
+    assert any(f"mmtc {usual['mbps'][0]:.2f}," in one for one in blocks if isinstance(one, str))
     charts = {one.caption: one.figure for one in blocks if isinstance(one, Chart)}
     assert np.nanmax(charts["Longest downlink delay in each period"].data[0].y) == 50_000
     rate, strip = charts["Downlink rate"].data[0], charts["Each UE's slice"].data[0]

@@ -16,6 +16,7 @@ def test_the_page_sets_results_beside_the_printed_values(cli, data, tmp_path):
     assert len(cli("reproduce", *options).json["twin"]["pairs"]) == 13
     page = (tmp_path / "report.html").read_text()
     assert all(text in page for text in ("1330.76", "Departures", "dl_buffer"))
+    assert page.index("where the paper has 1331") < page.index("Departures")
 
 
 def test_chunks_are_cut_from_whole_traces(data, tmp_path):

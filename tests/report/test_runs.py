@@ -38,4 +38,4 @@ def test_a_live_run_sums_its_cells_counts_and_its_score_is_not_ranked(cells, tmp
     page = text_of([live, cells.path], tmp_path)
     assert "Live score, by slice" in page
     assert "most under" not in page
-    assert "stale KPIs (4)" in page
+    assert "Fallbacks: 4 for stale KPIs." in page

@@ -47,7 +47,8 @@ def _served(result: Mapping[str, Any]) -> str:
 
     if not (down := known("downlink_mbps")):
         return ""
-    said = f"No slice has an SLA. A cell carried {sum(down.values()):.1f} Mbit/s down"
+    whose = "The mean cell" if len(result.get("cells", ())) > 1 else "The cell"
+    said = f"No slice has an SLA. {whose} carried {sum(down.values()):.1f} Mbit/s down"
     said += f" and {sum(up.values()):.1f} up." if (up := known("uplink_mbps")) else "."
     if not (late := known("late_share")):
         return said
@@ -114,7 +115,8 @@ def _lead(summary: Mapping[str, Any], results: _Results) -> str:
     left = f" Best effort gets {others[0]:.1f} Mbit/s under {first}, and {others[1]:.1f} under"
     left = f"{left} {second}." if any(others) else ""
     if shares[first] == shares[second]:
-        return f" {first} and {second} tie, with {shares[first]:.2%} of seconds violated.{left}"
+        said = f" It is a tie between {first} and {second}, at {shares[first]:.2%} of seconds"
+        return f"{said} violated.{left}"
     said = (
         f" The fewest seconds are violated under {first}: {shares[first]:.2%}, against "
         f"{shares[second]:.2%} under {second}."

@@ -36,7 +36,8 @@ def study_blocks(study: Study) -> Iterator[Block]:
         for one in study["networks"]
         if one["split"] == "recordings"
     }
-    yield f"With days held out, {best_model({'default': study['default'], **held_out})}"
+    best = best_model({"default": study["default"], **held_out})
+    yield f"With days held out and the {study['budget']} training budget, {best}"
     yield Heading("Classifier: the paper's figures 5 to 7")
     days = "; ".join(" + ".join(fold) for fold in study["days"])
     yield (
@@ -182,7 +183,7 @@ def _default(study: Study) -> Iterator[Block]:
 
 
 def _cost_chart(costs: Sequence[Mapping[str, Any]], key: str, title: str) -> Chart:
-    figure = _side_by_side(["With all of a model's KPIs", f"With {USUAL_UES} UEs"])
+    figure = _side_by_side(["All KPIs", f"{USUAL_UES} UEs"])
     for model, colour in MODEL_COLOURS.items():
         series = [cost for cost in costs if cost["model"] == model]
         most = max(cost["kpis"] for cost in series)

@@ -44,7 +44,7 @@ class _Timeline(NamedTuple):
 
     times: Floats
     values: dict[str, Floats]
-    pending: list[int]
+    pending: list[float]
     sampled: list[Period]
     gaps: list[tuple[float, float]]
 
@@ -138,14 +138,14 @@ def _timeline(recording: CellRecording, periods: Iterable[Period], step: int) ->
     start = next(recording.each_period(), {"time": 0})["time"]
     period_s = recording.cell.get("period_ms", 1000) / 1000
     width = len(recording.slice_names) + 1
-    times, rows, pending, sampled, gaps = list[float](), [], [], [], []
+    times, rows, pending, sampled, gaps = list[float](), [], list[float](), [], []
     for index, period in enumerate(periods):
         now = period["time"] - start
         if resumed := bool(times) and now - times[-1] > _GAP_PERIODS * period_s:
             gaps.append((times[-1], now))
             for edge in (times[-1] + period_s, now - period_s):
                 times.append(edge)
-                pending.append(0)
+                pending.append(math.nan)
                 rows.append(_pooled({}, [], width))
                 sampled.append({"time": edge, "ues": [], "classes": [], "slices": [], "split": []})
         times.append(now)
@@ -189,7 +189,14 @@ def _service(recording: CellRecording, timeline: _Timeline) -> Iterator[Block]:
     yield chart("Downlink rate", "Mbit/s", values["mbps"], "downlink", "mbps")
     if (values["uplink_mbps"] > 0).any():
         yield chart("Uplink rate", "Mbit/s", values["uplink_mbps"], "uplink", "mbps")
-    yield "These are the radio's rates. They can count headers and padding, which tables do not."
+    reported = max(np.isfinite(timeline.pending).sum(), 1)
+    means = zip(_line_colours(recording), values["mbps"].T, strict=True)
+    listed = (f"{n} {np.nansum(v) / reported:.2f}" for n, v in means if np.isfinite(v).any())
+    yield (
+        f"Mean downlink Mbit/s: {', '.join(listed) or 'none'}. Charts give the radio's rates, with "
+        "headers and padding, by the slice that a UE is in. The twin's tables give IP traffic, by "
+        "the slice where it belongs."
+    )
     yield chart("Downlink queues", "kB", values["queue_bytes"] / 1000)
     if ((delays := values["delay_max_ms"]) > 0).any():
         caption = "Longest downlink delay in each period"
@@ -223,17 +230,23 @@ def _control(recording: CellRecording, timeline: _Timeline) -> Iterator[Block]:
             )
         figure.update_traces(showlegend=False, selector={"line_dash": "dot"})
         yield Chart("Least (line) and greatest (dots) share in force", figure)
-    if any(timeline.pending):
+    if any(count > 0 for count in timeline.pending):
         figure = _figure("Commands").update_layout(showlegend=False)
-        figure.add_scatter(line_shape="hv", **thinned(timeline.times, timeline.pending))
+        figure.update_yaxes(dtick=math.ceil(np.nanmax(timeline.pending) / 4))
+        figure.add_scatter(
+            mode="lines", line_shape="hv", **thinned(timeline.times, timeline.pending)
+        )
         yield Chart("Commands not yet confirmed", figure)
+
+
+def _line_colours(recording: CellRecording) -> Colours:
+    return {**colours_of(recording.slice_names), "unknown slice": CLASS_COLOURS["ctrl"]}
 
 
 def _add_lines(
     figure: go.Figure, recording: CellRecording, times: Floats, table: Floats, **line: Any
 ) -> None:
-    colours = {**colours_of(recording.slice_names), "unknown slice": CLASS_COLOURS["ctrl"]}
-    for (name, colour), values in zip(colours.items(), table.T, strict=True):
+    for (name, colour), values in zip(_line_colours(recording).items(), table.T, strict=True):
         if np.isfinite(values).any():
             named = {"name": label(name), "legendgroup": name, "mode": "lines"}
             style = {"color": colour, "width": 1.5} | line

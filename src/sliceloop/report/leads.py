@@ -56,6 +56,7 @@ def slice_charts(summary: Mapping[str, Any]) -> list[Chart]:
 def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]) -> Chart:
     name, figure = next(iter(values))[1], go.Figure()
     title, _, scale = figure_style(name)
+    zero = "0%" if name.endswith("_share") else "0"  # a missing bar would look like no result
     for index, arm in enumerate(arms):
         heights = [scale * by_arm.get(arm, math.nan) for by_arm in values.values()]
         noise = [scale * (_noise(summary, arm, key) or 0) for key in values]
@@ -63,10 +64,10 @@ def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]
             name=label(arm),
             x=[label(owner or "all together") for owner, _ in values],
             y=heights,
-            text=["0" * (height == 0) for height in heights],  # or it would look like no result
+            text=[zero * (height == 0) for height in heights],
             textposition="outside",
             constraintext="none",
-            textfont_color=PALETTE[index % len(PALETTE)],
+            textfont={"color": PALETTE[index % len(PALETTE)], "size": 11},
             error_y={"array": noise, "thickness": 1, "width": 2, "color": "#888"}
             if any(noise)
             else None,

@@ -12,7 +12,7 @@ _SELECTED, _OTHER, _EXPERT = PALETTE[0], "#9ca3af", PALETTE[1]
 _EXPERT_ROW = -1.9
 
 
-def rounds_blocks(summary: Mapping[str, Any]) -> list[Block]:
+def rounds_answer(summary: Mapping[str, Any]) -> str:
     last = summary["rounds"][-1]
     chosen, expert = (last["policies"][name] for name in (last["selected"], "expert"))
     gap, noise = chosen["difference"], chosen["difference_ci95"]
@@ -20,9 +20,15 @@ def rounds_blocks(summary: Mapping[str, Any]) -> list[Block]:
     if gap is not None and noise is not None and noise >= 0:
         side = "beyond" if abs(gap) > noise else "within"
         verdict = f" That is {'higher' if gap > 0 else 'lower'}, {side} the noise of ±{noise:.3f}."
-    return [
+    return (
         f"Round {last['round']} selected {last['selected']}, which scores "
-        f"{number(chosen['score'])} against the expert's {number(expert['score'])}.{verdict}",
+        f"{number(chosen['score'])} against the expert's {number(expert['score'])}.{verdict}"
+    )
+
+
+def rounds_blocks(summary: Mapping[str, Any]) -> list[Block]:
+    return [
+        rounds_answer(summary),
         f"{summary['trials']} {'simulated ' if summary['simulated'] else ''}trials. Each round's "
         "policies meet the same traffic, which is new in every round.",
         Chart(
@@ -70,9 +76,8 @@ def _edge(
 ) -> None:
     (x0, y0), (x1, y1) = start, end
     figure.add_scatter(x=[x0, x1], y=[y0, y1], mode="lines", line={"color": colour})
-    figure.add_annotation(
-        x=(x0 + x1) / 2, y=(y0 + y1) / 2, text=label, showarrow=False, bgcolor="white"
-    )
+    y = (y0 + y1) / 2 + 0.45 * (y0 == y1)  # on a phone, two vertices leave no room between them
+    figure.add_annotation(x=(x0 + x1) / 2, y=y, text=label, showarrow=False, bgcolor="white")
 
 
 def _vertex(

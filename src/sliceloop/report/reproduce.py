@@ -18,13 +18,13 @@ from sliceloop.papers.reproduce import Reproduction as Reproduction
 from sliceloop.report.classifier_study import study_blocks
 from sliceloop.report.fidelity import fidelity_answer
 from sliceloop.report.page import PALETTE, Block, Chart, Heading, Table, write_page
-from sliceloop.report.prb_rounds import rounds_blocks
+from sliceloop.report.prb_rounds import rounds_answer, rounds_blocks
 from sliceloop.report.prb_tables import mean_and_cv
 from sliceloop.report.tables import figure_table, number
 
 _DEPARTURES = {
-    "twin": "Traces are replayed through the twin, not on Colosseum. This part shows how far that "
-    "can be trusted.",
+    "twin": "Traces are replayed through the twin, not on Colosseum. The first tables show how "
+    "far that can be trusted.",
     "classifier": "The paper shuffles overlapping windows before it splits them, so its test rows "
     "are also training rows. Its split is shown beside one that holds out whole days. Its online "
     "test used further captures; here, held-out days stand for them.",
@@ -49,6 +49,7 @@ _DOTS = {"mode": "markers", "marker": {"size": 4, "opacity": 0.5}}
 def reproduce(plan: Reproduction, out: Path | str, force: bool = False) -> dict[str, Any]:
     """Write ``report.html`` and the summary, each again after every part."""
     summary: dict[str, Any] = {}
+    answers: list[Block] = []
     blocks: list[Block] = [
         "TRACTOR+ is arXiv 2312.07896, by Groen et al., whose data this uses. Printed values are "
         f"the papers' own; all others were computed here, with the {plan.budget} budget.",
@@ -57,32 +58,43 @@ def reproduce(plan: Reproduction, out: Path | str, force: bool = False) -> dict[
     ]
     with Run.create(out, "reproduce", plan.model_dump(mode="json"), plan.inputs(), force) as run:
         for part in dict.fromkeys(plan.parts):
-            summary[part], drawn = _shown(part, rebuild(part, plan, run), plan)
+            summary[part], said, drawn = _shown(part, rebuild(part, plan, run), plan)
+            answers.append(said)
             blocks += drawn
             run.write_summary(summary | {"complete": summary.keys() == set(plan.parts)})
-            write_page(run.file(REPORT), "TRACTOR+ and RL-Loop, reproduced", blocks)
+            write_page(run.file(REPORT), "TRACTOR+ and RL-Loop, reproduced", [*answers, *blocks])
     return summary
 
 
 def _shown(
     part: Experiment, found: Any, plan: Reproduction
-) -> tuple[dict[str, Any], Sequence[Block]]:
-    """A part's summary and its share of the page."""
-
+) -> tuple[dict[str, Any], Block, Sequence[Block]]:
+    """A part's summary, its answer and its share of the page."""
     match part:
         case "twin":
             tables = figure_table("Log", found["pairs"]), figure_table("KPI", found["kpis"])
             heading = Heading("The twin against the testbed's logs")
-            return found, [heading, fidelity_answer(found), *(Table(*table) for table in tables)]
+            return found, fidelity_answer(found), [heading, *(Table(*table) for table in tables)]
         case "classifier":
-            said, title, *rest = study_blocks(found)
-            return found, [title, said, *rest]
+            best, *blocks = study_blocks(found)
+            return found, best, blocks
         case "prb":
             title, *rest = paper_blocks(found)
-            return found, [title, *([] if plan.chunks.is_dir() else [_OWN_CHUNKS]), *rest]
+            _, expert, last = FIGURE_8
+            said = (
+                f"{rounds_answer(found['rounds'])} The paper has {last:.3f} against {expert:.3f}."
+            )
+            return found, said, [title, *([] if plan.chunks.is_dir() else [_OWN_CHUNKS]), *rest]
         case "cpu":
             results = {name: asdict(result) for name, (result, _) in found.results.items()}
-            return {"controllers": results}, rl_loop_blocks(found)
+            ours, static = results["RL-Loop"], results["static"]
+            said = (
+                f"RL-Loop's mean CPU limit is {ours['mean_millicores']:.0f} millicores, where the "
+                f"paper has {PRINTED['RL-Loop'][0]:.0f}. Under the 95% rule its β is "
+                f"{ours['beta']:.2f}, and a static {static['mean_millicores']:.0f} has "
+                f"{static['beta']:.2f}."
+            )
+            return {"controllers": results}, said, rl_loop_blocks(found)
 
 
 def paper_blocks(results: Mapping[str, Any]) -> list[Block]:

@@ -13,7 +13,13 @@ from sliceloop.report.answer import page_answer
 from sliceloop.report.history import history
 from sliceloop.report.leads import slice_charts
 from sliceloop.report.page import Block, Heading, Link, Section, Table, as_blocks, write_page
-from sliceloop.report.setting import event_blocks, how_it_ran, is_live, setting_blocks
+from sliceloop.report.setting import (
+    event_blocks,
+    how_it_ran,
+    is_live,
+    policy_meanings,
+    setting_blocks,
+)
 from sliceloop.report.tables import by_slice, figure_table, headline_rows, late_note
 
 _MOST_DRAWN = 12
@@ -48,6 +54,8 @@ def write_report(
     results = {arm or names[0]: one for arm, one in headline_rows(summary).items()}
     blocks = as_blocks(page_answer(summary))
     blocks += [f"{name}: " * several + how_it_ran(run) for name, run in folders.items()]
+    compared = {} if several else first.config.get("compare") or {}
+    blocks += policy_meanings([arm for arm, one in compared.items() if one["policy"] == arm])
     blocks += slice_charts(summary) if len(results) > 1 else []
     tables = [figure_table("", results), figure_table("Slice", by_slice(results))]
     if tables := [table for table in tables if len(table[0]) > 1]:

@@ -47,6 +47,8 @@ def view(run: Path, wanted: str) -> dict[str, Any]:
     if wanted not in found:
         wanted = next((name for name in written if written[name] > latest - QUIET_S), "")
     status = status_of(run, shown := found.get(wanted), latest)
+    if shown and not status.over and written[wanted] < latest - QUIET_S:
+        status.lines.insert(0, ("warning", f"{wanted} is not reporting, so its view is old."))
     blocks = [*status.blocks]
     if shown:
         blocks += [Heading("At the last report"), *latest_state(shown)]

@@ -10,6 +10,7 @@ from typing import Any
 from sliceloop.core.slices import Sla
 from sliceloop.loop.folder import Run
 from sliceloop.loop.live.events import EVENTS
+from sliceloop.loop.live.guard import CAUSES
 from sliceloop.report.page import Block, Table
 from sliceloop.system.plugins import short_name
 
@@ -39,13 +40,10 @@ def how_it_ran(run: Run) -> str:
             for k, title in _CONTROLLERS.items()
             if summary.get(k)
         )
-        counts = Counter[str]()
-        for cell in summary.get("cells", {"": summary}).values():
-            counts.update(cell.get("counts", {}))
-        fallbacks = [f"{cause} ({n})" for cause, n in counts.items() if n]
-        counted = [f"Counted: {', '.join(fallbacks)}."] * bool(fallbacks)
+        target = [f"Target: {summary['target']}."] if "target" in summary else []
         failures = (f"Failed: {failure}." for failure in summary.get("failures", ()))
-        return " ".join([f"Live on a testbed, {mode}.", *chosen, *counted, *failures])
+        said = [f"Live on a testbed, {mode}.", *target, *chosen, _decided(summary), *failures]
+        return " ".join(said)
     if not summary:
         return "The run has not ended, or was killed, so it has no results."
     seconds = f"{summary['seconds']:g} s" if summary.get("seconds") else "a run"
@@ -53,6 +51,20 @@ def how_it_ran(run: Run) -> str:
     return f"Simulated: {seconds}{same}." + " It was stopped early." * (
         summary.get("complete") is False
     )
+
+
+def _decided(summary: Mapping[str, Any]) -> str:
+    periods = sum(loop.get("periods", 0) for loop in _loops(summary))
+    causes = [f"{n} for {cause}" for cause, n in _counts(summary).items() if cause in CAUSES]
+    return f"Periods: {periods:,}. Fallbacks: {', '.join(causes) or 'none'}."
+
+
+def _loops(summary: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return [*summary.get("cells", {"": summary}).values(), *summary.get("user_planes", {}).values()]
+
+
+def _counts(summary: Mapping[str, Any]) -> Counter[str]:
+    return sum((Counter(loop.get("counts", {})) for loop in _loops(summary)), Counter())
 
 
 def setting_blocks(run: Run) -> list[Block]:
@@ -66,9 +78,11 @@ def setting_blocks(run: Run) -> list[Block]:
         cells = Counter[str]()
         for cell in config["cells"]:
             ues = sum(cell["users"]) + sum(one["count"] for one in cell["ues"])
-            cells[f"{cell['radio']} with {cell['prbs']} PRBs and {ues} UEs"] += cell["copies"]
-        kinds = "; ".join(f"{count} of {kind}" for kind, count in cells.items())
-        blocks.append(f"Cells: {kinds}. Seed: {config['seed']}.")
+            cells[f"{cell['radio']}, {cell['prbs']} PRBs, {ues} UEs"] += cell["copies"]
+        kinds = "; ".join(
+            f"{count} cells of " * (count > 1) + kind for kind, count in cells.items()
+        )
+        blocks.append(f"Radio: {kinds}. Seed: {config['seed']}.")
     if arms and slices:
         used = {
             "policy": config["radio"]["plant"] != "none",
@@ -81,6 +95,8 @@ def setting_blocks(run: Run) -> list[Block]:
     if any(one["downlink"] or one["uplink"] for one in slices):
         rows = [[one["name"], _promise(one["downlink"]), _promise(one["uplink"])] for one in slices]
         blocks.append(Table(["Slice", "Downlink SLA", "Uplink SLA"], rows))
+    if is_live(run.summary) and (counts := _counts(run.summary)):
+        blocks.append(f"Counted: {', '.join(f'{what} ({n})' for what, n in counts.items())}.")
     return blocks
 
 

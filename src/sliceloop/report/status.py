@@ -93,7 +93,7 @@ def _live(status: Mapping[str, Any]) -> Status:
         prefix = f"{name}: " * (len(loops) > 1)
         if loop["trouble"]:
             lines.append(("bad", f"{prefix}Now: {loop['trouble']}{loop['remedy']}."))
-        lines += [("plain", prefix + loop["cpu"])] if "cpu" in loop else []
+        lines += [("plain", f"{name}: {loop['cpu']}.")] if "cpu" in loop else []
         lines += _history(
             prefix, loop["fallbacks"], loop["fault"] * (loop["fault"] != loop["trouble"])
         )

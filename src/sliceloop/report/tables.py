@@ -53,8 +53,8 @@ _COMPARED = (
     *("violation_share", "downlink_mbps", "uplink_mbps"),
     *("late_share", "p99_ms", "uplink_late_share", "beta"),
 )
-#: These have a column only if some slice has uplink traffic.
-_UPLINK = ("uplink_late_share", "uplink_p99_ms", "uplink_drop_share")
+#: These have columns only where there is uplink traffic, or there are viewers.
+_OPTIONAL = (("uplink_late_share", "uplink_p99_ms", "uplink_drop_share"), ("stall_share",))
 
 Rows = tuple[list[str], list[list[str]]]
 
@@ -68,8 +68,9 @@ def figure_table(
     """A row for each result, and a column for each known or ``own`` figure that any of them has."""
     cell = cell or show
     keys = [key for key in (*_FIGURES, *own) if any(key in row for row in results.values())]
-    if all(cell(key, row.get(key)) == "–" for key in _UPLINK for row in results.values()):
-        keys = [key for key in keys if key not in _UPLINK]
+    for group in _OPTIONAL:
+        if all(cell(key, row.get(key)) == "–" for key in group for row in results.values()):
+            keys = [key for key in keys if key not in group]
     rows = [[name, *(cell(key, row.get(key)) for key in keys)] for name, row in results.items()]
     return [corner, *(figure_style(key)[0] for key in keys)], rows
 

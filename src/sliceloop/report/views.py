@@ -16,7 +16,7 @@ def latest_state(recording: CellRecording) -> list[Block]:
     for plane in user_planes(recording, latest=8):
         last = plane.row(-1, named=True)
         limit, usage = (number(last[f"{key}_millicores"], ".0f") for key in ("limit", "usage"))
-        title = f"{last['slice']} user plane".strip()
+        title = f"User plane of {last['slice']}".removesuffix(" of ")
         blocks.append(f"{title}: limit {limit} millicores ({last['status']}), use {usage}.")
     if not (periods := list(recording.each_period(latest=64))):
         return blocks
@@ -36,7 +36,7 @@ def latest_state(recording: CellRecording) -> list[Block]:
             _name(recording.classes, label, "unknown" if sure else "–")
             for label, sure in zip(now["classes"], now["confidence"], strict=True)
         ],
-        "Confidence": [number(sure, ".0%") for sure in now["confidence"]],
+        "Confidence": [number(sure or None, ".0%") for sure in now["confidence"]],
         "Slice": [_name(names, index) for index in slices_of(recording, now, guess=False)],
         "Mbit/s": [number(mbps, ".2f") for mbps in now["mbps"]],
         "Queue, kB": [number(queue, ".1f", 1e-3) for queue in now["queue_bytes"]],
