@@ -1,13 +1,13 @@
 """PPO on the moving tenants, as a baseline for the ``default`` policy.
 
     python benchmarks/ppo_tenants.py $DATA WORK train [STEPS]
-    python benchmarks/ppo_tenants.py $DATA WORK plain [STEPS]
+    python benchmarks/ppo_tenants.py $DATA WORK plain|shares [STEPS]
     python benchmarks/ppo_tenants.py $DATA WORK tuning|test
 
 ``train`` prints its learning curve. Its agent is given what the rules know: the rate of each CQI,
 the tenants in order of need, and minimums that are sized to that need. ``plain`` leaves every
-setting of the environment and of PPO at its default. Both see only the tuning side. The last form
-runs the agents in WORK on the trials of ``slas.py``.
+setting of the environment and of PPO at its default, and ``shares`` all but the action. They see
+only the tuning side. The last form runs the agents in WORK on the trials of ``slas.py``.
 """
 
 import math
@@ -112,9 +112,9 @@ def train(scenario, file, steps):
         )
 
 
-def plain(scenario, file, steps):
+def plain(scenario, file, steps, **task):
     torch.set_num_threads(1)
-    env = gymnasium.make("sliceloop/Slicing-v0", scenario=scenario)
+    env = gymnasium.make("sliceloop/Slicing-v0", scenario=scenario, **task)
     sl.save_agent(PPO("MlpPolicy", env, seed=0).learn(steps), env, file, force=True)
     print(f"{steps:,} steps took {time.process_time():.0f} s of CPU, imports and saving included")
 
@@ -126,6 +126,8 @@ if __name__ == "__main__":
         train(tuning, file, int(steps[0]) if steps else 5 * 158_333)
     elif part == "plain":
         plain(tuning, Path(work, "plain.npz"), int(steps[0]) if steps else 30_000)
+    elif part == "shares":
+        plain(tuning, Path(work, "shares.npz"), int(steps[0]) if steps else 100_000, action=part)
     else:
         if file.exists():
             sl.save_agent(PPO.load(file), environment(tuning), file.with_suffix(".npz"), force=True)
@@ -135,4 +137,5 @@ if __name__ == "__main__":
         agents["constant"] = sl.as_policy(lambda view: [0.5] * TENANTS + [0], usual)
         policies = {"configured": "configured", **slas.CONTROLLERS, **agents}
         slas.pool = sl.Executor(1)
-        slas.show("tenants", [tenants(Data.of(root, part, work))], policies, 24)
+        for baseline in ("configured", "default"):
+            slas.show("tenants", [tenants(Data.of(root, part, work))], policies, 24, baseline)

@@ -29,8 +29,8 @@ CONTROLLERS = {"few_minimums": FewMinimums(), "default": "default"}
 BASELINES = {name: name for name in ("configured", "none", "priority", "static")}
 
 
-def show(title, cases, policies, trials):
-    results = sl.compare(cases, policies, trials, seed=SEED, baseline="configured", executor=pool)
+def show(title, cases, policies, trials, baseline="configured"):
+    results = sl.compare(cases, policies, trials, seed=SEED, baseline=baseline, executor=pool)
     slices = cases[0].shape().slices
 
     def mbps(policy, chosen):
@@ -38,8 +38,8 @@ def show(title, cases, policies, trials):
         rows = results.trials.filter(policy=policy).fill_nan(0)
         return rows.select(pl.sum_horizontal(columns)).to_series().to_numpy()
 
-    def beside_configured(policy, chosen):
-        base, own = mbps("configured", chosen), mbps(policy, chosen)
+    def beside_baseline(policy, chosen):
+        base, own = mbps(baseline, chosen), mbps(policy, chosen)
         gap = estimate(100 * (own - base) / base.mean())
         return f"{own.mean():.2f} ({gap.mean:+.1f} ± {gap.ci95:.1f}%)"
 
@@ -51,12 +51,12 @@ def show(title, cases, policies, trials):
                 policy,
                 f"{100 * figures['violation_share']:.2f}",
                 f"{100 * gap['mean']:+.2f} ± {100 * gap['ci95']:.2f}" if gap else "",
-                beside_configured(policy, slices),
-                beside_configured(policy, [one for one in slices if not one.has_sla]),
+                beside_baseline(policy, slices),
+                beside_baseline(policy, [one for one in slices if not one.has_sla]),
             )
         )
     print(f"{title}: {trials * len(cases)} trials")
-    print_table(("Policy", "Violated, %", "Less configured", "Mbit/s", "Best effort"), rows)
+    print_table(("Policy", "Violated, %", f"Less {baseline}", "Mbit/s", "Best effort"), rows)
     sys.stdout.flush()
 
 

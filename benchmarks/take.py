@@ -31,6 +31,7 @@ GROUPS = {
         "slas_headroom": [f"{SLAS} headrooms"],
         "live_slas": ["live_slas.py --data $DATA --only tenants streams factory_doubled"],
         "ppo": [f"{PPO} train", f"{PPO} plain", f"{PPO} test"],
+        "ppo_shares": [f"{PPO} shares", f"{PPO} tuning"],
         "offline": ["offline.py $DATA $WORK"],
         "prb": [
             f"sliceloop prb compare --traces {CHUNKS} --days second,third,11_18 --seed 1 --trials 8"

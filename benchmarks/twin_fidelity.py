@@ -31,16 +31,22 @@ SLICED = {
 }
 
 
+def totals(found):
+    return {key: round(float(found[key]), 4) for key in found if key not in ("pairs", "kpis")}
+
+
 def show(pairs):
     found = agreement(pairs)
-    print_table(*figure_table("Log", found.pop("pairs")))
-    print_table(*figure_table("KPI", found.pop("kpis")))
-    print({key: round(float(value), 4) for key, value in found.items()})
+    print_table(*figure_table("Log", found["pairs"]))
+    print_table(*figure_table("KPI", found["kpis"]))
+    print(totals(found))
 
 
 def main(data):
     traces, logs = data / "tractor/raw", data / "tractor/logs/SingleUE"
     show(check_twin(traces, logs / "Trial7/Raw"))
+    slower = agreement(check_twin(traces, logs / "Trial7/Raw", request_period_ms=40))
+    print("With scheduling requests every 40 ms:", totals(slower))
     sliced = []
     for log, trace in SLICED.items():
         pair = pair_up(read_trace(traces / f"{trace}.csv.gz"), logs / f"{log}_metrics.csv.gz")
