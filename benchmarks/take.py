@@ -51,7 +51,7 @@ GROUPS = {
             "sliceloop cpu microopt $DATA/microopt/train_dataset.csv.gz"
             " --check $DATA/microopt/test_dataset.csv --threshold 3"
         ],
-        "rl_loop": ["sliceloop reproduce --part cpu --out $WORK/out --json"],
+        "rl_loop": ["rl_loop.py"],
         "cpu_controllers": ["cpu_controllers.py drift jump few strict"],
         "joint_loop": [f"joint_loop.py {CHUNKS}"],
     },
