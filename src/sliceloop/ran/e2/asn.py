@@ -38,15 +38,17 @@ def encode(name: str, value: Any) -> bytes:
     return bytes(codec().encode(name, value))
 
 
-def decode(name: str, data: bytes, echo_bytes: int = 0) -> Any:
-    """Decode one type. With ``echo_bytes``, each ``Echo`` stays that many undecoded bytes."""
+def decode(name: str, data: bytes) -> Any:
     with reading(name):
-        return codec(echo_bytes).decode(name, data)
+        return codec().decode(name, data)
 
 
 @lru_cache(maxsize=32)
 def codec(echo_bytes: int = 0) -> Any:
-    """The compiled schema. The first call takes a fifth of a second."""
+    """The compiled schema. The first call takes a fifth of a second.
+
+    With ``echo_bytes``, each ``Echo`` is that many bytes that are already encoded.
+    """
     with _PARSING:
         schema = copy.deepcopy(_schema())
     if echo_bytes:

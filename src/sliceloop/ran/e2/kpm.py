@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sliceloop.ran.e2 import asn
 from sliceloop.ran.e2.asn import MalformedError
 from sliceloop.ran.e2.measurements import mean
+from sliceloop.ran.e2.plain_reports import read_plain
 
 OIDS = ("1.3.6.1.4.1.53148.1.2.2.2", "1.3.6.1.4.1.53148.1.3.2.2")
 _STYLE = 4
@@ -85,12 +85,13 @@ def read_reports(message: bytes, names: tuple[str, ...]) -> dict[int, UeReport]:
     envelope = asn.decode("KpmMessage", message)
     if not envelope["added"] or envelope["addition"]:
         raise MalformedError("a KPM indication is not in format 3")
-    reports: dict[int, UeReport] = {}
+    body, reports = envelope["body"], dict[int, UeReport]()
     with asn.reading("KPM indication"):
-        for ue in _decode_ues(envelope["body"], names):
-            reports.setdefault(
-                ue["ue"][1]["number"], UeReport(ue["ue"], _values(ue["report"], names))
-            )
+        ues = read_plain(body, names, _echo(names)) or [
+            (ue["ue"], _values(ue["report"], names)) for ue in asn.decode("KpmReports", body)["ues"]
+        ]
+        for ue in map(UeReport._make, ues):
+            reports.setdefault(ue.identity[1]["number"], ue)
     return reports
 
 
@@ -115,17 +116,6 @@ def write_reports(reports: Iterable[UeReport], request: Request) -> bytes:
 def write_header(unix_time: float) -> bytes:
     stamp = int((unix_time + _NTP_EPOCH) * 2**32) % 2**64
     return asn.encode("KpmHeader", {"format": ("plain", {"time": stamp.to_bytes(8)})})
-
-
-def _decode_ues(body: bytes, names: tuple[str, ...]) -> Any:
-    # Nodes repeat the requested list for every UE, and it is three quarters of the decoding.
-    # It begins and ends on a byte, so comparing bytes proves that it is the same list.
-    echo = _echo(names)
-    with suppress(MalformedError):
-        ues = asn.decode("KpmReports", body, len(echo))["ues"]
-        if all(ue["report"].pop("measurements", echo) == echo for ue in ues):
-            return ues
-    return asn.decode("KpmReports", body)["ues"]
 
 
 def _values(report: Mapping[str, Any], requested: tuple[str, ...]) -> dict[str, float]:
