@@ -90,7 +90,9 @@ def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> 
     """From the last byte of a report to the first byte of the control that it causes.
 
     ``cpu_ms`` is all that the xApp spends on a period, recording included. ``busiest_ms`` is its
-    busiest thread's part, which bounds the last cell's wait on a free core.
+    busiest thread's part, which bounds the last cell's wait on a free core. The percentiles include
+    each cell's first control, which waits for its original settings to reach the disk;
+    ``later_p99_ms`` leaves out the first seconds.
     """
     stream, delays = list(reports(recorded(ues, seconds))), []
     # A queued move must not be mistaken for the answer to the next report.
@@ -102,7 +104,7 @@ def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> 
         start = time.perf_counter() + 1
         for period, report in enumerate(stream):
             if period == WARM_PERIODS:
-                cpu = cpu_seconds(child.pid)
+                cpu, early = cpu_seconds(child.pid), len(delays)
             for index, link in enumerate(links):
                 due = start + (period + spread * index / cells) * PERIOD_S
                 while (events := selector.select(due - time.perf_counter())) or (
@@ -118,6 +120,7 @@ def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> 
     each = 1000 * np.array(spent) / (len(stream) - WARM_PERIODS)
     p50, p99, worst = np.percentile(np.array(delays) * 1000, [50, 99, 100]).round(2).tolist()
     figures = {"p50_ms": p50, "p99_ms": p99, "max_ms": worst}
+    figures["later_p99_ms"] = round(1000 * np.percentile(delays[early:], 99), 2)
     figures |= {"cpu_ms": round(each.sum(), 2), "busiest_ms": round(each.max(), 2)}
     return {"controls": len(delays), **figures}
 

@@ -38,9 +38,8 @@ _LOWEST, _HIGHEST = np.array([RANGES[kpi] for kpi in Kpi]).T
 
 def blank_impossible(kpis: Floats) -> Counter[str]:
     """Set impossible values in a (rows, 31) array to NaN, and count them by KPI."""
-    lowest, highest = np.fmin.reduce(kpis, initial=np.nan), np.fmax.reduce(kpis, initial=np.nan)
-    if not ((lowest < _LOWEST) | (highest > _HIGHEST)).any():
-        return Counter()
     bad = (kpis < _LOWEST) | (kpis > _HIGHEST)
+    if not np.count_nonzero(bad):
+        return Counter()
     kpis[bad] = np.nan
     return +Counter(dict(zip(NAMES, bad.sum(axis=0).tolist(), strict=True)))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class Planner:
     def __init__(self, model: LossModel, goals: Goals, cell: Cell) -> None:
         self._cell, self._tracker = cell, LoadTracker(cell)
         kinds = kinds_of(cell)
-        self._network = Network.stack([model.networks[kind] for kind in kinds])
+        self._network = _stacked(model, tuple(kinds))
         weights = np.array(goals.weights_on(cell))[:, None]
         self._costs = weights * np.column_stack(
             [np.ones(len(kinds)), np.take(PACKET_PRICES, kinds)]
@@ -157,6 +158,12 @@ class Planner:
         return best_split(
             values + fits + margins * np.where(kept, 1, _YIELDED * (least < _HOPELESS))
         )
+
+
+@lru_cache(maxsize=16)
+def _stacked(model: LossModel, kinds: tuple[int, ...]) -> Network:
+    """Cells share it, as a copy for each of a hundred would not stay in the CPU's cache."""
+    return Network.stack([model.networks[kind] for kind in kinds])
 
 
 @jit

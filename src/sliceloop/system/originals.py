@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +72,7 @@ class Claim:
     def keep(self, address: Any, value: Any) -> None:
         """Save the original, or a fuller one. Call this before the command that changes it."""
         original = Original(self._kind, self._key, self._name, address, value)
-        text = json.dumps({"format": FORMAT_VERSION, **asdict(original)}, indent=2)
+        text = json.dumps({"format": FORMAT_VERSION, **vars(original)}, indent=2)
         draft = self._file.with_suffix(".draft")
         try:
             with draft.open("w", encoding="utf-8") as file:

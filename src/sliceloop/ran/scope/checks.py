@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from statistics import median
 
 import numpy as np
@@ -26,6 +27,11 @@ def mask_prbs(mask: str, carrier: Carrier) -> int:
     starts = range(0, carrier.prbs, carrier.rbg_size)
     pairs = zip(starts, mask, strict=False)
     return sum(min(carrier.rbg_size, carrier.prbs - start) for start, bit in pairs if bit == "1")
+
+
+@lru_cache(maxsize=1024)
+def _prbs_by_size(mask: str) -> Mapping[int, int]:
+    return {carrier.prbs: mask_prbs(mask, carrier) for carrier in _CARRIERS}
 
 
 class CellCheck:
@@ -62,8 +68,8 @@ class CellCheck:
         """Take in masks that are or will be in force, each with its slice."""
         for index, mask in set(masks) - self._masks:
             self._masks.add((index, mask))
-            for carrier in _CARRIERS:
-                self._expected[carrier.prbs].add((index, mask_prbs(mask, carrier)))
+            for size, prbs in _prbs_by_size(mask).items():
+                self._expected[size].add((index, prbs))
 
     def see_masks(self) -> None:
         """Refuse a cell with further slices, whose RBGs our masks would overlap."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -33,11 +34,12 @@ class Control(NamedTuple):
     moves: Mapping[int, int] = {}
 
 
-def masks_of(split: Split) -> list[tuple[int, str]]:
+@lru_cache(maxsize=1024)
+def masks_of(split: Split) -> tuple[tuple[int, str], ...]:
     """Each slice with its mask, one character per RBG. The slices lie side by side."""
     pairs = zip(accumulate(split, initial=0), split, strict=False)
     masks = (("0" * start + "1" * rbgs).ljust(_MASK_WIDTH, "0") for start, rbgs in pairs)
-    return list(enumerate(masks))
+    return tuple(enumerate(masks))
 
 
 def move_line(imsi: int, target: int) -> str:

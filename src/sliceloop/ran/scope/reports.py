@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 
@@ -25,8 +26,9 @@ _MOST_IMSI = 1e15
 _REMEMBERED_ROWS = 30_000
 _STOCK_DEFAULT_WIDTH = 6
 # The connector may leave stray bytes after a chunk. Numbers can be written 1e-05, nan or inf.
-_STRAY_BYTES = bytes(set(range(256)) - set(b"0123456789,.+-enaif"))
+_STRAY_BYTES = bytes(set(range(256)) - set(b"0123456789,.+-enaif\n"))
 _STRAY_E = re.compile(rb"e(?![-+])")
+_EMPTY = re.compile(rb",(?![^,\n])")
 _SPACER = np.isin(np.arange(SCOPE_WIDTH), SCOPE_SPACERS)
 
 
@@ -135,18 +137,17 @@ def first_of(counts: Counter[str], event: str) -> bool:
 
 def _parse(lines: list[bytes]) -> Floats:
     """The KPIs among the fork's 36 fields, or the 31 of stock SCOPE. A damaged line gives NaN."""
-    import polars as pl  # not before the socket is open
-
     widths = {line.count(b",") + 1 for line in lines}
     if (spaced := widths == {SCOPE_WIDTH}) or widths == {len(Kpi)}:
-        text = _STRAY_E.sub(b"", b",".join(lines).translate(None, _STRAY_BYTES))
-        fields = text.decode().split(",")
-        values = pl.Series(fields, dtype=pl.String).cast(pl.Float64, strict=False)
-        table = values.to_numpy().reshape(len(lines), -1)
-        if not (spaced or values.null_count()):
-            return table
-        if spaced and values.null_count() == fields.count("") and np.isnan(table[:, _SPACER]).all():
-            return table[:, ~_SPACER]
+        text = _STRAY_E.sub(b"", b"\n".join(lines).translate(None, _STRAY_BYTES))
+        if spaced:  # only the fork leaves fields empty
+            text = _EMPTY.sub(b",nan", text)
+        with suppress(ValueError):
+            table = np.loadtxt(text.split(), delimiter=",", comments=None, ndmin=2)
+            if not spaced:
+                return table
+            if np.isnan(table[:, _SPACER]).all():
+                return table[:, ~_SPACER]
     if half := len(lines) // 2:  # the damage is in one half or the other
         return np.concatenate([_parse(lines[:half]), _parse(lines[half:])])
     return np.full((len(lines), len(Kpi)), np.nan)
