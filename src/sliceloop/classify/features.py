@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sliceloop.core.arrays import Array, Bools, Floats, jit, kernel
+from sliceloop.core.arrays import Array, Bools, Floats, inner, jit
 from sliceloop.kpi.schema import NAMES, Kpi
 
 
@@ -130,7 +130,7 @@ class FeatureSet:
         return features[:-1]
 
 
-@kernel
+@inner
 def take_report(row: Floats, memory: Array, inputs: Floats, pool: int, period_ms: int) -> bool:
     """Take in one report, and say whether it completes a step of ``pool`` reports.
 
@@ -155,7 +155,7 @@ def take_report(row: Floats, memory: Array, inputs: Floats, pool: int, period_ms
     return pooled >= pool
 
 
-@kernel
+@inner
 def average(memory: Array, inputs: Floats, signals: Floats, rates: Floats, out: Array) -> None:
     """Move the averages on by one step, and write the features to ``out``."""
     count = len(signals)

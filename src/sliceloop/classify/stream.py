@@ -10,7 +10,7 @@ from sliceloop.classify.base import Verdict
 from sliceloop.classify.features import FeatureSet, Signal, average, take_report
 from sliceloop.classify.model import Card, Model
 from sliceloop.classify.recording import KEEP_ALIVE_MBPS
-from sliceloop.core.arrays import Array, Floats, Ints, jit, kernel
+from sliceloop.core.arrays import Array, Floats, Ints, inner, jit
 from sliceloop.core.slices import CTRL, MMTC, SLICES, UNKNOWN, UNKNOWN_NAME, class_index
 from sliceloop.files.models import StoredModel
 from sliceloop.kpi.schema import NAMES, Kpi
@@ -143,7 +143,7 @@ def _advance(
         confidence[row] = 1 / (1 + ue[_ODDS_AGAINST] ** (1 / temperature))
 
 
-@kernel
+@inner
 def _dense(inputs: Array, layer: Array, out: Array) -> None:
     """ReLU, then the layer. Taking four inputs at a time saves most passes over ``out``."""
     count, zero = len(inputs), np.float32(0)
@@ -161,7 +161,7 @@ def _dense(inputs: Array, layer: Array, out: Array) -> None:
             out[unit] += max(inputs[index], zero) * layer[index, unit]
 
 
-@kernel
+@inner
 def _apply_hysteresis(
     ue: Array, logits: Array, outputs: Ints, step_s: float, patience_s: float
 ) -> None:

@@ -19,7 +19,7 @@ Record = Any
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_KERNEL = {"_nrt": False, "forceinline": True}
+_KERNEL = {"_nrt": False}
 #: What compiled code may call and Numba has yet to hear of: its name, its body and its options.
 _undeclared: list[tuple[Any, Any, dict[str, Any]]] = []
 
@@ -35,7 +35,7 @@ def jit(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 
 def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """``jit`` for inner loops that make no array: inlined, and with no reference counting.
+    """``jit`` for inner loops that make no array, with no reference counting.
 
     Counting references to the arrays passed between small functions costs more than their work.
     """
@@ -43,8 +43,8 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 
 def inner(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """A ``kernel`` that is compiled only into its compiled callers. From Python it stays plain."""
-    _undeclared.append((function, function, _KERNEL))
+    """A ``kernel`` that is inlined into its compiled callers. From Python it stays plain."""
+    _undeclared.append((function, function, _KERNEL | {"forceinline": True}))
     return function
 
 

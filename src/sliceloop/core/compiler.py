@@ -4,6 +4,7 @@
 
 import logging
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -18,8 +19,7 @@ def dispatcher_of(
     with global_compiler_lock:
         while callees:
             _declare(*callees.pop())
-    # Inlined into its wrapper for Python, it would be compiled twice.
-    options = options | {"forceinline": False, "no_cfunc_wrapper": True, "nogil": True}
+    options = options | {"no_cfunc_wrapper": True, "nogil": True}
     return numba.njit(cache=can_cache(), error_model="numpy", **options)(function)
 
 
@@ -31,8 +31,12 @@ def specialised(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 def _declare(name: Any, body: Any, options: dict[str, Any]) -> None:
-    chosen: Any = options | {"error_model": "numpy"}
-    overload(name, jit_options=chosen, strict=False)(lambda *_, **__: body)
+    """Callees are saved too, so a new pairing of radio, TCP and user plane only links them."""
+    chosen: Any = options | {"error_model": "numpy", "cache": can_cache()}
+    # Numba files code under its function's name, and Python cannot call what is compiled here.
+    callee = FunctionType(body.__code__, body.__globals__, argdefs=body.__defaults__)
+    callee.__qualname__ = f"{body.__qualname__}.callee"
+    overload(name, jit_options=chosen, strict=False)(lambda *_, **__: callee)
 
 
 @cache
