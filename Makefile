@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 
-unexport NUMBA_CACHE_DIR
+# Python compiles the few modules that are used, once, where pip would compile them all.
+unexport NUMBA_CACHE_DIR PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs reference
 
 demo: .venv/.run .venv/.compiled
 	$(BIN)/sliceloop demo --out runs/demo --force
 
+# A third worker keeps two cores busy while tests of live runs wait for the clock.
 test: .venv/.dev .venv/.compiled
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

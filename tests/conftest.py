@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -15,6 +16,9 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, which commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Imports and compiling make many objects and little garbage.
+gc.set_threshold(50_000)
 
 DATA = os.environ.get("SLICELOOP_DATA")
 
@@ -75,6 +79,10 @@ def cli(capsys):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def _forbid_skip(report):
