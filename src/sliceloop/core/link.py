@@ -51,12 +51,18 @@ def bytes_per_prb(cell: Carrier, direction: Direction = "downlink") -> Floats:
 
 def cqi_of_mcs(cell: Carrier, mcs: Floats) -> Floats:
     """The CQI, with a fraction, at which the uplink has this MCS. It indexes ``cell_mbps``."""
+    return np.interp(mcs, *_lowest_cqis(cell))
+
+
+@lru_cache(maxsize=64)
+def _lowest_cqis(cell: Carrier) -> tuple[Array, Array]:
+    """Each MCS that the uplink takes, and the lowest CQI that has it."""
     if cell.radio == "lte":
         steps = (indices := _tbs_indices(cell, uplink=True)) + (indices > 10)
     else:
         steps = nr.MCS_OF_CQI[cell.modulation]
     distinct, first = np.unique(steps[1:], return_index=True)
-    return np.interp(mcs, distinct, first + 1)
+    return distinct, first + 1
 
 
 def grants_per_slot(cell: Carrier) -> int:
