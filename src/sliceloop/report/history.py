@@ -194,8 +194,8 @@ def _service(recording: CellRecording, timeline: _Timeline) -> Iterator[Block]:
     listed = (f"{n} {np.nansum(v) / reported:.2f}" for n, v in means if np.isfinite(v).any())
     yield (
         f"Mean downlink Mbit/s: {', '.join(listed) or 'none'}. Charts give the radio's rates, with "
-        "headers and padding, by the slice that a UE is in. The twin's tables give IP traffic, by "
-        "the slice where it belongs."
+        "headers and padding. A simulation's tables give IP traffic, and count a misplaced UE "
+        "where it belongs."
     )
     yield chart("Downlink queues", "kB", values["queue_bytes"] / 1000)
     if ((delays := values["delay_max_ms"]) > 0).any():

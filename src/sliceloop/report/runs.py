@@ -58,7 +58,7 @@ def write_report(
     blocks += policy_meanings([arm for arm, one in compared.items() if one["policy"] == arm])
     blocks += slice_charts(summary) if len(results) > 1 else []
     tables = [figure_table("", results), figure_table("Slice", by_slice(results))]
-    if tables := [table for table in tables if len(table[0]) > 1]:
+    if tables := [table for table in tables if table[0][1:] not in ([], ["Rows"])]:
         blocks += [Heading("Results"), *as_blocks([*tables, *late_note(tables)])]
     for name, run in folders.items():
         prefix = f"{name}: " * several

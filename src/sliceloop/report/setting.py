@@ -121,14 +121,12 @@ def event_blocks(run: Run) -> list[Block]:
     rows = [
         [
             f"{datetime.fromtimestamp(first[key], UTC):%Y-%m-%d %H:%M:%S}",
-            key[1],
-            key[0],
-            counts[key],
+            ": ".join(key) + f" ({counts[key]} times)" * (counts[key] > 1),
         ]
         for key in shown
     ]
     more = [f"{len(first) - len(rows)} more are in {EVENTS}."] * (len(first) > len(rows))
-    return [Table(["First at, UTC", "Event", "Level", "Times"], rows), *more] if rows else []
+    return [Table(["First at, UTC", "Event"], rows), *more] if rows else []
 
 
 def _explained(key: str, name: Any) -> str:
