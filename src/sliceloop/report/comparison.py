@@ -11,7 +11,7 @@ from sliceloop.experiment.figures import Key, column, flatten
 from sliceloop.loop.folder import Run
 from sliceloop.report import cpu, prb_tables
 from sliceloop.report.answer import answer
-from sliceloop.report.leads import slice_charts
+from sliceloop.report.leads import WHISKERS, slice_charts
 from sliceloop.report.page import (
     PALETTE,
     Block,
@@ -173,7 +173,7 @@ def _scores_chart(summary: Mapping[str, Any]) -> Chart:
             name=label(name),
             x=list(summary["tuples"]),
             y=[entry["score"] for entry in entries],
-            error_y={"array": [entry["ci95"] for entry in entries], "thickness": 1, "width": 2},
+            error_y={"array": [entry["ci95"] for entry in entries], **WHISKERS},
         )
     figure.update_xaxes(title="mMTC, URLLC and eMBB UEs", type="category")
     figure.update_yaxes(title="Score")

@@ -35,7 +35,7 @@ def cpu_blocks(folder: Run) -> list[Block]:
     for run in summary["runs"]:
         number = run["log"].partition("-")[0].removeprefix("run")
         runs.setdefault(number, {})[run["controller"]] = read_cpu_log(folder.path / run["log"])
-    return blocks + [timeline(f"Run {number}", logs) for number, logs in runs.items()]
+    return blocks + [timeline(f"CPU in run {number}", logs) for number, logs in runs.items()]
 
 
 def comparison_blocks(summary: Mapping[str, Any]) -> list[Block]:
@@ -66,7 +66,9 @@ def cpu_answer(controllers: Mapping[str, Mapping[str, Any]]) -> list[str]:
     bounds = (
         f" {name} knows the future, and is only a bound." for name in _BOUNDS if name in controllers
     )
-    return [f"The mean CPU limit of {first} is {'; '.join(said)}.{''.join(bounds)}"] * bool(said)
+    lone = all(number(row["saving_ci95"]) == "–" for _, row in rivals)
+    notes = " One trial cannot tell that from noise." * lone + "".join(bounds)
+    return [f"The mean CPU limit of {first} is {'; '.join(said)}.{notes}"] * bool(said)
 
 
 def _over_target(summary: Mapping[str, Any]) -> list[str]:

@@ -16,6 +16,9 @@ _Results = Mapping[str, Mapping[str, Any]]
 _OF_CELL = {"urllc_late_share": -1, "embb_bytes": 1, "mean_millicores": -1, "score": 1}
 _OF_SLICE = {"late_share": -1, "downlink_mbps": 1, "uplink_mbps": 1}
 _MOST_SAID = 4
+_LEAST_MBPS = 0.01
+
+WHISKERS = {"thickness": 1, "width": 2, "color": "#888"}  # grey shows on a dark page too
 
 
 def leads(summary: Mapping[str, Any]) -> list[str]:
@@ -46,7 +49,11 @@ def slice_charts(summary: Mapping[str, Any]) -> list[Chart]:
         if name == "uplink_mbps":  # a download's acknowledgements say nothing new
             down = (values.get((key[0], "downlink_mbps"), {"": 0}) for key in keys)
             pairs = zip(list(keys), down, strict=True)
-            keys = [key for key, other in pairs if max(values[key].values()) > max(other.values())]
+            keys = [
+                key
+                for key, other in pairs
+                if max(values[key].values()) > max(_LEAST_MBPS, *other.values())
+            ]
         compared = any(len(values[key]) > 1 for key in keys)
         if compared and any(value > 0 for key in keys for value in values[key].values()):
             charts.append(_bars(summary, list(results), {key: values[key] for key in keys}))
@@ -68,9 +75,7 @@ def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]
             textposition="outside",
             constraintext="none",
             textfont={"color": PALETTE[index % len(PALETTE)], "size": 11},
-            error_y={"array": noise, "thickness": 1, "width": 2, "color": "#888"}
-            if any(noise)
-            else None,
+            error_y={"array": noise, **WHISKERS} if any(noise) else None,
             marker_color=PALETTE[index % len(PALETTE)],
         )
     figure.update_xaxes(title="Slice", type="category")
@@ -82,6 +87,7 @@ def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]
         caption += ". An SLA is met up to the dashed line"
     if "differences" in summary:
         caption += f". Whiskers are 95% intervals of the difference from {summary['baseline']}"
+    figure.update_layout(bargap=0.2 if len(values) > 1 else 0.6)
     return Chart(caption, figure.update_layout(height=300, showlegend=len(arms) > 1))
 
 

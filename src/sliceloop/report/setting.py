@@ -80,7 +80,7 @@ def setting_blocks(run: Run) -> list[Block]:
             ues = sum(cell["users"]) + sum(one["count"] for one in cell["ues"])
             cells[f"{cell['radio']}, {cell['prbs']} PRBs, {ues} UEs"] += cell["copies"]
         kinds = "; ".join(
-            f"{count} cells of " * (count > 1) + kind for kind, count in cells.items()
+            f"{count} cell{'s' * (count > 1)} of {kind}" for kind, count in cells.items()
         )
         blocks.append(f"Radio: {kinds}. Seed: {config['seed']}.")
     if arms and slices:
