@@ -9,7 +9,6 @@ from sliceloop.report.tables import Rows, headline_rows, number, show
 
 _Results = Mapping[str, Mapping[str, Any]]
 _WORDS = {True: "met", False: "NOT met", None: "not judged"}
-_MOST_SAID = 8
 
 
 def answer(summary: Mapping[str, Any]) -> list[str | Rows]:
@@ -30,14 +29,9 @@ def page_answer(summary: Mapping[str, Any]) -> list[str | Rows]:
     """The answer or, where nothing was promised or compared, what was served."""
     if found := answer(summary):
         return found
-    cells = summary.get("cells", {"": summary}) if "control" in summary else {"": summary}
-    served = [f"{name}: " * bool(name) + s for name, one in cells.items() if (s := _served(one))]
     planes = summary.get("user_planes", {"": summary})
-    served += [f"{name}: " * bool(name) + s for name, one in planes.items() if (s := _sized(one))]
-    return [
-        *served[:_MOST_SAID],
-        *[f"And {len(served) - _MOST_SAID} more."] * (len(served) > _MOST_SAID),
-    ]
+    sized = (f"{name}: " * bool(name) + s for name, one in planes.items() if (s := _sized(one)))
+    return [said for said in (_served(summary), *sized) if said]
 
 
 def _served(result: Mapping[str, Any]) -> str:
@@ -115,8 +109,8 @@ def _lead(summary: Mapping[str, Any], results: _Results) -> str:
     left = f" Best effort gets {others[0]:.1f} Mbit/s under {first}, and {others[1]:.1f} under"
     left = f"{left} {second}." if any(others) else ""
     if shares[first] == shares[second]:
-        said = f" It is a tie between {first} and {second}, at {shares[first]:.2%} of seconds"
-        return f"{said} violated.{left}"
+        said = f" The fewest seconds are violated under {first} and {second}, which tie"
+        return f"{said} at {shares[first]:.2%}.{left}"
     said = (
         f" The fewest seconds are violated under {first}: {shares[first]:.2%}, against "
         f"{shares[second]:.2%} under {second}."

@@ -179,7 +179,9 @@ def _draw_traces(plot: Axes, traces: Sequence[Any]) -> None:
             x = x - 0.4 + width * ([one is trace for one in bars].index(True) + 0.5)
             drawn_bars = plot.bar(x, y, width, color=colour, label=name)
             if isinstance(trace.text, tuple):
-                plot.bar_label(drawn_bars, list(map(_text, trace.text)), color=colour)
+                box = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+                texts = list(map(_text, trace.text))
+                plot.bar_label(drawn_bars, texts, color=colour, bbox=box, padding=1.2)
         elif getattr(trace, "stackgroup", None):
             below, stacked = stacked, stacked + y
             _shade(plot, trace, x, below, stacked, index, name)
@@ -270,9 +272,10 @@ def _set_axis(plot: Axes, side: str, given: Any) -> None:
         axis.set_tick_params(label1On=False)
     if given.range:
         plot.set(**{f"{side}lim": [10**end if log else end for end in given.range]})
-    elif given.rangemode in ("tozero", "nonnegative") and not log:
-        nearest = min if given.rangemode == "tozero" else max
-        plot.set(**{f"{side}lim": (nearest(0, axis.get_data_interval()[0]), None)})
+    elif given.rangemode == "tozero" and not log:
+        plot.set(**{f"{side}lim": (min(0, axis.get_data_interval()[0]), None)})
+    elif given.rangemode == "nonnegative" and getattr(plot, f"get_{side}lim")()[0] < 0:
+        plot.set(**{f"{side}lim": (0, None)})
     if given.autorange == "reversed":
         axis.set_inverted(True)
 

@@ -83,7 +83,8 @@ def _bars(summary: Mapping[str, Any], arms: list[str], values: Mapping[Key, Any]
     figure.update_yaxes(rangemode="nonnegative")
     caption = title + ", by slice" * any(owner for owner, _ in values)
     if name == "violation_share" and (tolerance := summary.get("tolerance")):
-        figure.add_hline(tolerance, line={"dash": "dash", "color": PALETTE[6], "width": 1})
+        line = {"dash": "dash", "color": PALETTE[6], "width": 1}
+        figure.add_hline(tolerance, line=line, layer="below")
         caption += ". An SLA is met up to the dashed line"
     if "differences" in summary:
         caption += f". Whiskers are 95% intervals of the difference from {summary['baseline']}"
