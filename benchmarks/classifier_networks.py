@@ -1,17 +1,19 @@
 """TRACTOR+'s networks on the folds of ``sliceloop classifier study``, at each training budget.
 
-    python benchmarks/classifier_networks.py $DATA WORK cnn|transformer
+    python benchmarks/classifier_networks.py $DATA WORK cnn|transformer [--paper] [--windows T ...]
 
-It wants a GPU, which a process on each core shares. WORK keeps each fold's result. The paper's
-rate may be too high for its Transformer, so that is also trained at a tenth of it.
+--paper adds the paper's own budget, which wants a GPU. Its rate may be too high for its
+Transformer, so that is also trained at a tenth of it. A process runs on each core, and WORK keeps
+their results.
 """
 
+import argparse
 import multiprocessing
-import sys
 from functools import cache
 from itertools import product
 from pathlib import Path
 
+import loky
 import torch
 from classifier_default import SCORES, show
 from threadpoolctl import threadpool_limits
@@ -26,13 +28,14 @@ from sliceloop.papers.classifier.tractor import logged
 TITLES = {"recordings": "Days held out", "paper": "The paper's split"}
 
 
-def recipes(kind):
-    for window in reversed(PAPER_WINDOWS):
-        paper = window_recipe(kind, window, "paper")
+def recipes(kind, windows, paper):
+    for window in sorted(windows, reverse=True):
         yield f"T = {window}, full", window_recipe(kind, window)
-        yield f"T = {window}, paper", paper
-        if kind == "transformer":
-            yield f"T = {window}, paper at rate 0.001", paper.changed(rate=0.001)
+        longer = window_recipe(kind, window, "paper")
+        if paper:
+            yield f"T = {window}, paper", longer
+        if paper and kind == "transformer":
+            yield f"T = {window}, paper at rate 0.001", longer.changed(rate=0.001)
 
 
 @cache
@@ -47,11 +50,11 @@ def train(data, work, split, number, recipe):
         network_outcomes(splits[split][number], kpis, recipe, work)
 
 
-def main(data, work, kind):
-    (splits, kpis), named = load(data), dict(recipes(kind))
+def main(data, work, **chosen):
+    (splits, kpis), named = load(data), dict(recipes(**chosen))
     folds = [(split, number) for split in splits for number in range(len(splits[split]))]
     jobs = [(data, work, *fold, recipe) for recipe, fold in product(named.values(), folds)]
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with multiprocessing.get_context("spawn").Pool(loky.cpu_count()) as pool:
         pool.starmap(train, sorted(jobs, key=lambda job: -job[-1].epochs), chunksize=1)
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
     print(f"Trained on {device}. The last two columns are the paper's measures.")
@@ -63,4 +66,10 @@ def main(data, work, kind):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("kind", choices=("cnn", "transformer"))
+    parser.add_argument("--paper", action="store_true")
+    parser.add_argument("--windows", type=int, nargs="+", default=PAPER_WINDOWS)
+    main(**vars(parser.parse_args()))

@@ -23,6 +23,10 @@ PPO = "ppo_tenants.py $DATA $WORK"
 GROUPS = {
     "repeatable": {
         "classifier_default": ["classifier_default.py $DATA"],
+        "classifier_networks": [
+            f"classifier_networks.py $DATA $WORK {kind} --windows 32"
+            for kind in ("cnn", "transformer")
+        ],
         "classifier_unknown": ["classifier_unknown.py $DATA"],
         "stock_scope": ["stock_scope.py $DATA/tractor/logs/SingleUE/Trial7/Raw"],
         "slas": [f"{SLAS} tenants tenants_tcp streams flood download upload"],
@@ -78,8 +82,8 @@ GROUPS = {
         "cpu_ggsn_twin": ["cpu_ggsn.py twin", "cpu_ggsn.py tcp"],
     },
     "gpu": {
-        "classifier_cnn": ["classifier_networks.py $DATA $WORK cnn"],
-        "classifier_transformer": ["classifier_networks.py $DATA $WORK transformer"],
+        "classifier_cnn": ["classifier_networks.py $DATA $WORK cnn --paper"],
+        "classifier_transformer": ["classifier_networks.py $DATA $WORK transformer --paper"],
     },
 }
 COMMANDS = {name: lines for group in GROUPS.values() for name, lines in group.items()}
