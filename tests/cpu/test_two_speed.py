@@ -32,7 +32,18 @@ def test_a_miss_never_leaves_the_limit_far_above_all_that_was_needed():
         used = min(need, limit)
         seen = CpuObservation(now, limit, used, throttled=need > limit, peak=used, lag_s=0)
         limit = SPEC.snap(controller.decide(seen, now).millicores)
-    assert 33 < limit <= 1.25 * 122
+    assert 33 < limit < 2 * 33
+
+
+def test_with_no_fast_path_only_a_burst_that_recurs_holds_the_limit_up():
+    once, twice = drive(STEP, 1)[-1], drive(STEP + STEP, 1)[-1]
+    assert once.millicores < 2 * 33 < 122 < twice.millicores
+
+
+def test_a_deadline_with_no_fast_path_is_watched_at_the_safe_limit_first():
+    limits = [one.millicores for one in drive([33] * 12, 1, "load", SPEC.changed(wait_ms=20))]
+    assert limits[:9] == [1000] * 9
+    assert limits[-1] < 100
 
 
 def test_a_slower_actuator_gets_a_wider_margin():

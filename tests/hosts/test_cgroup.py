@@ -249,10 +249,10 @@ def test_pressure_shows_a_stall_that_usage_does_not(tmp_path, monkeypatch):
     gauge = Gauge(folder)
     for check in range(6):
         show(2000 * check, 0)
-        gauge.read(check / 50)
+        gauge.read(check / 50, 200)
     assert gauge.need == pytest.approx(100)
     show(10_000, 19_000)
-    gauge.read(6 / 50)
+    gauge.read(6 / 50, 200)
     assert gauge.need == pytest.approx(1.5 * 80)
     gauge.close()
 

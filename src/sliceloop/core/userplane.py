@@ -21,8 +21,10 @@ Cost = Annotated[float, Field(ge=1e-6, le=1e6)]
 CFS_PERIOD_MS = 100
 #: How often the fast path reads usage. Each reading costs about 0.1 ms of CPU.
 CHECK_MS = 20
-#: With the fast path, a limit is this many times the need.
-FAST_HEADROOM = 1.15
+#: The fast path sets this many times the need, and cuts a limit that is this many times that.
+_FAST_HEADROOM = 1.1
+#: The periods for which a plane is watched at its safe limit, before the first cut.
+WATCH = 10
 #: What a live loop can be doing. It has *yielded* to a manual change, or *lost* a signal.
 PLANE_STATES = ("observing", "watching", "controlling", "yielded", "lost")
 
@@ -84,21 +86,30 @@ class CpuCommand:
     """The CPU limit that a controller wants. The plant rounds it with ``CpuSpec.snap``.
 
     Attributes:
-        fast: Whether a plant with a fast path may raise it before the next command.
+        fast: Whether a plant with a fast path may go above it for as long as usage needs that.
     """
 
     millicores: float
     fast: bool = False
 
 
-def coming_use(last_period: float, last_check: float) -> float:
-    """The millicores of the CFS period that ends at the next check, from the mean of two spans."""
-    return last_period + max(last_check - last_period, 0.0) * CHECK_MS / CFS_PERIOD_MS
+def fast_need(limit: float, last_period: float, last_check: float) -> float:
+    """The millicores of the CFS period that ends at the next check, from the means of two spans.
+
+    A rate of twice the limit is a step and no noise. It is taken to last, so one raise meets it.
+    """
+    coming = last_period + max(last_check - last_period, 0.0) * CHECK_MS / CFS_PERIOD_MS
+    return max(coming, last_check) if coming > limit and last_check > 2 * limit else coming
 
 
-def fast_limit(limit: float, need: float) -> float:
-    """The fast path's rule: raise a limit that is about to run out, and by enough to last."""
-    return FAST_HEADROOM * need if need > limit else limit
+def fast_limit(limit: float, asked: float, need: float) -> float:
+    """The fast path's rule, for the greatest ``need`` of the last CFS period.
+
+    It raises a limit that is about to run out, and lowers one that is well above the need, but
+    never below what the controller ``asked``. Between the two, it spares the target a write.
+    """
+    wanted = max(asked, _FAST_HEADROOM * need)
+    return wanted if max(asked, need) > limit or _FAST_HEADROOM * wanted < limit else limit
 
 
 class CpuController(Protocol):

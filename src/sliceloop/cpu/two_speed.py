@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, islice, pairwise
 
 from sliceloop.core.userplane import (
     CFS_PERIOD_MS,
     CHECK_MS,
-    FAST_HEADROOM,
+    WATCH,
     CpuCommand,
     CpuController,
     CpuObservation,
@@ -20,17 +21,22 @@ from sliceloop.cpu.conformal import Conformal
 _HISTORY = 120
 #: A throttled peak hides its true size, which is guessed at this many times what was seen.
 _HIDDEN_PEAK = 1.25
+#: A rise to this many times the level before it is a burst.
+_BURST = 1.7
 
 
 class TwoSpeed:
     """Asks for little headroom where a fast path covers the rest, and else for a margin.
 
-    With a fast path, the forecast is the last period's usage: finer ones did no better on a real
-    user plane. Without, the limit is ``Conformal``'s, for the delay that writes really have.
+    With a fast path, it asks for what each recent period needed at its busiest, so that lumps of
+    work that keep coming find the quota there. Without, the limit is ``Conformal``'s, for the
+    delay that writes really have.
     """
 
     #: With no fast path, the least limit as a multiple of recent usage, when β is near 0.
     _LEAST = 1.2
+    #: With one, the periods that the forecast looks at.
+    _RECENT = 10
 
     def __init__(self, spec: CpuSpec, fast: bool = True) -> None:
         self._spec, self._fast = spec, fast
@@ -42,7 +48,9 @@ class TwoSpeed:
         if self._fast and obs.has_fast_path and not obs.stale:
             # Throttling that the fast path did not prevent buys more room for a few periods.
             self._conformal, self._throttled = None, min(0.7 * self._throttled + obs.throttled, 1)
-            command = CpuCommand(obs.usage * (FAST_HEADROOM + self._throttled), fast=True)
+            recent = islice(reversed(self._history), self._RECENT - 1)
+            steady = min(one.peak for one in (obs, *recent) if one.peak >= 0)
+            command = CpuCommand(steady + obs.peak * self._throttled, fast=True)
         else:
             command = self._with_margin(obs, now)
         self._history.append(obs)
@@ -63,8 +71,20 @@ class TwoSpeed:
         seen = [*history, obs]
         least = min(one.usage for one in seen[-3:]) * (self._LEAST - 2 * self._spec.beta)
         calm = [b.peak for a, b in pairwise(seen) if a.throttled + b.throttled == 0 < b.peak]
-        most = max(_HIDDEN_PEAK * max(calm), 2 * obs.peak) if calm else math.inf
+        most = max(_HIDDEN_PEAK * _recurring(calm), _BURST * obs.peak) if calm else math.inf
         return CpuCommand(min(max(command.millicores, least), math.inf if obs.throttled else most))
+
+
+def _recurring(peaks: Sequence[float]) -> float:
+    """The second highest burst, or 0. One that came only once is no reason to hold CPU."""
+    top = peaks.index(max(peaks))
+    apart = (
+        peak
+        for side in (peaks[top::-1], peaks[top:])
+        for peak, dip in zip(side, accumulate(side, min), strict=True)
+        if peak > _BURST * dip
+    )
+    return max(apart, default=0.0)
 
 
 @dataclass
@@ -83,14 +103,15 @@ class WithHeadroom:
     Suppose that need jumps J above the limit, and that relief takes R ms: a fast path's reaction,
     or else a second and the limit's lag. A spare S runs out after the share S / J of a CFS period,
     and packets wait for the rest of R. Over a longer R, they wait that share of it less. So S is
-    ``J × (R - wait_ms) / max(R, CFS_PERIOD_MS)``, for the greatest recent J.
+    ``J × (R - wait_ms) / max(R, CFS_PERIOD_MS)``, for the greatest recent J. With no fast path,
+    the limit is the safe one until there has been time to see some jumps.
     """
 
     _JUMPS = 200
 
     def __init__(self, controller: CpuController, spec: CpuSpec) -> None:
         self._controller, self._wait_ms = controller, spec.wait_ms or math.inf
-        self._delay = spec.delay
+        self._delay, self._high = spec.delay, spec.high
         self._asked: deque[float] = deque(maxlen=spec.delay + 1)
         self._jumps = deque([0.0], maxlen=self._JUMPS)
 
@@ -100,8 +121,12 @@ class WithHeadroom:
         if self._asked and (peak := obs.peak if obs.peak >= 0 else obs.usage) >= 0:
             peak *= _HIDDEN_PEAK if obs.throttled > 0 and not fast else 1
             self._jumps.append(max(peak - self._asked[0], 0))
-        self._asked.append(command.millicores)
         lag_s = obs.lag_s if obs.lag_s >= 0 else self._delay
         relief_ms = 1000 * lag_s + (CHECK_MS if fast else 1000)
-        spare = max(self._jumps) * max(relief_ms - self._wait_ms, 0) / max(relief_ms, CFS_PERIOD_MS)
-        return replace(command, millicores=command.millicores + spare)
+        share = max(relief_ms - self._wait_ms, 0) / max(relief_ms, CFS_PERIOD_MS)
+        # A fast path lets usage run above the request, and the spare must lie above both.
+        asked = max(command.millicores, obs.usage) if fast and share else command.millicores
+        self._asked.append(asked)
+        if share and not fast and len(self._jumps) <= WATCH:
+            return replace(command, millicores=self._high)
+        return replace(command, millicores=asked + share * max(self._jumps))

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sliceloop.core.errors import UserError
-from sliceloop.core.userplane import CHECK_MS, coming_use
+from sliceloop.core.userplane import CFS_PERIOD_MS, CHECK_MS, fast_need
 from sliceloop.hosts.cgroup import Cgroup
 
 #: A stalled cgroup's need is guessed at this many times its usage.
@@ -22,17 +22,16 @@ class Gauge:
     slow, as it fires at most once in a window of 500 ms or more.
 
     Attributes:
-        need: Millicores that the CFS period up to the next reading would take.
         peak: The most millicores used in a CFS period, since the caller last reset it.
     """
 
     def __init__(self, folder: Path) -> None:
         self._cgroup = cgroup = Cgroup(folder)
-        self._readings: deque[tuple[float, float]] = deque(
-            maxlen=max(round(cgroup.period_ms() / CHECK_MS), 1) + 1
-        )
+        checks = max(round(cgroup.period_ms() / CHECK_MS), 1)
+        self._readings: deque[tuple[float, float]] = deque(maxlen=checks + 1)
+        self._needs = deque([0.0], maxlen=max(checks, CFS_PERIOD_MS // CHECK_MS))
         self._stalled_s = math.nan
-        self.need = self.peak = 0.0
+        self.peak = 0.0
         with ExitStack() as stack:
             self._usage = stack.enter_context(cgroup.usage_file.open("rb")).fileno()
             self._pressure: int | None = None
@@ -41,7 +40,12 @@ class Gauge:
                 self._pressure = file.fileno() if b"full" in file.read() else None
             self.close = stack.pop_all().close
 
-    def read(self, now: float) -> None:
+    @property
+    def need(self) -> float:
+        """The most millicores that a reading of the last CFS period called for."""
+        return max(self._needs)
+
+    def read(self, now: float, limit: float) -> None:
         # The files stay open, because opening one costs several times as much as reading it.
         readings, used = self._readings, self._cgroup.used_s(os.pread(self._usage, 64, 0))
         readings.append((now, used))
@@ -49,13 +53,14 @@ class Gauge:
             return
         (first, at_first), (last, at_last) = readings[0], readings[-2]
         period = 1000 * (used - at_first) / (now - first)
-        self.need = coming_use(period, 1000 * (used - at_last) / (now - last))
+        need = fast_need(limit, period, 1000 * (used - at_last) / (now - last))
         self.peak = max(self.peak, period)
         if self._pressure is not None:
             before = self._stalled_s
             self._stalled_s = int(os.pread(self._pressure, 256, 0).rpartition(b"=")[2]) / 1e6
             if self._stalled_s - before > (now - last) / 2:
-                self.need = max(self.need, _STALLED_NEED * period)
+                need = max(need, _STALLED_NEED * period)
+        self._needs.append(need)
 
     def own_limit(self) -> float:
         """The limit apart from any parent's, or NaN once the cgroup has been removed."""

@@ -4,6 +4,7 @@ import os
 import socket
 import struct
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -57,7 +58,7 @@ class Ggsn:
         downlink: Sends to the UE, through the user plane, and times what comes out as GTP-U.
         uplink: The same from the UE. With GTP-U's headers, its packets are 1,400 bytes too.
         radio: The SGSN's GTP-U socket, with the ``ue`` address and uplink ``teid`` that it got.
-        server: A TCP socket that listens in the data network.
+        attached: When the UE attached, on the monotonic clock.
     """
 
     host: Host
@@ -66,7 +67,15 @@ class Ggsn:
     radio: socket.socket
     ue: str
     teid: bytes
-    server: socket.socket
+    attached: float
+
+    def calm_in(self, seconds: float) -> float:
+        """How long to wait, so that a run of this length misses the one spin of the GGSN.
+
+        A minute after it has answered the attach, osmo-ggsn 1.9.0 takes a core for up to a second.
+        """
+        age = time.monotonic() - self.attached
+        return max(62 - age, 0) if age + seconds > 58 else 0
 
 
 @contextmanager
@@ -91,9 +100,8 @@ def running_ggsn() -> Iterator[Ggsn]:
             radio.bind((_SGSN, USER_PORT))
             control.settimeout(30)
             control.sendto(create_request(_SGSN, _APN), (_GGSN, CONTROL_PORT))
-            ue, teid = granted(control.recv(2048))
+            (ue, teid), attached = granted(control.recv(2048)), time.monotonic()
             server.bind((_SERVER, _PORT))
-            listener = stack.enter_context(socket.create_server((_SERVER, _PORT)))
             downlink = TimedStream((ue, _PORT), _TUN, radio, added=_FROM_GGSN)
             stack.callback(downlink.close)
             header = _uplink_header(ue, teid)
@@ -103,7 +111,7 @@ def running_ggsn() -> Iterator[Ggsn]:
         cgroup = stack.enter_context(private_cgroup(f"{_CGROUP_PREFIX}{os.getpid()}", pid))
         host = Host(cgroup=cgroup, tun=_TUN, tun_pid=pid, elastic=False, control=True)
         # Nothing here can be harmed, so every controller acts from its first second.
-        yield Ggsn(host.changed(watch=0, cut=1), downlink, uplink, radio, ue, teid, listener)
+        yield Ggsn(host.changed(watch=0, cut=1), downlink, uplink, radio, ue, teid, attached)
 
 
 def create_request(sgsn: str, apn: str) -> bytes:

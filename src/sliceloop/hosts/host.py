@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from sliceloop.core.config import Config
+from sliceloop.core.userplane import WATCH
 from sliceloop.hosts.cgroup import Cgroup
 from sliceloop.hosts.systemd import SystemdUnit
 from sliceloop.hosts.target import Target
@@ -57,7 +58,7 @@ class Host(Config):
     mbps_per_session: float | None = Field(default=None, gt=0)
     capture: Path | None = None
     period_s: float = Field(default=1, ge=0.1, le=3600)
-    watch: int = Field(default=10, ge=0)
+    watch: int = Field(default=WATCH, ge=0)
     cut: float = Field(default=0.3, gt=0, le=1)
     control: bool = False
 

@@ -64,7 +64,8 @@ class HostPlant:
     good, so do the observations, and leaving the block raises ``TargetGoneError``.
 
     Whatever the controller, the limit falls only as ``Descent`` allows. Between periods, the fast
-    path raises it if the last command allows that. A limit that someone else sets stays for good.
+    path follows any usage above it, if the last command allows that. A limit that someone else sets
+    stays for good.
 
     Attributes:
         spec: Once entered, the one to build controllers with. Unless ``high`` was given, it is
@@ -84,7 +85,7 @@ class HostPlant:
         stop: Stop | None = None,
     ) -> None:
         self._host, self.spec = host, spec
-        self._start = math.inf if start is None else start
+        self._asked = math.inf if start is None else start
         self._seconds = math.inf if seconds is None else seconds
         #: Calling this ends the run, from a signal handler or any thread.
         self.stop = stop or Stop()
@@ -108,9 +109,9 @@ class HostPlant:
                 self._began = time.monotonic()
                 self._writer.refresh(self._began)
                 self.spec = _fit_range(self.spec, target, self._writer.limit)
-                watch = host.watch if math.isinf(self._start) else 0
-                self._descent = Descent(self.spec.snap(self._start), watch, host.cut)
-                self._ask(self._start)
+                watch = host.watch if math.isinf(self._asked) else 0
+                self._descent = Descent(self.spec.snap(self._asked), watch, host.cut)
+                self._ask(self._wanted())
                 self._writer.take_mean()
             except OSError as error:
                 if error.filename:
@@ -189,11 +190,16 @@ class HostPlant:
 
     def apply(self, command: CpuCommand) -> None:
         safe = self._lost - {"write"} or not command.millicores < self.spec.high
-        wanted = self._descent.allow(self.spec.high if safe else command.millicores)
+        self._asked = self._descent.allow(self.spec.high if safe else command.millicores)
         self._fast = command.fast and self._has_fast_path
+        self._try("write", lambda: self._ask(self._wanted()), None)
+
+    def _wanted(self) -> float:
+        """The limit to have now, as the target would take it."""
+        wanted = self._asked
         if self._fast and self._gauge:
-            wanted = fast_limit(wanted, self._gauge.need)
-        self._try("write", lambda: self._ask(wanted), None)
+            wanted = fast_limit(self._writer.limit, wanted, self._gauge.need)
+        return self._writer.rounded(min(self.spec.snap(wanted), 1000 * self._target.cores))
 
     def _wait(self, due: float) -> float:
         """Run the fast path until ``due``, and return the time."""
@@ -205,15 +211,15 @@ class HostPlant:
             if not (gauge := self._gauge):
                 continue
             try:
-                gauge.read(now)
+                gauge.read(now, writer.limit)
             except OSError:  # The cgroup has gone, which the period's own readings will explain.
                 continue
             if writer.waiting and (was := own) != (own := gauge.own_limit()) and was > 0:
                 self._try("limit", self._refresh, None)  # This times the write.
-            wanted = min(fast_limit(writer.limit, gauge.need), self.spec.high)
-            if self._fast and wanted > writer.limit and not (writer.waiting or self._lost):
-                self._fast = self._try("write", partial(self._ask, wanted), False)
-                self.counts["fast raises"] += self._fast
+            wanted, limit = self._wanted(), writer.limit
+            if self._fast and not (same(wanted, limit) or writer.waiting or self._lost):
+                written = self._try("write", partial(self._ask, wanted), False)
+                self.counts["fast raises"] += written and wanted > limit
         return now
 
     def _refresh(self) -> None:
@@ -258,11 +264,10 @@ class HostPlant:
             self._sessions.read()
         self._cpu = _Rates(target.counters)
 
-    def _ask(self, millicores: float) -> bool:
+    def _ask(self, wanted: float) -> bool:
         """Return whether it was written."""
         if not self._give_up:
             return False
-        wanted = min(self.spec.snap(millicores), 1000 * self._target.cores)
         if not same(wanted, self._writer.limit):
             self._refresh()  # A write must not hide a change that was made a moment ago.
         if written := self._writer.ask(wanted, time.monotonic()):

@@ -70,11 +70,14 @@ class LimitWriter:
             return past[0][0] if past else self.limit
         return sum(limit * span for limit, span in past) / sum(span for _, span in past)
 
+    def rounded(self, millicores: float) -> float:
+        """The least limit that the target can take and that covers ``millicores``."""
+        resolution = self._target.resolution
+        return math.ceil(round(millicores / resolution, 6)) * resolution
+
     def ask(self, millicores: float, now: float) -> bool:
         """Return whether it was written."""
-        resolution = self._target.resolution
-        wanted = math.ceil(round(millicores / resolution, 6)) * resolution
-        cutting = self._asked < self.limit
+        wanted, cutting = self.rounded(millicores), self._asked < self.limit
         if self.yielded:
             return False
         if self.waiting and not (cutting and wanted > self.limit * (1 + _DEADBAND)):

@@ -37,7 +37,7 @@ _JOIN, _LABEL, _LEAVE = range(3)
 class Twin:
     """A cell that schedules every slot, as SCOPE does on LTE and OCUDU on NR.
 
-    With ``planes``, downlink packets pass through their slice's user plane first.
+    With ``planes``, packets pass through their slice's user plane first.
 
     Attributes:
         split: The last split that it obeyed, or else the cell's ``start_split``.
@@ -222,7 +222,8 @@ class Twin:
         if flows:
             flows.run(radio, planes, start, stop)
         elif planes:
-            radio.run(planes.forward(radio.down, self._down, start, stop), self._up, start, stop)
+            down, up = planes.forward((radio.down, radio.up), (self._down, self._up), start, stop)
+            radio.run(down, up, start, stop)
         else:
             radio.run(self._down, self._up, start, stop)
 

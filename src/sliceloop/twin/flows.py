@@ -124,16 +124,17 @@ def _run(
     for start in range(span[0], span[1], span[2]):
         stop = min(start + span[2], span[1])
         offer(state, down, fixed, cursors, start, stop)
-        arriving = state.out[0]
-        down.link[0]["next"] = down.link[0]["next_forwarded"] = up.link[0]["next"] = 0
+        arriving = state.out
+        down.link[0]["next"] = down.link[0]["next_forwarded"] = 0
+        up.link[0]["next"] = up.link[0]["next_forwarded"] = 0
         if planes is not None:
-            forward(planes[0], down, arriving, planes[1], start, stop)
+            forward(planes[0], (down, up), (arriving[0], arriving[1]), planes[1], start, stop)
             arriving = planes[1]
         if lte is not None:
-            run_downlink(down, lte[0], arriving, start, stop)
-            run_uplink(up, lte[1], state.out[1], start, stop)
+            run_downlink(down, lte[0], arriving[0], start, stop)
+            run_uplink(up, lte[1], arriving[1], start, stop)
         if nr is not None:
-            run_link(down, nr[0], arriving, start, stop)
-            run_link(up, nr[1], state.out[1], start, stop)
+            run_link(down, nr[0], arriving[0], start, stop)
+            run_link(up, nr[1], arriving[1], start, stop)
         hear(state, down, 0, start, stop)
         hear(state, up, 1, start, stop)

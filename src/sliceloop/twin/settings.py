@@ -63,7 +63,10 @@ class LikeCells(Config):
         like_cells: Cells served, this one included. At 200, RL-Loop's range of 500 to 4,000
             millicores reaches from a nearly idle 50-PRB cell to a full one.
         spread_s: The other cells' lags are drawn up to this. Near zero, all peak together.
-        buffer_mb: Beyond this backlog, packets are lost.
+        buffer_mb: Beyond this backlog on a link, packets are lost.
+        uplink_buffer_mb: The uplink's, if it differs.
+        least_bytes: A smaller packet counts as this size, in CPU, in the buffer and in the rates
+            that controllers see. Most user planes work by the packet, and not by the byte.
         overhead: Millicores that waking costs a plane, whenever it has no backlog.
         cost_noise: The relative deviation of each second's CPU cost per byte.
     """
@@ -71,5 +74,7 @@ class LikeCells(Config):
     like_cells: int = Field(default=200, ge=1, le=100_000)
     spread_s: float = Field(default=20.0, ge=0.02, le=600)
     buffer_mb: float = Field(default=16.0, gt=0)
+    uplink_buffer_mb: float | None = Field(default=None, gt=0)
+    least_bytes: int = Field(default=0, ge=0, le=1500)
     overhead: float = Field(default=0, ge=0, le=1000)
     cost_noise: float = Field(default=0.07, ge=0, le=0.3)

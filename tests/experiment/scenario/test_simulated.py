@@ -28,9 +28,9 @@ def test_a_starved_user_plane_shows_as_delay_at_the_ue():
     assert ample["beta"] == 0 < 0.5 < starved["beta"]
     assert ample["p50_ms"] < 10 < 200 < starved["p50_ms"]
     assert starved["offered_bytes"] == pytest.approx(ample["offered_bytes"], rel=0.05)
-    # 199 like cells at 1.3 millicores per Mbit/s, which take 20 s to join in
-    mbps = ample["offered_bytes"] * 8e-6 / 60
-    assert ample["mean_usage"] == pytest.approx(mbps * 200 * 1.3 * 50 / 60, rel=0.15)
+    # 199 like cells at 1.3 millicores per Mbit/s, on both links
+    mbps = (ample["offered_bytes"] + ample["uplink_offered_bytes"]) * 8e-6 / 60
+    assert ample["mean_usage"] == pytest.approx(mbps * 200 * 1.3, rel=0.15)
 
 
 def test_an_ample_user_plane_changes_nothing():
@@ -58,7 +58,7 @@ def test_a_delay_sla_sets_cpu_headroom_unless_a_factor_is_given():
         scenario = Scenario(slices=slices, cells=cells, controllers=chosen)
         seen = CpuObservation(1, 4000, 100, peak=300)
         controllers = [cpu_controller(scenario, index) for index in (0, 1)]
-        return [[one.decide(seen, 1).millicores for _ in range(3)][-1] for one in controllers]
+        return [[one.decide(seen, 1).millicores for _ in range(12)][-1] for one in controllers]
 
     # A packet may wait 10 ms of the 2 s until relief, so nearly all of the peak's excess is added.
     assert asked("load") == pytest.approx([299, 100])

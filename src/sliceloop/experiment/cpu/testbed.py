@@ -151,6 +151,8 @@ def drive(
     *watchers: CpuWatcher,
 ) -> dict[str, Any] | None:
     """One run, or None if it was stopped."""
+    while ggsn.calm_in(len(rates)) and not stop.asked:
+        time.sleep(0.1)
     if stop.asked:
         return None
     ggsn.downlink.take_delays()

@@ -14,6 +14,7 @@ from sliceloop.core.arrays import ratio
 from sliceloop.core.joint import JointCommand, JointObservation
 from sliceloop.core.radio import Command, Watcher
 from sliceloop.core.slices import class_name
+from sliceloop.core.userplane import WATCH
 from sliceloop.experiment.cpu.trial import Purpose, VideoHost, draw_trial
 from sliceloop.experiment.scenario.build import build_controller, build_plant
 from sliceloop.experiment.scenario.plants import VideoPlanes
@@ -119,8 +120,8 @@ class SimulatedCell:
         if not obs.planes:
             return
         for (name, spec), plane in zip(self._specs.items(), obs.planes, strict=True):
-            # Until its first limit is in force, a plane runs at a limit that no controller chose.
-            if self._cpu_periods == spec.delay + 1:
+            # Start-up is left out: the wait for the first limit, and then the time for watching.
+            if self._cpu_periods - spec.delay - 1 in (0, WATCH):
                 self._cpu[name] = CpuTally(spec)
             self._cpu[name](plane)
         self._cpu_periods += 1

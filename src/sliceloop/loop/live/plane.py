@@ -85,7 +85,7 @@ class LivePlane:
         limit = f"a limit of {obs.limit:.0f}" if obs.limit < math.inf else "no limit"
         doing = _DOING[state].format(self.plant.spec.snap(sent.millicores))
         if state == "controlling" and sent.fast and obs.has_fast_path:
-            doing += f"; fast raises so far: {self.counts['fast raises']}"
+            doing += f" or more; fast raises so far: {self.counts['fast raises']}"
         elif state == "controlling" and obs.lag_s >= 0.1:
             doing += f", which takes {obs.lag_s:.1f} s"
         return f"{used}, under {limit}; {doing}"
