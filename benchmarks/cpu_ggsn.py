@@ -1,40 +1,32 @@
-"""The twin's user plane against a real osmo-ggsn, and controllers on the real one. Needs root.
+"""CPU controllers on a real osmo-ggsn, at equal packet delay. Needs root.
 
-Usage: python benchmarks/cpu_ggsn.py twin | tcp | drift | bursts [FIRST_SEED [RUNS]]
+Usage: python benchmarks/cpu_ggsn.py drift | bursts [FIRST_SEED [RUNS]]
 
-`twin` fits the twin's CPU cost with no limit, and then predicts delay and loss under quotas.
-`tcp` does so for one Cubic download with a round trip of 20 ms.
 `drift` and `bursts` are loads. Each controller gets a GGSN of its own, and all run at once. Each
 baseline is first tuned on the twin, to the very loads that it will meet, for the least mean limit
 at which 99% of packets come within 10 ms. The real cost drifts from the fitted one, so that is only
 the first round: in the next, a baseline that missed gets more CPU and one that did not gets less.
 """
 
-import fcntl
 import os
-import select
-import socket
-import struct
 import sys
 import tempfile
 import time
-from collections import deque
+from collections import namedtuple
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-import sliceloop as sl
 from sliceloop.cli.common import print_table
 from sliceloop.core.userplane import CpuSpec
 from sliceloop.cpu.load import load_cpu_controller
 from sliceloop.experiment.cpu.testbed import Testbed, drive, sped_up
 from sliceloop.hosts.cgroup import Cgroup
-from sliceloop.hosts.ggsn import USER_PORT, running_ggsn
-from sliceloop.hosts.sandbox import private_cgroup, private_network
-from sliceloop.hosts.video import PACKET_BYTES, delay_figures, play
-from sliceloop.system.programs import run_program
+from sliceloop.hosts.ggsn import running_ggsn
+from sliceloop.hosts.sandbox import private_cgroup
+from sliceloop.hosts.video import PACKET_BYTES, play
 from sliceloop.system.signals import Stop
 from sliceloop.twin import state
 from sliceloop.twin.forwarding import UserPlanes
@@ -43,8 +35,11 @@ from sliceloop.twin.workload import draw_load
 
 #: A TUN device queues 500 packets. Linux's default socket buffer takes 92 of this size.
 BUFFERS = {"downlink": 500, "uplink": 92}
-LEAD_S, SECONDS, TARGET_MS, ROUNDS = 3, 43, 10, 3
+LEAD_S, SECONDS, TARGET_MS = 3, 43, 10
+#: The factor by which a baseline's setting moves after each round.
+STEPS = 1.12, 1.08, 1.05, 1
 RANGE = {"low": 10, "high": 1000, "delay": 0}
+Result = namedtuple("Result", "limits usage p99 lost")
 
 
 @contextmanager
@@ -55,22 +50,28 @@ def testbed():
 
 
 def offer(ggsn, link, mbps, limit, seconds):
-    """Usage and packets' delays at a constant rate and limit."""
+    """Usage and packets' delays at a constant rate and limit, once the queue has settled."""
     group, stream = Cgroup(ggsn.host.cgroup), getattr(ggsn, link)
+    time.sleep(ggsn.calm_in(seconds + 2))
     group.write(limit)
-    before = group.counters().used_s
-    list(play([stream], [mbps] * seconds, Stop()))
-    usage = 1000 * (group.counters().used_s - before) / seconds
+    used = [group.counters().used_s for _ in play([stream], [mbps] * (seconds + 2), Stop())]
     group.write(1000)
     time.sleep(0.1)
-    return usage, stream.take_delays()
+    delays = stream.take_delays()
+    edge = len(delays) // (seconds + 2)
+    return 1000 * (used[-2] - used[0]) / seconds, delays[edge:-edge]
 
 
-def fit(ggsn, link, repeats):
-    """Millicores per Mbps, and at no load."""
-    rates = [40, 200] * repeats
-    cost, overhead = np.polyfit(rates, [offer(ggsn, link, r, 1000, 1)[0] for r in rates], 1)
-    return float(cost), max(float(overhead), 0)
+def fit(ggsn, link, seconds=2, mbps=110):
+    """The cost per Mbps and of waking that give the twin the real usage, and loss at half of it."""
+    usage, _ = offer(ggsn, link, mbps, 1000, 1)
+    limit, cost = round(usage / 2), usage / mbps
+    served = np.isfinite(offer(ggsn, link, mbps, limit, seconds)[1]).mean()
+    for _ in range(8):
+        model = float(cost), max(usage - cost * mbps, 0)
+        _, delays = simulate([mbps] * 6, f"static,millicores={limit}", *model, link)
+        cost *= np.isfinite(np.concatenate(delays[2:])).mean() / served
+    return model
 
 
 def simulate(rates, name, cost, overhead, link="downlink", noise=0.0, lump=1, seed=0):
@@ -82,7 +83,7 @@ def simulate(rates, name, cost, overhead, link="downlink", noise=0.0, lump=1, se
     bearers = state.Bearers(*(np.zeros(1, state.record(state.LINK)),) * 8)
     bearers = bearers._replace(ues=np.zeros(1, state.record(state.BEARER)))
     bearers.link["per_ms"] = 1
-    limits, delays = [], []
+    limits, delays, other = [], [], bearers._replace(link=bearers.link.copy())
     for second, mbps in enumerate(rates):
         count = round(mbps * 1e6 / 8 / size)
         arrivals = np.zeros((count + 1, state.TAG + 1), np.int32)
@@ -90,7 +91,8 @@ def simulate(rates, name, cost, overhead, link="downlink", noise=0.0, lump=1, se
         sent = 1000 * second + np.arange(count) * 500 // count * 2  # The sender wakes every 2 ms.
         arrivals[:-1, state.TICK] = arrivals[:-1, state.BORN] = sent
         bearers.link["next_forwarded"] = 0
-        out = planes.forward(bearers, arrivals, 1000 * second, 1000 * second + 1000)
+        tables = (arrivals, arrivals[-1:])
+        out = planes.forward((bearers, other), tables, 1000 * second, 1000 * second + 1000)[0]
         out = out[: np.argmax(out[:, state.TICK] == state.NEVER)]
         waits = out[:, state.TICK] - out[:, state.BORN]
         delays.append(np.where(out[:, state.SIZE] > 0, waits, np.inf))
@@ -98,109 +100,6 @@ def simulate(rates, name, cost, overhead, link="downlink", noise=0.0, lump=1, se
         planes.apply([controller.decide(seen, seen.time)])
         limits.append(seen.limit)
     return limits, delays
-
-
-def calibrate(seeds):
-    """Quotas are shares of the fitted need. Delays under the twin's step of 1 ms count as 1."""
-    found = {}
-    with testbed() as ggsn:
-        for _ in seeds:
-            for link in BUFFERS:
-                cost, overhead = fit(ggsn, link, 2)
-                for mbps, share in ((m, s) for m in (70, 150) for s in (1.5, 0.75, 0.4)):
-                    limit = share * (overhead + cost * mbps)
-                    usage, real = offer(ggsn, link, mbps, limit, 3)
-                    own = usage / mbps / np.isfinite(real).mean()
-                    static, rates = f"static,millicores={limit}", [1e-1] + [mbps] * 3
-                    twins = [
-                        np.concatenate(simulate(rates, static, *model, link)[1][1:])
-                        for model in ((cost, overhead), (own, 0))
-                    ]
-                    figures = [_figures(one) for one in (real, *twins)]
-                    found.setdefault((link, mbps, share), []).append(figures)
-    show(["link", "Mbps", "quota", "mean delay, ms", "p99, ms", "loss, %"], found)
-
-
-def _figures(delays):
-    p99, lost = delay_figures(delays).values()
-    return max(delays[delays < np.inf].mean(), 1), max(p99, 1), 100 * lost
-
-
-def download(limit, seconds, most_mbps=1000):
-    """Usage, Mbps, packets' delays and the share lost. A relay here is the radio and the UE."""
-    with testbed() as ggsn, private_network(), Path("/dev/net/tun").open("r+b", 0) as tun:
-        fcntl.ioctl(tun, 0x400454CA, struct.pack("16sH", b"ue", 0x1001))  # TUNSETIFF, bare IP
-        run_program("ip", "address", "add", f"{ggsn.ue}/24", "dev", "ue")
-        run_program("ip", "link", "set", "ue", "up")
-        ggsn.radio.setsockopt(socket.SOL_SOCKET, 27, 0)  # SO_DETACH_FILTER
-        ggsn.radio.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
-        ggsn.server.setsockopt(socket.SOL_SOCKET, 47, most_mbps * 125_000)  # SO_MAX_PACING_RATE
-        ggsn.server.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
-        (group := Cgroup(ggsn.host.cgroup)).write(limit)
-        client, sender, acks, delays = socket.socket(), None, deque(), []
-        client.setblocking(False)
-        client.connect_ex(ggsn.server.getsockname())
-        end, before, data = time.monotonic() + seconds, group.counters().used_s, bytes(1 << 20)
-        while (now := time.monotonic()) < end:
-            watched = [tun, ggsn.radio, ggsn.server, client]
-            ready, free, _ = select.select(watched, [sender] if sender else [], [], 0.001)
-            if ggsn.server in ready:
-                (sender := ggsn.server.accept()[0]).setblocking(False)
-            if free:
-                sender.send(data)
-            if client in ready:
-                client.recv(1 << 20)
-            if tun in ready and (packet := tun.read(2048))[0] == 0x45:
-                acks.append((now + 0.02, struct.pack("!BBH", 0x30, 255, len(packet)), packet))
-            while acks and acks[0][0] <= now:
-                _, header, packet = acks.popleft()
-                ggsn.radio.sendto(header + ggsn.teid + packet, ("127.0.0.7", USER_PORT))
-            with suppress(BlockingIOError):
-                for _ in range(16):
-                    tun.write(packet := ggsn.radio.recv(2048)[12:])
-                    if len(packet) == 1500:  # TCP's timestamp is the sender's clock, in ms.
-                        delays.append(1000 * time.monotonic() - int.from_bytes(packet[44:48]))
-        usage = 1000 * (group.counters().used_s - before) / seconds
-        devices = Path(f"/proc/{ggsn.host.tun_pid}/net/dev").read_text()
-        sent, _, dropped = map(int, devices.partition("tun0:")[2].split()[9:12])
-        client.close(), sender.close()
-    mbps = len(delays) * 0.012 / seconds
-    return usage, mbps, np.array(delays) - min(delays), dropped / (sent + dropped)
-
-
-def calibrate_tcp(seeds, seconds=10):
-    """The twin's cell is so wide that the user plane is its bottleneck too."""
-    found = {}
-    for seed, limit in ((seed, limit) for seed in seeds for limit in (25, 50)):
-        usage, mbps, *_ = download(1000, 3, 40)
-        used, real, delays, lost = download(limit, seconds)
-        figures = [[real, *np.quantile(delays, [0.5, 0.99]), 100 * lost]]
-        ue = {"slice": "all", "channel": "cqi15", "traffic": [{"play": "tcp"}], "join_s": 2}
-        for cost in (usage / mbps, used / real):
-            plane = {"plant": "twin", "like_cells": 1, "buffer_mb": 0.75, "cost_noise": 0}
-            scenario = sl.Scenario(
-                seconds=seconds + 2,
-                seed=seed,
-                slices={"all": {}},
-                cells=[{"radio": "nr30", "prbs": 273, "tdd": "fdd", "layers": 4, "ues": [ue]}],
-                user_plane=plane | {"limits": RANGE | {"cost": cost}},
-                controllers={"policy": "none", "cpu": f"static,millicores={limit}"},
-            )
-            twin = sl.run(scenario).summary["slices"]["all"]
-            mbps_joined = twin["downlink_mbps"] * (seconds + 2) / seconds
-            figures.append([mbps_joined, twin["p50_ms"], twin["p99_ms"], 100 * twin["drop_share"]])
-        found.setdefault((limit,), []).append(figures)
-    show(["quota", "Mbps", "p50, ms", "p99, ms", "loss, %"], found)
-
-
-def show(titles, found):
-    rows = [
-        [*map(str, point), *("{:.1f} / {:.1f} / {:.1f}".format(*c) for c in np.mean(runs, 0).T)]
-        for point, runs in found.items()
-    ]
-    print("real / twin / twin, given that run's own mean cost")
-    print_table(titles, rows)
-    print(f"load average: {os.getloadavg()[1]:.1f}")
 
 
 def draw(load, seed):
@@ -230,8 +129,8 @@ def tune(family, loads, model):
         return (delays > TARGET_MS).mean() <= 0.01, np.mean([run[0][LEAD_S:] for run in runs])
 
     found = []
-    for gain in [0] if family == "static" else (0.25, 0.5, 0.75, 1, 1.25, 1.5):
-        low, high = -32, 224
+    for gain in [0] if family == "static" else (0.05, 0.25, 0.5, 0.75, 1, 1.25, 1.5):
+        low, high = -32, 480
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (low, middle) if tried(gain, middle)[0] else (middle, high)
@@ -244,7 +143,8 @@ def play_arm(name, loads, cost, start):
     runs = []
     with testbed() as ggsn, tempfile.TemporaryDirectory() as folder:
         for seed, rates in enumerate(loads):
-            time.sleep(max(start + seed * (SECONDS + 1) - time.monotonic(), 0))
+            due = start + (seed + 0.5 * (seed > 0)) * (SECONDS + 1)  # The gap is for `calm_in`.
+            time.sleep(max(due - time.monotonic(), 0))
             seen, spec, log = [], CpuSpec(cost=cost, **RANGE), Path(folder, "log")
             drive(ggsn, rates, name, seed, spec, log, Stop(), lambda o, _, s=seen: s.append(o))
             delays = ggsn.downlink.take_delays()
@@ -255,21 +155,35 @@ def play_arm(name, loads, cost, start):
 
 
 def play_round(arms, loads, cost):
-    """Print the arms' results, and return their 99th percentiles."""
+    """Print the arms' results, and return them: limit by run, usage, p99 and the share lost."""
     with ProcessPoolExecutor(len(arms)) as pool:
         start = time.monotonic() + 3
         jobs = [pool.submit(play_arm, name, loads, cost, start) for name in arms]
-    rows, p99, ours = [], {}, np.array([limit for limit, *_ in jobs[0].result()])
+    found = {}
     for name, job in zip(arms, jobs, strict=True):
         limits, usages, delays = zip(*job.result(), strict=True)
-        pooled, saved = np.concatenate(delays), 1 - ours / limits
-        p99[name] = np.quantile(pooled, 0.99, method="higher")  # A lost packet is infinitely late.
-        rows.append([name, f"{np.mean(limits):.0f}", f"{np.mean(usages):.0f}", f"{p99[name]:.1f}"])
-        rows[-1] += [f"{np.isinf(pooled).mean():.2%}", f"{1 - ours.mean() / np.mean(limits):.0%}"]
-        rows[-1] += [f"{saved.min():.0%} to {saved.max():.0%}"]
+        pooled = np.concatenate(delays)  # A lost packet is infinitely late.
+        p99 = np.quantile(pooled, 0.99, method="higher")
+        found[name] = Result(np.array(limits), np.mean(usages), p99, np.isinf(pooled).mean())
+    show([(name, one, found["default"]) for name, one in found.items()])
+    return found
+
+
+def show(pairs):
+    """Each arm, with the default of its own round in brackets."""
+    rows = []
+    for name, one, ours in pairs:
+        shown = (one.limits.mean(), ours.limits.mean()), (one.usage, ours.usage)
+        row = [name, *("{:.0f} ({:.0f})".format(*pair) for pair in shown)]
+        row += [f"{one.p99:.1f} ({ours.p99:.1f})", f"{one.lost:.2%}", f"{saving(one, ours):.0%}"]
+        by_run = 1 - ours.limits / one.limits
+        rows.append([*row, f"{by_run.min():.0%} to {by_run.max():.0%}"])
     print_table(["", "limit", "usage", "p99, ms", "lost", "default saves", "by run"], rows)
-    print(f"load average: {os.getloadavg()[1]:.1f}", flush=True)
-    return p99
+    sys.stdout.flush()
+
+
+def saving(one, ours):
+    return 1 - ours.limits.mean() / one.limits.mean()
 
 
 def compare(load, seeds):
@@ -278,16 +192,21 @@ def compare(load, seeds):
         model = fit(ggsn, "downlink", 5)
     print("millicores per Mbps {:.2f}, and at no load {:.0f}".format(*model))
     settings = {one: tune(one, loads, model) for one in ("static", "load", "ppo-converged")}
-    for number in range(ROUNDS):
+    passed = {family: [] for family in (*settings, "load,fast=1")}
+    for step in STEPS:
         names = {family: named(family, *setting) for family, setting in settings.items()}
-        extra = [] if number else ["load,fast=1"]
-        p99 = play_round(["default", *names.values(), *extra], loads, model[0])
-        for family, name in names.items():
-            settings[family] *= (1.1, 1.05)[number > 0] ** (1 if p99[name] > TARGET_MS else -1)
+        found = play_round(["default", *names.values(), "load,fast=1"], loads, model[0])
+        for family, rounds in passed.items():
+            name = names.get(family, family)
+            if met := found[name].p99 <= TARGET_MS:
+                rounds.append((name, found[name], found["default"]))
+            if family in settings:
+                settings[family] *= step ** (-1 if met else 1)
+    print("The round in which each baseline met the target and came nearest to the default:")
+    show([min(rounds, key=lambda one: saving(*one[1:])) for rounds in passed.values() if rounds])
 
 
 if __name__ == "__main__":
-    part, *numbers = sys.argv[1:]
+    load, *numbers = sys.argv[1:]
     first, runs = [*map(int, numbers), *(0, 5)[len(numbers) :]]
-    seeds = range(first, first + runs)
-    {"twin": calibrate, "tcp": calibrate_tcp}.get(part, lambda _: compare(part, seeds))(seeds)
+    compare(load, range(first, first + runs))

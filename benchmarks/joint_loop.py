@@ -32,7 +32,6 @@ def tried(users, delay=0, **chosen):
                 seed=seed,
                 slices={name: {"downlink": {"delay_ms": ms}} for name, ms in DEADLINES.items()},
                 cells=[WIDE | {"users": users, "traces": chunks, "days": DAYS[side]}],
-                radio={"uplink": False},
                 user_plane={"plant": "twin", "limits": {"high": HIGH, "delay": delay}},
                 controllers={"classifier": "none", **chosen},
             )

@@ -78,8 +78,9 @@ GROUPS = {
     "real": {
         "twin_tcp": ["twin_tcp.py --linux"],
         "cpu_step": ["cpu_step.py"],
-        "cpu_ggsn": ["cpu_ggsn.py bursts", "cpu_ggsn.py drift"],
-        "cpu_ggsn_twin": ["cpu_ggsn.py twin", "cpu_ggsn.py tcp"],
+        "cpu_bursts": ["cpu_ggsn.py bursts"],
+        "cpu_drift": ["cpu_ggsn.py drift"],
+        "cpu_twin": ["cpu_twin.py udp", "cpu_twin.py tcp"],
     },
     "gpu": {
         "classifier_cnn": ["classifier_networks.py $DATA $WORK cnn --paper"],
