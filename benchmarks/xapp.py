@@ -8,8 +8,8 @@ python benchmarks/xapp.py score --speed 1
 import argparse
 import json
 import os
-import selectors
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -30,6 +30,7 @@ from sliceloop.twin.cell import TwinConfig
 SLICELOOP = [sys.executable, "-c", "from sliceloop.cli.main import main; main()"]
 PERIOD_S = 0.25
 WARM_PERIODS = 12
+SO_TIMESTAMP = 29  # on Linux; Python has no name for it
 
 
 @contextmanager
@@ -83,7 +84,22 @@ def reports(periods: list[Observation]) -> Iterator[bytes]:
 def dial(port: int) -> socket.socket:
     link = socket.create_connection(("127.0.0.1", port))
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    link.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
     return link
+
+
+def first_arrival(link: socket.socket) -> float | None:
+    """Empty a link, and say when the kernel got its first byte.
+
+    Stations that woke for each control would take the xApp's core, which real ones cannot.
+    """
+    try:
+        _, ((*_, stamp),), *_ = link.recvmsg(1, 64, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+    except BlockingIOError:
+        return None
+    link.recv(1 << 16)
+    seconds, microseconds = struct.unpack("ll", stamp)
+    return seconds + microseconds / 1e6
 
 
 def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> dict[str, float]:
@@ -97,24 +113,19 @@ def latency(cells: int, ues: int, seconds: float, spread: bool, policy: str) -> 
     stream, delays = list(reports(recorded(ues, seconds))), []
     # A queued move must not be mistaken for the answer to the next report.
     options = "--gap-ms", "0", "--policy", policy
-    with xapp(cells, *options) as (child, ports, _), selectors.DefaultSelector() as selector:
+    with xapp(cells, *options) as (child, ports, _):
         links, sent = [dial(port) for port in ports], {}
-        for link in links:
-            selector.register(link, selectors.EVENT_READ, link)
         start = time.perf_counter() + 1
-        for period, report in enumerate(stream):
+        for period, report in enumerate([*stream, b""]):
             if period == WARM_PERIODS:
-                cpu, early = cpu_seconds(child.pid), len(delays)
+                cpu, early = cpu_seconds(child.pid), len(delays) + cells
             for index, link in enumerate(links):
                 due = start + (period + spread * index / cells) * PERIOD_S
-                while (events := selector.select(due - time.perf_counter())) or (
-                    time.perf_counter() < due
-                ):
-                    now = time.perf_counter()
-                    for key, _ in events:
-                        key.data.recv(1 << 16)
-                        delays += [now - sent.pop(key.data)] if key.data in sent else []
-                sent[link] = time.perf_counter()
+                if (pause := due - time.perf_counter()) > 0:
+                    time.sleep(pause)
+                if arrived := first_arrival(link):
+                    delays.append(arrived - sent[link])
+                sent[link] = time.time()
                 link.sendall(report)
         spent = [now - cpu.get(thread, 0) for thread, now in cpu_seconds(child.pid).items()]
     each = 1000 * np.array(spent) / (len(stream) - WARM_PERIODS)
