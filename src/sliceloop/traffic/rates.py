@@ -75,7 +75,8 @@ class RatedPackets:
 
     def window(self, start: float, seconds: float) -> Trace:
         start += self.skip_s
-        blocks = range(int(start // _BLOCK_S), int((start + seconds) // _BLOCK_S) + 1)
+        first = int(start // _BLOCK_S)
+        blocks = range(first, max(math.ceil((start + seconds) / _BLOCK_S), first + 1))
         parts = [part for block in blocks for part in self._block(block)]
         times, sizes, uplink = map(np.concatenate, zip(*parts, strict=True))
         kept = np.flatnonzero((start <= times) & (times < start + seconds))
