@@ -2,8 +2,9 @@
 
 Each runs twice in a new process. The command line's time is all but the second turn, so it includes
 start-up and exit. The Python call's is the second turn, with only arguments left to parse.
-Commands that follow the wall clock or a network (xapp, gnb, replay, cpu run, ipsec, data fetch)
-have benchmarks of their own; reproduce and the classifier's study and rebuild have no size.
+Commands that follow the wall clock or a network (xapp, gnb, replay, cpu run, load and testbed,
+ipsec check, data fetch) are left out, as are reproduce and the classifier's study and rebuild,
+which have no size.
 
 Usage: python benchmarks/commands.py [WORD...]    runs the commands that contain a WORD
 """
@@ -30,6 +31,8 @@ from sliceloop.twin.cell import Twin, TwinConfig, Ue
 COMMANDS = {
     "--help": "--help",
     "doctor": "doctor",
+    "restore": "restore",
+    "ipsec write": "ipsec write --gnb 192.0.2.1 --ric 192.0.2.2 -o out",
     "demo, the first": "demo -o out",
     "demo": "demo -o out",
     "demo --papers": "demo --papers -o out",
@@ -68,7 +71,7 @@ COMMANDS = {
     "cpu fit": "cpu fit joint/cpu-embb.csv",
     "cpu microopt": "cpu microopt qos.csv",
 }
-SIZELESS = ("--help", "doctor", "demo", "classifier info")
+SIZELESS = ("--help", "doctor", "restore", "ipsec", "demo", "classifier info")
 #: By the first part of the path that a command names.
 INPUTS = {
     "traces": ["trace synth call --seconds {600} -o traces/urllc.csv"],
@@ -171,6 +174,8 @@ def measure(folder, name, scale):
 
 def main(*words):
     root = Path(tempfile.mkdtemp())
+    os.environ["SLICELOOP_STATE"] = str(root / "state")  # so `restore` meets no real target
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     try:
         for scale in (1, 10):
             prepare(root / str(scale), scale)
