@@ -236,6 +236,24 @@ def test_the_fast_path_raises_a_limit_within_the_period(confine, fast):
     assert (20 < seen.limit <= 100) == fast
 
 
+def test_the_fast_path_takes_its_raise_back_and_then_leaves_a_coarse_target_alone(
+    confine, monkeypatch
+):
+    monkeypatch.setattr(Cgroup, "resolution", 10.0)
+    group, process = confine(*BUSY)
+    with HostPlant(Host(cgroup=group.path, control=True), SPEC, start=20) as plant:
+        plant.observe()
+        plant.apply(CpuCommand(21, fast=True))
+        plant.observe()
+        assert limit(group) == 100
+        process.send_signal(signal.SIGSTOP)
+        plant.observe()
+        assert limit(group) == 30
+        before = plant.counts.total()
+        plant.observe()
+        assert plant.counts.total() == before
+
+
 def test_pressure_shows_a_stall_that_usage_does_not(tmp_path, monkeypatch):
     monkeypatch.setattr(Hierarchy, "find", lambda: Hierarchy(tmp_path, tmp_path, v2=True))
     (folder := tmp_path / "upf").mkdir()

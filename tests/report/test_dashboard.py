@@ -15,6 +15,7 @@ from sliceloop.experiment.scenario.live import record_on_testbed
 from sliceloop.loop.live.status import STATUS
 from sliceloop.report.dashboard import serving
 from sliceloop.report.server import view
+from sliceloop.report.setting import how_it_ran
 from sliceloop.system.signals import Stop
 
 # ruff: noqa: F811
@@ -129,3 +130,4 @@ def test_a_killed_run_is_not_called_running_and_two_cells_do_not_take_turns(tmp_
     status = {"time": time.time() - 600, "control": True, "loops": {}}
     (tmp_path / STATUS).write_text(json.dumps(status))
     assert "`sliceloop restore` puts back" in view(tmp_path, "")["status"]["headline"][1]
+    assert "Live on a testbed. Controlling. The run has not ended" in how_it_ran(sl.Run(tmp_path))

@@ -11,7 +11,9 @@ from sliceloop.core.slices import Sla
 from sliceloop.loop.folder import Run
 from sliceloop.loop.live.events import EVENTS
 from sliceloop.loop.live.guard import CAUSES
+from sliceloop.loop.live.status import STATUS
 from sliceloop.report.page import Block, Table
+from sliceloop.report.status import mode_of
 from sliceloop.system.plugins import short_name
 
 _CONTROLLERS = {"policy": "PRB policy", "classifier": "Classifier", "cpu": "CPU controller"}
@@ -45,7 +47,11 @@ def how_it_ran(run: Run) -> str:
         said = [f"Live on a testbed, {mode}.", *target, *chosen, _decided(summary), *failures]
         return " ".join(said)
     if not summary:
-        return "The run has not ended, or was killed, so it has no results."
+        said = "The run has not ended, or was killed, so it has no results."
+        with suppress(FileNotFoundError):  # Only a live run has this file.
+            mode = mode_of(json.loads((run.path / STATUS).read_bytes()))
+            return f"Live on a testbed. {mode}. {said}"
+        return said
     seconds = f"{summary['seconds']:g} s" if summary.get("seconds") else "a run"
     same = ", in which every arm met the same traffic and channels" * ("arms" in summary)
     return f"Simulated: {seconds}{same}." + " It was stopped early." * (

@@ -71,7 +71,7 @@ def _ended(summary: Mapping[str, Any]) -> Status:
     how = "was stopped" if summary.get("ended") == "stopped" else how
     lines: list[tuple[Level, str]] = [("bad", failure) for failure in failures]
     if "control" in summary:
-        mode = _mode(summary)
+        mode = mode_of(summary)
         loops = summary.get("cells", {"": summary}) | summary.get("user_planes", {})
         for name, loop in loops.items():
             counts = {key: n for key, n in loop.get("counts", {}).items() if key in CAUSES}
@@ -82,7 +82,7 @@ def _ended(summary: Mapping[str, Any]) -> Status:
 
 
 def _live(status: Mapping[str, Any]) -> Status:
-    now, mode, loops = time.time(), _mode(status), status["loops"]
+    now, mode, loops = time.time(), mode_of(status), status["loops"]
     if (age_s := now - status["time"]) > QUIET_S:
         left = " `sliceloop restore` puts back what a killed run changed." * status["control"]
         return Status(
@@ -126,7 +126,7 @@ def _live(status: Mapping[str, Any]) -> Status:
     return Status((level, headline), lines)
 
 
-def _mode(told: Mapping[str, Any]) -> str:
+def mode_of(told: Mapping[str, Any]) -> str:
     policy = f" with the policy {short_name(told['policy'])}" if told.get("policy") else ""
     return f"Controlling{policy}" if told["control"] else f"Observing{policy}, and sending nothing"
 
