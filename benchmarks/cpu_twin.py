@@ -43,16 +43,19 @@ def figures(delays):
 
 
 def udp():
-    with testbed() as ggsn:
-        for link, mbps in ((link, mbps) for link in BUFFERS for mbps in (70, 150)):
-            cost, overhead = fit(ggsn, link)
-            for share in (1.5, 0.75, 0.4):
+    """The real cost drifts, so the twin's is the mean of a fit before and a fit after."""
+    for link in BUFFERS:
+        with testbed() as ggsn:
+            cost, overhead = before = fit(ggsn, link)
+            real = {}
+            for mbps, share in ((m, s) for m in (70, 150) for s in (1.5, 0.75, 0.4)):
                 limit = round(share * (overhead + cost * mbps))
-                static = f"static,millicores={limit}"
-                _, real = offer(ggsn, link, mbps, limit, 3)
-                _, twin = simulate([mbps] * 12, static, cost, overhead, link)
-                point = link, f"{mbps} Mbps", f"{share} of its need"
-                yield point, figures(real), figures(np.concatenate(twin[2:]))
+                real[mbps, share, limit] = offer(ggsn, link, mbps, limit, 3)[1]
+            model = np.mean([before, fit(ggsn, link)], axis=0).tolist()
+        for (mbps, share, limit), delays in real.items():
+            _, twin = simulate([mbps] * 12, f"static,millicores={limit}", *model, link)
+            point = link, f"{mbps} Mbps", f"{share} of its need"
+            yield point, figures(delays), figures(np.concatenate(twin[2:]))
 
 
 @contextmanager
@@ -188,10 +191,11 @@ if __name__ == "__main__":
     for _ in range(int(runs)):
         for point, *sides in {"udp": udp, "tcp": tcp}[part]():
             found.setdefault(point, []).append(sides)
-    rows = [
-        [*point, *("{:.1f} / {:.1f}".format(*pair) for pair in np.median(each, 0).T)]
-        for point, each in found.items()
-    ]
+    rows = []
+    for point, each in found.items():
+        shown = ["{:.1f} / {:.1f}".format(*pair) for pair in np.median(each, 0).T]
+        losses = [real[3] for real, _ in each]
+        rows.append([*point, *shown[:4], f"{min(losses):.1f} to {max(losses):.1f}", *shown[4:]])
     print(f"real / twin, medians of {runs} runs")
-    titles = ["link", "traffic", "quota", "mean, ms", "p50, ms", "p99, ms", "loss, %", "Mbps"]
-    print_table(titles[: len(rows[0])], rows)
+    titles = ["link", "traffic", "quota", "mean, ms", "p50, ms", "p99, ms", "loss, %"]
+    print_table([*titles, "real loss by run", "Mbps"][: len(rows[0])], rows)

@@ -47,11 +47,11 @@ def how_it_ran(run: Run) -> str:
         said = [f"Live on a testbed, {mode}.", *target, *chosen, _decided(summary), *failures]
         return " ".join(said)
     if not summary:
-        said = "The run has not ended, or was killed, so it has no results."
+        unfinished = "The run has not ended, or was killed, so it has no results."
         with suppress(FileNotFoundError):  # Only a live run has this file.
             mode = mode_of(json.loads((run.path / STATUS).read_bytes()))
-            return f"Live on a testbed. {mode}. {said}"
-        return said
+            return f"Live on a testbed. {mode}. {unfinished}"
+        return unfinished
     seconds = f"{summary['seconds']:g} s" if summary.get("seconds") else "a run"
     same = ", in which every arm met the same traffic and channels" * ("arms" in summary)
     return f"Simulated: {seconds}{same}." + " It was stopped early." * (
