@@ -5,6 +5,7 @@
 It needs d3rlpy, which pins an old Gymnasium but works with ours: install it with --no-deps.
 """
 
+import logging
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import d3rlpy
 import gymnasium
 import slas
+import structlog
 from sla_scenarios import Data, tenants
 
 import sliceloop as sl
@@ -23,6 +25,7 @@ env = gymnasium.make("sliceloop/Slicing-v0", scenario=scenario, action="shares",
 runs = [sl.run(scenario, "default", seed=seed) for seed in range(100, 140)]
 print(sl.export_dataset(runs, env, "tenants-v0").total_steps, "transitions")
 
+structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
 d3rlpy.seed(0)
 dataset, _ = d3rlpy.datasets.get_minari("tenants-v0")
 scaler = d3rlpy.preprocessing.StandardObservationScaler()

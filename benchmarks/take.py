@@ -70,7 +70,7 @@ GROUPS = {
         "log_loading": [
             "log_loading.py $DATA/tractor/logs $DATA/ocudu_du/traceB_slices/frames.jsonl.gz"
         ],
-        "e2_decode": ["e2_decode.py > /dev/null"],
+        "e2_decode": ["e2_decode.py 2>&1 > /dev/null"],
         "xapp": ["xapp.py latency --cells 100 --seconds 12"],
         "replay_timing": [f"replay_timing.py --traces {CHUNKS} --only sliceloop"],
         "commands": ["commands.py"],
@@ -95,16 +95,16 @@ def cpu_seconds():
 
 
 def output(command, data, work):
-    """The command and what it printed, with no path of this machine."""
+    """The command and its standard output, with no path of this machine."""
     command = command if command.startswith("sliceloop") else f"python benchmarks/{command}"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"DATA": data, "WORK": work, "PATH": path, "COLUMNS": "160"}
     done = subprocess.run(
-        f"exec 2>&1; {command}", shell=True, cwd=HERE.parent, env=env, stdout=subprocess.PIPE
+        command, shell=True, cwd=HERE.parent, env=env, capture_output=True, encoding="utf-8"
     )
-    text = done.stdout.decode()
+    text = done.stdout
     if done.returncode:
-        raise ChildProcessError(f"{command} failed:\n{text}")
+        raise ChildProcessError(f"{command} failed:\n{text}{done.stderr}")
     for folder, name in ((data, "$DATA"), (work, "$WORK"), (sys.prefix, "."), (HERE.parent, ".")):
         text = text.replace(str(folder), name)
     return "\n".join([f"$ {command}", *map(str.rstrip, text.splitlines()), ""])
