@@ -90,7 +90,7 @@ def test_a_second_owner_is_refused_and_the_next_one_restores(
     controlling, cli, tmp_path, monkeypatch
 ):
     group, process, _ = controlling
-    command = ("cpu", "run", "--cgroup", group.path, "--control", *QUICK, "--seconds", 0.4)
+    command = ("cpu", "run", "--cgroup", group.path, "--control", *QUICK, "--seconds", 2)
     with monkeypatch.context() as other_user:
         other_user.setenv("SLICELOOP_STATE", str(tmp_path / "elsewhere"))
         assert "another sliceloop controls it" in cli(*command, "-o", tmp_path / "second").err

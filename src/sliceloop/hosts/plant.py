@@ -216,8 +216,11 @@ class HostPlant:
                 continue
             if writer.waiting and (was := own) != (own := gauge.own_limit()) and was > 0:
                 self._try("limit", self._refresh, None)  # This times the write.
-            wanted, limit = self._wanted(), writer.limit
-            if self._fast and not (same(wanted, limit) or writer.waiting or self._lost):
+            # Most checks end here. Each line costs much more than usual, in a cache gone cold.
+            limit = writer.limit
+            if not self._fast or fast_limit(limit, self._asked, gauge.need) == limit:
+                continue
+            if not (same(wanted := self._wanted(), limit) or writer.waiting or self._lost):
                 written = self._try("write", partial(self._ask, wanted), False)
                 self.counts["fast raises"] += written and wanted > limit
         return now

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sliceloop.loop.live.run import LiveRun
 
 STATUS = ".status.json"
-_EVERY_S = 0.5
+_EVERY_S = 1.0
 
 
 @contextmanager
