@@ -60,9 +60,9 @@ def tuned(users, key, span, **chosen):
     return best
 
 
-def follower(users):
-    gain = tuned(users, "cpu_setting", (0.8, 20), cpu="load")
-    offset = tuned(users, "cpu_offset", (10, HIGH), cpu="load")
+def follower(users, delay=0):
+    gain = tuned(users, "cpu_setting", (0.8, 20), cpu="load", delay=delay)
+    offset = tuned(users, "cpu_offset", (10, HIGH), cpu="load", delay=delay)
     return np.where(gain[0] < offset[0], gain, offset)
 
 
@@ -74,6 +74,7 @@ ARMS = {
     "a = d, SLA headroom": lambda users: tried(users, cpu="load"),
     "a = d, SLA headroom, fast path": lambda users: tried(users, cpu="load,fast=1"),
     "a = d, tuned": follower,
+    "a = d, tuned, limits 1 s late": lambda users: follower(users, delay=1),
     "static, tuned": lambda users: tuned(users, "cpu_setting", (50, HIGH), cpu="static"),
 }
 
