@@ -3,13 +3,17 @@
 # mypy: allow-untyped-calls
 
 import logging
+from contextlib import ExitStack, suppress
 from functools import cache
 from types import FunctionType
 from typing import Any
 
 import numba
+from filelock import FileLock
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted, overload
+
+_LONGEST_COMPILE_S = 60
 
 
 def dispatcher_of(
@@ -27,7 +31,13 @@ def specialised(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
     """The machine code for these arguments' types, which checks them no more."""
     if not is_jitted(dispatcher):  # NUMBA_DISABLE_JIT is set
         return dispatcher
-    return dispatcher.compile(tuple(map(numba.typeof, arguments)))
+    with ExitStack() as held:
+        # Processes that start together take turns, so that one compiles and the others load.
+        with suppress(OSError):  # which a timeout is too
+            if folder := dispatcher.stats.cache_path:
+                lock = FileLock(f"{folder}/{dispatcher.py_func.__name__}.lock", _LONGEST_COMPILE_S)
+                held.enter_context(lock)
+        return dispatcher.compile(tuple(map(numba.typeof, arguments)))
 
 
 def _declare(name: Any, body: Any, options: dict[str, Any]) -> None:
