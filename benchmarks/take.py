@@ -50,7 +50,11 @@ GROUPS = {
         "twin_fidelity": ["twin_fidelity.py $DATA"],
         "twin_ocudu": ["twin_ocudu.py $DATA --held-out"],
         "twin_scope": ["twin_scope.py $DATA", "twin_tcp.py --data $DATA"],
-        "twin_fit": ["twin_fit.py $DATA", "twin_fit.py $DATA --held-out"],
+        "twin_fit": [
+            "twin_fit.py $DATA",
+            "twin_fit.py $DATA --held-out",
+            "twin_fit.py $DATA --held-out --only F --verbose",
+        ],
         "microopt": [
             "sliceloop cpu microopt $DATA/microopt/train_dataset.csv.gz"
             " --check $DATA/microopt/test_dataset.csv --threshold 3"
