@@ -150,6 +150,7 @@ def forward(
     stop: int,
 ) -> None:
     per_ms, ues = links[0].link[0]["per_ms"], links[0].ues
+    sliced = len(links[0].slices) > 1  # An unsliced radio still has a plane for each slice.
     state.rows[0] = state.rows[1] = 0
     for tti in range(start // per_ms, stop // per_ms):
         tick = (tti + 1) * per_ms - 1
@@ -157,7 +158,8 @@ def forward(
             cursors, table = links[k].link[0], arrivals[k]
             while table[cursors["next_forwarded"], TICK] <= tick:
                 arrival = table[cursors["next_forwarded"]]
-                if not _hold(state, ues[arrival[UE]]["slice"], k, arrival):
+                ue = ues[arrival[UE]]
+                if not _hold(state, ue["slice"] if sliced else ue["home"], k, arrival):
                     _emit(state, out, k, tick, arrival, -1)
                 cursors["next_forwarded"] += 1
         for s in range(len(state.planes)):

@@ -33,6 +33,13 @@ def test_a_starved_user_plane_shows_as_delay_at_the_ue():
     assert ample["mean_usage"] == pytest.approx(mbps * 200 * 1.3, rel=0.15)
 
 
+def test_with_no_slicing_each_slice_keeps_its_user_plane():
+    arms = {name: {"policy": name, "classifier": "none"} for name in ("none", "expert")}
+    scenario = Scenario(seconds=30, cells=[{"users": [0, 2, 0]}], compare=arms)
+    unsliced, sliced = (arm["slices"]["urllc"] for arm in run_simulated(scenario)["arms"].values())
+    assert unsliced["mean_millicores"] == sliced["mean_millicores"] > 100
+
+
 def test_an_ample_user_plane_changes_nothing():
     scenario = Scenario(seconds=30, cells=[{"users": [1, 2, 2]}], controllers=static(4000))
     behind = run_simulated(scenario.changed(user_plane={"like_cells": 1}))
