@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from sliceloop.cli.common import print_table
 from sliceloop.core.userplane import CpuSpec
@@ -62,16 +63,20 @@ def offer(ggsn, link, mbps, limit, seconds):
     return 1000 * (used[-2] - used[0]) / seconds, delays[edge:-edge]
 
 
-def fit(ggsn, link, seconds=2, mbps=110):
-    """The cost per Mbps and of waking that give the twin the real usage, and loss at half of it."""
-    usage, _ = offer(ggsn, link, mbps, 1000, 1)
-    limit, cost = round(usage / 2), usage / mbps
-    served = np.isfinite(offer(ggsn, link, mbps, limit, seconds)[1]).mean()
-    for _ in range(8):
-        model = float(cost), max(usage - cost * mbps, 0)
-        _, delays = simulate([mbps] * 6, f"static,millicores={limit}", *model, link)
-        cost *= np.isfinite(np.concatenate(delays[2:])).mean() / served
-    return model
+def fit(ggsn, link, seconds=2):
+    """The cost per Mbps and of waking with which the twin loses what the GGSN does at two rates."""
+    usages = {mbps: offer(ggsn, link, mbps, 1000, 1)[0] for mbps in (50, 200)}
+    limits = {mbps: round(0.55 * usage) for mbps, usage in usages.items()}
+    lost = [np.isinf(offer(ggsn, link, *point, seconds)[1]).mean() for point in limits.items()]
+
+    def errors(model):
+        for (mbps, limit), real in zip(limits.items(), lost, strict=True):
+            _, delays = simulate([mbps] * 8, f"static,millicores={limit}", *model, link)
+            yield np.isinf(np.concatenate(delays[2:])).mean() - real
+
+    start = np.maximum(np.polyfit(*zip(*usages.items(), strict=True), 1), [0.01, 3])
+    found = least_squares(lambda x: [*errors(x)], start, bounds=(1e-3, 1000), diff_step=0.03)
+    return found.x.tolist()
 
 
 def simulate(rates, name, cost, overhead, link="downlink", noise=0.0, lump=1, seed=0):

@@ -42,10 +42,21 @@ def figures(delays):
     return came.mean(), *np.quantile(came, [0.5, 0.99]), 100 * (1 - len(came) / len(delays))
 
 
+@contextmanager
+def apart():
+    """The GGSN's cost depends on whether it shares the sender's core, so it never does."""
+    first, *_, last = cores = sorted(os.sched_getaffinity(0))
+    with testbed() as ggsn:
+        os.sched_setaffinity(ggsn.host.tun_pid, {last})
+        os.sched_setaffinity(0, {first})
+        yield ggsn
+    os.sched_setaffinity(0, cores)
+
+
 def udp():
     """The real cost drifts, so the twin's is the mean of a fit before and a fit after."""
     for link in BUFFERS:
-        with testbed() as ggsn:
+        with apart() as ggsn:
             cost, overhead = before = fit(ggsn, link)
             real = {}
             for mbps, share in ((m, s) for m in (70, 150) for s in (1.5, 0.75, 0.4)):
@@ -99,7 +110,7 @@ def ends(ggsn):
 
 def transfer(link, limit, seconds):
     """Usage, Mbps and the data packets' delays in the GGSN. A relay here is both networks."""
-    with testbed() as ggsn, ends(ggsn) as (client, ue, listener, server, n6):
+    with apart() as ggsn, ends(ggsn) as (client, ue, listener, server, n6):
         radio, group = ggsn.radio, Cgroup(ggsn.host.cgroup)
         radio.setsockopt(socket.SOL_SOCKET, 27, 0)  # SO_DETACH_FILTER
         radio.setsockopt(socket.SOL_SOCKET, 33, 1 << 24)  # SO_RCVBUFFORCE
