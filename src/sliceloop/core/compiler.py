@@ -5,6 +5,7 @@
 import logging
 from contextlib import ExitStack, suppress
 from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -38,6 +39,13 @@ def specialised(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
                 lock = FileLock(f"{folder}/{dispatcher.py_func.__name__}.lock", _LONGEST_COMPILE_S)
                 held.enter_context(lock)
         return dispatcher.compile(tuple(map(numba.typeof, arguments)))
+
+
+def awaits_saving(kernel: Any) -> bool:
+    """Whether a kernel's code will be saved on disk, and has not been yet."""
+    dispatcher = kernel.dispatcher()
+    folder = dispatcher.stats.cache_path if is_jitted(dispatcher) else None
+    return folder is not None and not any(Path(folder).glob(f"*.{kernel.__name__}*.nbi"))
 
 
 def _declare(name: Any, body: Any, options: dict[str, Any]) -> None:
