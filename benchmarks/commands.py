@@ -33,7 +33,6 @@ COMMANDS = {
     "doctor": "doctor",
     "restore": "restore",
     "ipsec write": "ipsec write --gnb 192.0.2.1 --ric 192.0.2.2 -o out",
-    "demo, the first": "demo -o out",
     "demo": "demo -o out",
     "demo --papers": "demo --papers -o out",
     "simulate": "simulate --users 1,3,4 --seconds {120} -o out",
@@ -162,10 +161,9 @@ def measure(folder, name, scale):
     arguments = scaled(COMMANDS[name], scale)
     for argument in arguments[1:]:
         make_input(folder, argument.partition("/")[0], scale)
-    uncompiled = {"NUMBA_CACHE_DIR": str(folder / "compiled")} if "first" in name else {}
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    line, env = [sys.executable, "-c", TWICE, *arguments], os.environ | uncompiled
-    ran = subprocess.run(line, cwd=folder, env=env, capture_output=True, text=True)
+    line = [sys.executable, "-c", TWICE, *arguments]
+    ran = subprocess.run(line, cwd=folder, capture_output=True, text=True)
     if ran.returncode:
         sys.exit(f"{name}: {ran.stderr}")
     call, peak = json.loads(ran.stdout)

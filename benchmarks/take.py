@@ -78,6 +78,7 @@ GROUPS = {
         "xapp": ["xapp.py latency --cells 100 --seconds 12"],
         "replay_timing": [f"replay_timing.py --traces {CHUNKS} --only sliceloop"],
         "commands": ["commands.py"],
+        "first_demo": ["first_demo.py"],
     },
     "real": {
         "twin_tcp": ["twin_tcp.py --linux"],
