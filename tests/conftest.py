@@ -81,6 +81,11 @@ def cli(capsys):
     return run
 
 
+def pytest_collection_modifyitems(items):
+    # The manual's pages are the longest tests. Begun last, they leave the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_manual.py")
+
+
 def pytest_collection_finish():
     gc.freeze()
 
