@@ -10,9 +10,9 @@ unexport NUMBA_CACHE_DIR PYTHONDONTWRITEBYTECODE
 demo: .venv/.run .venv/.compiled
 	$(BIN)/sliceloop demo --out runs/demo --force
 
-# A third worker keeps two cores busy while tests of live runs wait for the clock.
+# Four workers keep two cores busy while tests of live runs wait for the clock.
 test: .venv/.dev .venv/.compiled
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
