@@ -45,7 +45,7 @@ def slice_charts(summary: Mapping[str, Any]) -> list[Chart]:
     for name in (first, "downlink_mbps", "uplink_mbps", "mean_millicores"):
         keys = [key for key in values if key[0] and key[1] == name]
         if name == "mean_millicores" and (None, name) in values:
-            keys = [(None, name)]  # with no slicing, one slice's user plane carries them all
+            keys = [(None, name)]  # arms place UEs differently, so only the total compares
         if name == "uplink_mbps":  # a download's acknowledgements say nothing new
             down = (values.get((key[0], "downlink_mbps"), {"": 0}) for key in keys)
             pairs = zip(list(keys), down, strict=True)
